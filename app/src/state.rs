@@ -9,10 +9,20 @@ use sitrep_core::model::{Action, Actor, Attendee, Problem, Time};
 
 use crate::api::{Session, load_session, report_move};
 use crate::browser::{history, tab_id};
+use crate::panel::LogReads;
 use crate::sent::Sent;
 
 /// After a keystroke, how long the page counts as being typed in.
 const TYPING_MS: f64 = 10_000.0;
+
+/// A link or token that was just made, and is shown only once.
+#[derive(Clone)]
+pub struct NewSecret {
+    /// The action of the form that made it.
+    pub made_by: String,
+    pub purpose: String,
+    pub text: String,
+}
 
 #[derive(Clone, Copy)]
 pub struct Ui {
@@ -21,13 +31,9 @@ pub struct Ui {
     /// The path and query that the page shows.
     pub url: Memo<String>,
     pub path: Memo<String>,
-    /// Each counts the reasons to read something again.
+    /// Counts the reasons to read the page again.
     pub page_changes: RwSignal<u64>,
-    pub log_changes: RwSignal<u64>,
-    /// The number of the last event that the panel has read.
-    pub log_read_to: StoredValue<i64>,
-    /// The panel is to read again once the new view has been drawn, which it would otherwise hold up.
-    pub log_waits_for_page: StoredValue<bool>,
+    pub read_log: LogReads,
     /// The last read of the page or the panel got no answer, and should be tried again.
     pub read_failed: StoredValue<bool>,
     pub offline: RwSignal<bool>,
@@ -45,8 +51,7 @@ pub struct Ui {
     pub slots: StoredValue<HashMap<String, (String, bool)>>,
     /// What was typed into the report's editor and not saved, after the URL of that editor.
     pub unsaved: StoredValue<Option<(String, String)>>,
-    /// A link or token that was just made, after the action of the form that made it and what it is for.
-    pub secret: RwSignal<Option<(String, String, String)>>,
+    pub secret: RwSignal<Option<NewSecret>>,
     /// `None` until the browser has looked for a host.
     pub webmcp_connected: RwSignal<Option<bool>>,
     /// The last thing that a person tried and that failed.
@@ -73,9 +78,7 @@ impl Ui {
             }),
             path: pathname,
             page_changes: RwSignal::new(0),
-            log_changes: RwSignal::new(0),
-            log_read_to: StoredValue::new(0),
-            log_waits_for_page: StoredValue::new(false),
+            read_log: LogReads::default(),
             known_session: StoredValue::new(None),
             read_failed: StoredValue::new(false),
             offline: RwSignal::new(false),
@@ -159,10 +162,6 @@ impl Ui {
     pub fn read_again(self) {
         self.read_failed.set_value(false);
         self.page_changes.update(|count| *count += 1);
-        self.read_log_again();
-    }
-
-    pub fn read_log_again(self) {
-        self.log_changes.update(|count| *count += 1);
+        self.read_log.now();
     }
 }

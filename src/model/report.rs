@@ -200,12 +200,6 @@ pub struct ChangeSet {
     pub entry: Option<u32>,
 }
 
-impl ChangeSet {
-    pub fn is_pending(&self) -> bool {
-        self.status == "pending"
-    }
-}
-
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Pane {

@@ -102,7 +102,7 @@ impl Live {
                 Ok(LiveUpdate::Presence(attendees)) => ui.attendees.set(attendees),
                 Ok(LiveUpdate::Pulse { wall, member }) => on_message.on_pulse(wall, &member),
                 // Whatever else it is, such as news from a newer server, reading again is right.
-                _ if person_is_reading() => ui.read_log_again(),
+                _ if person_is_reading() => ui.read_log.now(),
                 _ => ui.read_again(),
             }
         });
@@ -142,7 +142,7 @@ impl Live {
             EventBody::Refused { .. } if shown.place != Place::Audit => return,
             _ => true,
         };
-        if changes_the_page || shown.place == Place::Audit { self.ui.read_again() } else { self.ui.read_log_again() }
+        if changes_the_page || shown.place == Place::Audit { self.ui.read_again() } else { self.ui.read_log.now() }
     }
 }
 
@@ -151,8 +151,7 @@ fn show_call(ui: Ui, seq: i64) {
     let View { place, tab, .. } = View::parse(&ui.url.get_untracked()).unwrap_or_default();
     match (place, tab) {
         (Place::Incident(_), Tab::Overview) | (Place::Audit, _) => ui.read_again(),
-        _ if ui.log_read_to.get_value() < seq => ui.read_log_again(),
-        _ => {}
+        _ => ui.read_log.unless_read(seq),
     }
 }
 

@@ -9,9 +9,7 @@ use crate::browser::{bring_into_view, elements, history};
 use crate::state::Ui;
 
 pub fn arrive(ui: Ui, from: &str, to: &str) {
-    if std::mem::take(&mut *ui.log_waits_for_page.write_value()) {
-        ui.read_log_again();
-    }
+    ui.read_log.view_was_drawn();
     let is_report = |view: View| matches!(view.place, Place::Report(_)) && view.report.pane == Pane::Report;
     // Opening or closing the report's editor leaves the person where they were reading.
     if [from, to].iter().all(|url| View::parse(url).is_ok_and(is_report)) { focus_editor() } else { settle() }

@@ -5,7 +5,7 @@ use sitrep_core::model::page::Settings;
 use sitrep_core::model::{Action, Actor, Entrance, Issued, Member, PasskeyEntry, Policies, Policy, Role, Time, format};
 
 use crate::api::Session;
-use crate::state::Ui;
+use crate::state::{NewSecret, Ui};
 use crate::ui::{Choice, Copyable, Icon, Menu, PostForm, Select, avatar, by_identity, card, options, shell_word};
 use crate::watch::Watch;
 
@@ -54,7 +54,7 @@ pub fn settings(
 fn secret(action: &'static str) -> impl IntoView {
     let ui = Ui::get();
     move || {
-        let (_, purpose, text) = ui.secret.watch().filter(|(made_by, ..)| made_by.ends_with(action))?;
+        let NewSecret { purpose, text, .. } = ui.secret.watch().filter(|it| it.made_by.ends_with(action))?;
         Some(
             view! { <div class="secret commands" role="status"><p>{format!("{purpose}. Copy it now, as it is shown only once.")}</p><Copyable text /></div> },
         )

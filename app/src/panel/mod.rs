@@ -1,6 +1,9 @@
 //! The investigation beside every page: what waits for a decision, what everyone did, and a place to write.
 
 mod activity;
+mod reads;
+
+pub use reads::LogReads;
 
 use std::time::Duration;
 
@@ -23,7 +26,7 @@ const CHALLENGE: &str = "Could this just be a traffic spike?";
 pub fn Panel() -> impl IntoView {
     let ui = Ui::get();
     let investigation = Resource::new(
-        move || (ui.path.get(), ui.log_changes.get()),
+        move || (ui.path.get(), ui.read_log.reasons.get()),
         |(path, _)| async { Sent(flatten(load_investigation(path).await)) },
     );
     let last_good = StoredValue::new(None::<Investigation>);
@@ -39,7 +42,7 @@ pub fn Panel() -> impl IntoView {
             if cfg!(feature = "hydrate") {
                 set_timeout(plan::settle, Duration::ZERO);
                 forget_dropped_readers();
-                read.iter().for_each(|read| ui.log_read_to.set_value(read.seq));
+                read.iter().for_each(|read| ui.read_log.reached(read.seq));
                 read.iter().for_each(|read| webmcp::offer_more(ui, &read.more_tools));
                 match read.as_ref().map(|read| read.pending.len()) {
                     // Later, as the server drew no count for hydration to find.

@@ -11,7 +11,7 @@ use web_sys::HtmlFormElement;
 use super::{Icon, by_identity};
 use crate::browser::requests::{self, Submitted, fields_of};
 use crate::browser::tab_id;
-use crate::state::Ui;
+use crate::state::{NewSecret, Ui};
 
 /// What was typed stays in the form if the server refuses it. For someone without the right that it `needs`, it is
 /// disabled and says why.
@@ -40,7 +40,11 @@ pub fn PostForm(
                 form.reset();
             }
             if let (Some(secret), Some(purpose)) = (reply["secret"].as_str(), reply["purpose"].as_str()) {
-                ui.secret.set(Some((action, purpose.to_owned(), secret.to_owned())));
+                ui.secret.set(Some(NewSecret {
+                    made_by: action,
+                    purpose: purpose.to_owned(),
+                    text: secret.to_owned(),
+                }));
             }
             match (next_page(&reply), reply["reload"] == true) {
                 (Some(next), true) => return window().location().assign(next).unwrap_or(()),

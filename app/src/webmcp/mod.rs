@@ -78,9 +78,9 @@ async fn execute(ui: Ui, name: String, call: host::Call) -> Value {
         ui.follow(focus.to_owned());
     }
     if ui.url.get_untracked() == shown {
-        ui.read_log_again()
+        ui.read_log.now()
     } else {
-        ui.log_waits_for_page.set_value(true)
+        ui.read_log.after_next_view()
     }
     match result["approval_id"].as_str() {
         Some(id) if holds && result["status"] == "pending" => hold_open(ui, &call, id.to_owned(), result).await,
@@ -94,17 +94,17 @@ async fn hold_open(ui: Ui, call: &host::Call, id: String, mut result: Value) -> 
     let leaving = id.clone();
     let on_leaving = window_event_listener_untyped("pagehide", move |_| release(&leaving));
     let deadline = js_sys::Date::now() + wait_seconds.unwrap_or(f64::INFINITY) * 1000.0;
-    let (mut changes_seen, mut asked_at) = (ui.log_changes.get_untracked(), js_sys::Date::now());
+    let (mut changes_seen, mut asked_at) = (ui.read_log.reasons.get_untracked(), js_sys::Date::now());
     while result["status"] == "pending" && js_sys::Date::now() < deadline {
         if call.is_cancelled() {
             release(&id);
             break;
         }
         sleep(TICK).await;
-        if ui.log_changes.get_untracked() == changes_seen && js_sys::Date::now() - asked_at < ASK_EVERY_MS {
+        if ui.read_log.reasons.get_untracked() == changes_seen && js_sys::Date::now() - asked_at < ASK_EVERY_MS {
             continue;
         }
-        (changes_seen, asked_at) = (ui.log_changes.get_untracked(), js_sys::Date::now());
+        (changes_seen, asked_at) = (ui.read_log.reasons.get_untracked(), js_sys::Date::now());
         match flatten(load_proposal(id.clone(), result.get("recommendation").is_none()).await) {
             Ok(Value::Object(latest)) => latest.into_iter().for_each(|(key, value)| result[key] = value),
             // The request is on the server's disk, so it is worth waiting through a restart.

@@ -23,17 +23,16 @@ struct Styles;
 struct BrowserCode;
 
 pub async fn public(Path(path): Path<String>, headers: HeaderMap) -> Response {
-    if path == "icon.svg" {
-        // A browser asks for the tab's icon at every change of address.
-        return ([(CACHE_CONTROL, "max-age=86400")], serve(Public::get(&path).into_iter().collect(), &headers))
-            .into_response();
-    }
-    if path != "sitrep.css" {
-        return serve(Public::get(&path).into_iter().collect(), &headers);
-    }
+    let reply = serve(if path == "sitrep.css" { styles() } else { Vec::from_iter(Public::get(&path)) }, &headers);
+    // A browser asks for the tab's icon at every change of address.
+    let keep = (path == "icon.svg").then_some([(CACHE_CONTROL, "max-age=86400")]);
+    (keep, reply).into_response()
+}
+
+fn styles() -> Vec<EmbeddedFile> {
     let mut names: Vec<_> = Styles::iter().collect();
     names.sort();
-    serve(names.iter().filter_map(|name| Styles::get(name)).collect(), &headers)
+    names.iter().filter_map(|name| Styles::get(name)).collect()
 }
 
 pub fn modules() -> Vec<String> {
