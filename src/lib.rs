@@ -29,6 +29,6 @@ pub mod telemetry;
 #[cfg(feature = "native")]
 pub mod tools;
 #[cfg(feature = "native")]
-mod web;
+pub mod web;
 #[cfg(feature = "native")]
 pub mod workspace;

@@ -1,4 +1,4 @@
-//! What the executors and the sources that speak HTTP share.
+//! What all that calls out over HTTP shares.
 
 use std::error::Error;
 use std::time::Duration;

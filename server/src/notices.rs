@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Context;
 use reqwest::header::RETRY_AFTER;
 use reqwest::{Client, StatusCode, Url};
 use serde::Deserialize;
@@ -11,6 +10,7 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use sitrep_core::engine::{Notice, Occasion, Sitrep};
 use sitrep_core::model::{Actor, Event, EventBody, HOUR, Nanos, Result};
+use sitrep_core::web::{self, Secret};
 use sitrep_core::workspace::Entry;
 use tokio::time::sleep;
 
@@ -33,7 +33,7 @@ pub enum Format {
 #[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct NotifySettings {
-    pub url: String,
+    pub url: Secret,
     #[serde(default)]
     pub format: Format,
     pub events: Option<Vec<Occasion>>,
@@ -54,8 +54,8 @@ fn slack_text(text: &str) -> String {
 
 impl Target {
     pub fn new(settings: NotifySettings) -> anyhow::Result<Target> {
-        let url = Url::parse(&settings.url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-        let url = url.context("each notify.url must start with https:// or http://")?;
+        let url = settings.url.reveal().and_then(|url| web::address(&url));
+        let url = url.map_err(|cause| anyhow::anyhow!("notify.url: {cause}"))?;
         let client = Client::builder().redirect(reqwest::redirect::Policy::none()).timeout(ANSWER_WITHIN).build()?;
         Ok(Target { settings, url, client })
     }

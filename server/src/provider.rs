@@ -16,6 +16,7 @@ use openidconnect::{
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use sitrep_core::model::{Code, Problem, Result, Role};
+use sitrep_core::web::Secret;
 use sitrep_core::workspace::Identity;
 
 const ANSWER_WITHIN: Duration = Duration::from_secs(10);
@@ -28,7 +29,7 @@ pub struct ProviderSettings {
     pub name: String,
     pub issuer: String,
     pub client_id: String,
-    pub client_secret: Option<String>,
+    pub client_secret: Option<Secret>,
     pub scopes: Vec<String>,
     pub groups_claim: String,
     pub groups: BTreeMap<String, Role>,
@@ -86,6 +87,7 @@ type Token = IdToken<OtherClaims, CoreGenderClaim, CoreJweContentEncryptionAlgor
 pub struct Provider {
     settings: ProviderSettings,
     issuer: IssuerUrl,
+    secret: Option<ClientSecret>,
     http: reqwest::Client,
 }
 
@@ -111,9 +113,11 @@ impl Provider {
             !settings.groups.is_empty() || !settings.addresses.is_empty(),
             "nobody could sign in: give a role under [oidc.groups] or [oidc.addresses]"
         );
+        let secret = settings.client_secret.as_ref().map(Secret::reveal).transpose();
+        let secret = secret.map_err(|cause| anyhow::anyhow!("oidc.client_secret: {cause}"))?.map(ClientSecret::new);
         let http =
             reqwest::Client::builder().redirect(reqwest::redirect::Policy::none()).timeout(ANSWER_WITHIN).build()?;
-        Ok(Provider { settings, issuer, http })
+        Ok(Provider { settings, issuer, secret, http })
     }
 
     pub fn name(&self) -> &str {
@@ -132,8 +136,7 @@ impl Provider {
     }
 
     async fn client(&self, callback: String) -> Result<Client> {
-        let ProviderSettings { client_id, client_secret, .. } = self.settings.clone();
-        let (id, secret) = (ClientId::new(client_id), client_secret.map(ClientSecret::new));
+        let (id, secret) = (ClientId::new(self.settings.client_id.clone()), self.secret.clone());
         let callback = RedirectUrl::new(callback).map_err(Problem::unavailable)?;
         Ok(CoreClient::from_provider_metadata(self.discover().await?, id, secret).set_redirect_uri(callback))
     }

@@ -20,6 +20,9 @@ use sha2::{Digest, Sha256};
 use crate::model::{Live, Order, Rollback};
 use crate::web;
 
+/// The names by which the settings can give an executor its own policy.
+pub const EXECUTORS: [&str; 6] = ["kubernetes", "cloudflare", "webhook", "by_hand", "lab", "simulated"];
+
 /// Each holds a sentence for the people who are watching.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Sent {

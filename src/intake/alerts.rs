@@ -8,6 +8,7 @@ use sha2::{Digest, Sha256};
 
 use crate::model::format::clip;
 use crate::model::{Alert, AlertSource, Code, Problem, Result, Severity, Time};
+use crate::web::Secret;
 
 pub const MAX_MESSAGE_BYTES: usize = 4 << 20;
 pub const MAX_ALERTS: usize = 5_000;
@@ -24,7 +25,7 @@ const USUAL_SEVERITIES: [(Severity, &str); 3] = [
 ];
 
 /// `[alerts]` in the configuration.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct AlertSettings {
     /// The first of these that an alert has names its service.
@@ -39,7 +40,7 @@ pub struct AlertSettings {
     /// Names of alerts that speak of the monitoring, not of a service.
     pub ignore: Vec<String>,
     /// When set, Grafana's messages must be signed with it.
-    pub grafana_secret: Option<String>,
+    pub grafana_secret: Option<Secret>,
     pub grafana_signature_header: Option<String>,
     pub grafana_timestamp_header: Option<String>,
 }
@@ -69,8 +70,8 @@ impl AlertSettings {
             return Err("alerts.default_service and the names in alerts.services cannot be empty".to_owned());
         }
         let names_a_header = self.grafana_signature_header.is_some() || self.grafana_timestamp_header.is_some();
-        match self.grafana_secret.as_deref() {
-            Some("") => Err("alerts.grafana_secret is empty. Set it, or leave it out".to_owned()),
+        match self.grafana_secret.as_ref().map(Secret::reveal) {
+            Some(Err(cause)) => Err(format!("alerts.grafana_secret: {cause}. Set it, or leave it out")),
             None if names_a_header => Err("Grafana's signature headers need alerts.grafana_secret".to_owned()),
             _ => Ok(()),
         }

@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex};
 use serde_json::{Value, json};
 use sitrep_core::investigator::{Endpoint, ModelSettings};
 use sitrep_core::model::{ApprovalStatus, Code, EventBody};
+use sitrep_core::web::Secret;
 use sitrep_core::workspace::Decision;
 
 use crate::desk::Desk;
@@ -38,7 +39,15 @@ fn scripted(replies: Vec<String>, settings: ModelSettings) -> (Option<Endpoint>,
         }
     });
     (
-        Some(Endpoint::new(ModelSettings { url, name: "scripted".into(), key: Some(KEY.into()), ..settings }).unwrap()),
+        Some(
+            Endpoint::new(ModelSettings {
+                url,
+                name: "scripted".into(),
+                key: Some(Secret::Text(KEY.into())),
+                ..settings
+            })
+            .unwrap(),
+        ),
         heard,
     )
 }

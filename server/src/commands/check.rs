@@ -1,15 +1,16 @@
 //! `check`: says what a server would do with these settings, and whether its stores are sound.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::Context;
 use bytesize::ByteSize;
 use humantime_serde::re::humantime::format_duration;
-use sitrep_core::actions::Managed;
+use sitrep_core::actions::{Managed, Upstream};
 use sitrep_core::engine::upkeep::{holds_stores, verify_stores};
 use sitrep_core::engine::{Sitrep, Verdict};
-use sitrep_core::model::Live;
 use sitrep_core::model::format::{self, count};
+use sitrep_core::model::{Live, Policies};
 use sitrep_core::telemetry::Sighted;
 
 use super::printable;
@@ -21,7 +22,9 @@ pub async fn check(config: &Config) -> anyhow::Result<()> {
     let (age, size) = (format_duration(config.retention.max_age), config.retention.max_size.display().si());
     let model = config.model()?;
     let (door, targets) = (config.door()?, config.notice_targets()?);
+    let (allowlist, upstreams) = (config.allowlist()?, config.upstreams()?);
     config.sources()?;
+    config.alerts()?;
     println!("The settings are valid.");
     println!("Pages: {} on {}. OTLP/HTTP: {http}. OTLP/gRPC: {grpc}.", config.url(config.listen), config.listen);
     println!("Telemetry is kept for {age}, and up to {size}.");
@@ -34,8 +37,8 @@ pub async fn check(config: &Config) -> anyhow::Result<()> {
         println!("{issuer} answers. Its redirect URI must be {}/login/oidc/callback.", config.url(config.listen));
     }
     reach_sources(config).await?;
-    reach_executors(config).await?;
-    reach_upstreams(config).await?;
+    reach_executors(allowlist, &config.gate).await?;
+    reach_upstreams(upstreams).await?;
     for variable in unused_variables() {
         println!("Note: {variable} is not a setting, and has no effect.");
     }
@@ -79,13 +82,13 @@ async fn reach_sources(config: &Config) -> anyhow::Result<()> {
 }
 
 /// Reads only.
-async fn reach_executors(config: &Config) -> anyhow::Result<()> {
-    for (name, Managed { executor, .. }) in config.allowlist()? {
+async fn reach_executors(allowlist: BTreeMap<String, Managed>, gate: &Policies) -> anyhow::Result<()> {
+    for (name, Managed { executor, .. }) in allowlist {
         let seen = executor.inspect(&name).await.map_err(|cause| anyhow::anyhow!("services.{name}: {cause}"))?;
         let told = |live: Live| {
             format!("It runs {} ({}), with {}.", live.version, live.label, count(live.targets.len(), "earlier version"))
         };
-        let policy = config.gate.of(&name, executor.name(), executor.is_real()).names().join(" and ");
+        let policy = gate.of(&name, executor.name(), executor.is_real()).names().join(" and ");
         println!(
             "{name} rolls back through {}, under {policy}. {}",
             executor.name(),
@@ -96,8 +99,8 @@ async fn reach_executors(config: &Config) -> anyhow::Result<()> {
 }
 
 /// Lists their tools, and calls none.
-async fn reach_upstreams(config: &Config) -> anyhow::Result<()> {
-    for (name, upstream) in config.upstreams()? {
+async fn reach_upstreams(upstreams: BTreeMap<String, Upstream>) -> anyhow::Result<()> {
+    for (name, upstream) in upstreams {
         let connection =
             upstream.connect().await.map_err(|cause| anyhow::anyhow!("upstreams.{name}: {}", printable(&cause)))?;
         let listed = Vec::from_iter(connection.tools.keys().cloned());
@@ -125,8 +128,8 @@ async fn describe_stores(sitrep: &Sitrep, config: &Config) -> anyhow::Result<()>
     let folder = config.data_folder();
     println!("The stores in {} are sound: {size} from {}.", folder.display(), count(services.len(), "service"));
     let known = sitrep.services().await?;
-    for name in config.gate.services.keys().filter(|name| known.iter().all(|service| service.name != **name)) {
-        println!("Note: [gate.services] names {name}, but no service of that name is known.");
+    for name in config.services.keys().filter(|name| known.iter().all(|service| service.name != **name)) {
+        println!("Note: [services] names {name}, but no service of that name is known.");
     }
     for rule in &config.rules {
         let state = match sitrep.judge_rule(sitrep.moment().now, rule).await {

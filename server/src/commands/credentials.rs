@@ -15,7 +15,7 @@ use crate::config::Config;
 pub const DEFAULT_PERSON: &str = "Operator";
 
 /// The folder that a server has used, and its address. The demo and the lab keep theirs inside the one that it is given.
-fn served(config: &Config) -> anyhow::Result<(PathBuf, String)> {
+pub fn served(config: &Config) -> anyhow::Result<(PathBuf, String)> {
     let folder = config.data_folder();
     let used = |folder: PathBuf| std::fs::read_to_string(folder.join(URL_FILE)).ok().map(|url| (folder, url));
     // A link into a store that no server uses would only fail later, and less clearly.
@@ -25,16 +25,13 @@ fn served(config: &Config) -> anyhow::Result<(PathBuf, String)> {
     Ok((folder, config.public_url.clone().unwrap_or(url)))
 }
 
-/// Runs `job` on the stores of a server, which may be running, with its address.
+/// Runs `job` on the stores of a server, which may be running, with its address. It needs none of the server's secrets.
 pub async fn beside_server(
     config: &Config,
     job: impl AsyncFnOnce(&Sitrep, &str) -> anyhow::Result<()>,
 ) -> anyhow::Result<()> {
     let (folder, url) = served(config)?;
-    let mut sitrep = Sitrep::open_beside(&folder).await?;
-    if folder == config.data_folder() {
-        sitrep = sitrep.with_sources(config.sources()?);
-    }
+    let sitrep = Sitrep::open_beside(&folder).await?;
     let done = job(&sitrep, &url).await;
     sitrep.close().await;
     done
@@ -67,6 +64,8 @@ pub async fn tokens(config: &Config, command: TokenCommand) -> anyhow::Result<()
         let creating = matches!(command, TokenCommand::Create { .. });
         anyhow::ensure!(creating, "{folder} holds no data. Give the --data of your `sitrep serve`");
         eprintln!("sitrep: starting a new store in {folder}. The token works only for a server with that --data");
+    } else if folder != config.data_folder() {
+        eprintln!("sitrep: using {}. Its tokens do not work for `sitrep serve`", folder.display());
     }
     let sitrep = Sitrep::open_beside(&folder).await?;
     let done = run_token_command(&sitrep, command).await;

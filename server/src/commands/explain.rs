@@ -10,13 +10,14 @@ use crate::config::Config;
 
 pub async fn explain(config: &Config, from: Time, to: Time, as_json: bool) -> anyhow::Result<()> {
     ensure!(from < to, "--from must be before --to");
-    let folder = config.data_folder();
+    let (folder, scratch) = (config.data_folder(), tempfile::tempdir()?);
     ensure!(
-        holds_stores(&folder),
+        holds_stores(&folder) || config.clickhouse.is_some() || config.prometheus.is_some(),
         "{} holds no data. Give the --data of your `sitrep serve` or `sitrep import`",
         folder.display()
     );
-    let sitrep = Sitrep::open(&folder, None).await?.with_sources(config.sources()?);
+    let folder = if holds_stores(&folder) { &folder } else { scratch.path() };
+    let sitrep = Sitrep::open(folder, None).await?.with_sources(config.sources()?);
     sitrep.telemetry().look(to.min(sitrep.moment().now)).await;
     let (brief, stored) = (sitrep.explain(sitrep.moment().now, Window { from, to }).await, sitrep.stored_dates().await);
     sitrep.close().await;

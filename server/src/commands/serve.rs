@@ -115,7 +115,7 @@ pub async fn open(config: Config, file: &Path) -> anyhow::Result<()> {
 }
 
 pub async fn serve(config: Config) -> anyhow::Result<()> {
-    let (folder, model) = (config.data_folder(), config.model()?);
+    let (folder, model, alerts) = (config.data_folder(), config.model()?, config.alerts()?);
     let _lock = lock(&folder)?;
     let main = bind(config.listen, "--listen").await?;
     let otlp_http = bind_unless_off(config.otlp_http, "--otlp-http").await?;
@@ -140,8 +140,7 @@ pub async fn serve(config: Config) -> anyhow::Result<()> {
         data: Some(std::path::absolute(&folder)?.display().to_string()),
         lab_cart: None,
     };
-    let server =
-        Server::new(sitrep.clone(), &background, config.door()?, addresses, model).with_alert_settings(config.alerts);
+    let server = Server::new(sitrep.clone(), &background, config.door()?, addresses, model).with_alert_settings(alerts);
     let interrupted = interruption()?;
     print_way_in(&sitrep).await?;
     println!("Data is in {}", folder.display());

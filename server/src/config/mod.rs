@@ -11,14 +11,14 @@ use std::str::FromStr;
 use anyhow::Context;
 use humantime_serde::re::humantime;
 use ipnet::IpNet;
-use reqwest::Url;
 use serde::{Deserialize, Deserializer, de};
-use sitrep_core::actions::{Managed, ServiceSettings, Upstream, UpstreamSettings};
+use sitrep_core::actions::{EXECUTORS, Managed, ServiceSettings, Upstream, UpstreamSettings};
 use sitrep_core::engine::Rule;
 use sitrep_core::intake::alerts::AlertSettings;
 use sitrep_core::investigator::{Endpoint, ModelSettings};
 use sitrep_core::model::{Nanos, Policies};
 use sitrep_core::telemetry::{Choices, ClickHouseSettings, Connected, Masks, PrometheusSettings};
+use sitrep_core::web;
 
 use crate::http::Door;
 use crate::notices::{NotifySettings, Target};
@@ -97,7 +97,10 @@ impl Config {
             set.apply(&mut table);
             config = table.clone().try_into().with_context(|| format!("cannot use {}", set.variable))?;
         }
-        config.alerts.check().map_err(anyhow::Error::msg)?;
+        // A misspelt name under [gate] would leave what was meant under a weaker policy.
+        if let Some(name) = config.gate.executors.keys().find(|name| !EXECUTORS.contains(&name.as_str())) {
+            anyhow::bail!("gate.executors names {name}, which is none of {}", EXECUTORS.join(", "));
+        }
         config.retention.check()?;
         Ok(config)
     }
@@ -106,7 +109,15 @@ impl Config {
         Ok(self.model.clone().map(Endpoint::new).transpose()?)
     }
 
+    pub fn alerts(&self) -> anyhow::Result<AlertSettings> {
+        self.alerts.check().map_err(anyhow::Error::msg)?;
+        Ok(self.alerts.clone())
+    }
+
     pub fn allowlist(&self) -> anyhow::Result<BTreeMap<String, Managed>> {
+        if let Some(name) = self.gate.services.keys().find(|name| !self.services.contains_key(*name)) {
+            anyhow::bail!("gate.services names {name}, but there is no [services.{name}]");
+        }
         let build = |(name, settings): (&String, &ServiceSettings)| {
             settings
                 .build()
@@ -117,7 +128,6 @@ impl Config {
     }
 
     pub fn upstreams(&self) -> anyhow::Result<BTreeMap<String, Upstream>> {
-        // A misspelt name would leave the server that was meant under a weaker policy.
         if let Some(name) = self.gate.upstreams.keys().find(|name| !self.upstreams.contains_key(*name)) {
             anyhow::bail!("gate.upstreams names {name}, but there is no [upstreams.{name}]");
         }
@@ -189,8 +199,8 @@ fn read_address<'de, D: Deserializer<'de>>(from: D) -> Result<SocketAddr, D::Err
 
 /// As a browser writes it: in lower case, and without a default port or a slash.
 fn read_origin<'de, D: Deserializer<'de>>(from: D) -> Result<Option<String>, D::Error> {
-    let url = Url::parse(&String::deserialize(from)?).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-    match url.ok_or_else(|| de::Error::custom("public_url must start with https:// or http://"))? {
+    let url = web::address(&String::deserialize(from)?);
+    match url.map_err(|cause| de::Error::custom(format!("public_url: {cause}")))? {
         url if url.path() == "/" => Ok(Some(url.origin().ascii_serialization())),
         _ => Err(de::Error::custom("public_url cannot have a path: give Sitrep a host name of its own")),
     }

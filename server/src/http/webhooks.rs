@@ -66,6 +66,7 @@ async fn receive_alerts(server: Server, source: AlertSource, request: Request) -
 /// HMAC-SHA256 in hex, of the body or of `seconds:body`.
 fn check_signature(settings: &AlertSettings, wall: Time, headers: &HeaderMap, body: &[u8]) -> Result<()> {
     let Some(secret) = &settings.grafana_secret else { return Ok(()) };
+    let secret = secret.reveal().map_err(Problem::unavailable)?;
     let refused = |message: &str| {
         let hint = "Give the contact point the same HMAC secret and header names as [alerts] has.";
         Problem::new(Code::Unauthenticated, message, hint)

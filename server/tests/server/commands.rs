@@ -76,6 +76,16 @@ fn a_wrong_setting_is_named_wherever_it_stands() {
         ("[model]\nname = 'any'", "model.url"),
         ("[clickhouse]\nuser = 'any'", "clickhouse: a url"),
         ("[prometheus]\nuser = 'any'", "prometheus: a url"),
+        ("[gate.executors]\nby-hand = 'passkey'", "gate.executors names by-hand"),
+        ("[gate.services]\npaymnts = 'passkey'", "no [services.paymnts]"),
+        ("[gate.upstreams]\nopps = 'passkey'", "no [upstreams.opps]"),
+        ("[model]\nurl = 'http://127.0.0.1:1'\nkey = { env = 'UNSET' }", "model.key: UNSET is empty"),
+        ("[alerts]\ngrafana_secret = { env = 'UNSET' }", "alerts.grafana_secret: UNSET is empty"),
+        ("[[notify]]\nurl = { env = 'UNSET' }", "notify.url: UNSET is empty"),
+        (
+            "[oidc]\nissuer = 'http://127.0.0.1:1'\nclient_id = 'a'\nclient_secret = { env = 'UNSET' }\ngroups.a = 'viewer'",
+            "oidc.client_secret: UNSET is empty",
+        ),
         ("\nmask = ['(']", "line 2"),
         ("data = 'sitrep.toml/inside'", "cannot write to"),
     ];
@@ -115,6 +125,25 @@ fn commands_work_beside_a_server_which_masks_and_counts_what_it_takes() {
     ] {
         assert!(metrics.lines().any(|given| given == line), "{line}: {metrics}");
     }
+}
+
+#[test]
+fn a_link_can_be_made_without_the_servers_secrets() {
+    let settings = "[clickhouse]\nurl = 'http://127.0.0.1:1'\npassword = { env = 'UNSET' }\n\
+        [alerts]\ngrafana_secret = { env = 'UNSET' }";
+    let folder = folder_with(&[("sitrep.toml", settings)]);
+    let _server = Running::start_with(Command::new(BINARY), folder.path());
+    let link = sitrep(folder.path(), "login --config sitrep.toml").unwrap();
+    assert!(link.contains("/login"), "{link}");
+}
+
+#[test]
+fn explain_asks_another_source_where_nothing_is_stored() {
+    let folder = folder_with(&[("sitrep.toml", "[prometheus]\nurl = 'http://127.0.0.1:1'")]);
+    let asked = "explain --from 2025-01-01T12:00:00Z --to 2025-01-01T13:00:00Z --config sitrep.toml";
+    let words = sitrep(folder.path(), asked).unwrap();
+    assert!(words.contains("Prometheus did not answer"), "{words}");
+    assert!(!folder.path().join("sitrep-data").exists());
 }
 
 #[test]

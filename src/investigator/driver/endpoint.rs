@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 
 use crate::model::format::clip;
 use crate::model::{Problem, Result};
+use crate::web::{self, Secret};
 
 const CONNECT_WITHIN: Duration = Duration::from_secs(10);
 /// A reasoning model can think this long before its first word.
@@ -28,7 +29,7 @@ pub struct ModelSettings {
     /// Up to and without `/chat/completions`.
     pub url: String,
     pub name: String,
-    pub key: Option<String>,
+    pub key: Option<Secret>,
     /// Requests to the model, for one investigation or one question.
     pub max_steps: u32,
     /// Sent and received, over all of those.
@@ -44,6 +45,7 @@ impl Default for ModelSettings {
 pub struct Endpoint {
     pub settings: ModelSettings,
     url: Url,
+    key: Option<String>,
     client: Client,
 }
 
@@ -70,10 +72,11 @@ pub enum Failure {
 
 impl Endpoint {
     pub fn new(settings: ModelSettings) -> Result<Endpoint> {
-        let invalid = |message| Problem::invalid(message, "Correct it under [model], or leave that section out.");
-        let url = Url::parse(&format!("{}/chat/completions", settings.url.trim_end_matches('/'))).ok();
-        let url = url.filter(|url| matches!(url.scheme(), "http" | "https"));
-        let url = url.ok_or_else(|| invalid("model.url must start with https:// or http://"))?;
+        let invalid = |message: &str| Problem::invalid(message, "Correct it under [model], or leave that section out.");
+        let url = web::address(&format!("{}/chat/completions", settings.url.trim_end_matches('/')));
+        let url = url.map_err(|cause| invalid(&format!("model.url: {cause}")))?;
+        let key = settings.key.as_ref().map(Secret::reveal).transpose();
+        let key = key.map_err(|cause| invalid(&format!("model.key: {cause}")))?;
         if settings.name.trim().is_empty() || settings.max_steps == 0 || settings.max_tokens == 0 {
             return Err(invalid("model.name must be set, and model.max_steps and model.max_tokens must be above 0"));
         }
@@ -82,7 +85,7 @@ impl Endpoint {
             .connect_timeout(CONNECT_WITHIN)
             .read_timeout(SILENT_AT_MOST)
             .redirect(reqwest::redirect::Policy::none());
-        Ok(Endpoint { settings, url, client: client.build().map_err(Problem::unavailable)? })
+        Ok(Endpoint { settings, url, key, client: client.build().map_err(Problem::unavailable)? })
     }
 
     /// `show` gets the text so far, as it grows. The reply is given up once it is longer than `room` tokens.
@@ -93,10 +96,9 @@ impl Endpoint {
         room: usize,
         show: impl Fn(&str),
     ) -> Result<Reply, Failure> {
-        let ModelSettings { name, key, .. } = &self.settings;
-        let body = json!({ "model": name, "messages": messages, "tools": tools, "stream": true, "stream_options": { "include_usage": true } });
+        let body = json!({ "model": self.settings.name, "messages": messages, "tools": tools, "stream": true, "stream_options": { "include_usage": true } });
         let request = self.client.post(self.url.clone()).json(&body);
-        let request = key.iter().fold(request, |request, key| request.bearer_auth(key));
+        let request = self.key.iter().fold(request, |request, key| request.bearer_auth(key));
         let response = request
             .send()
             .await
@@ -151,8 +153,7 @@ impl Endpoint {
 
     /// Some endpoints quote the key that they refuse, and this text reaches the page.
     fn without_key(&self, text: &str) -> String {
-        let key = self.settings.key.as_deref().filter(|key| !key.is_empty());
-        clip(key.map_or_else(|| text.to_owned(), |key| text.replace(key, "[masked]")).trim(), 300)
+        clip(self.key.as_ref().map_or_else(|| text.to_owned(), |key| text.replace(key, "[masked]")).trim(), 300)
     }
 }
 
