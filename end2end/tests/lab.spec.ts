@@ -121,6 +121,9 @@ test("a competing deployment gives PLAN_STALE and no write, and the refreshed pl
   expect(await running(lab, "checkout")).toEqual(competitor);
   await button(page, "Approve").click();
   await expect(recovery(page).getByText("RECOVERED", { exact: true })).toBeVisible({ timeout: 45_000 });
+
+  await button(page, "Competing deployment").click();
+  await expect(recovery(page)).toContainText(/Changed since it recovered.*since then checkout v4 was deployed/);
   forgiveFailedRequests(consoleErrors);
 });
 
@@ -130,6 +133,7 @@ test("a rollback that cures nothing is never RECOVERED, and the lab resets and e
   await lab.call("propose_rollback", { service: "checkout", to_version: "v1", reason: "Why" });
   await plan(page).getByLabel("Target version of checkout").selectOption("v2");
   await expect(plan(page)).toContainText("Changed the target of checkout from v1 to v2");
+  await expect(plan(page)).toContainText(/Going back to v2 may not help: .*% of requests to checkout failed/);
   await button(page, "Approve").click();
   await expect(recovery(page).getByRole("status")).toHaveText("Not recovered", { timeout: 45_000 });
   await expect(recovery(page).getByRole("row", { name: /GET \/cart/ })).toHaveText(/500.*500/);

@@ -4,7 +4,8 @@ use super::sources::contained;
 use super::{Sitrep, within_time_limit};
 use crate::actions::{Criterion, USUAL_HOLD};
 use crate::model::{
-    Check, CheckResult, DAY, MINUTE, Metric, Nanos, Plan, Result, SECOND, Side, Span, Standing, Time, Window, millis,
+    Check, CheckResult, DAY, MINUTE, Metric, Nanos, Plan, Result, Rollback, SECOND, Side, Span, Standing, Time, Window,
+    format, millis,
 };
 use crate::telemetry::SampleQuery;
 
@@ -68,13 +69,34 @@ impl Sitrep {
         Ok(pair.map(|pair| window(pair[1].release.time, pair[0].release.time)).filter(|window| window.length() > 0))
     }
 
+    /// Its error rate, if that was critical.
+    async fn failing_in(&self, now: Time, service: &str, window: Window) -> Result<Option<f64>> {
+        Ok(self.overall(now, service, &Metric::ErrorRate, window).await?.filter(|percent| *percent >= ERROR_PERCENT.1))
+    }
+
+    /// A warning, if the service was already failing under the version that it would go back to.
+    pub(super) async fn failed_before(&self, now: Time, rollback: &Rollback) -> Result<Option<String>> {
+        let Rollback { service, to_version, .. } = rollback;
+        let Some(window) = self.last_ran(service, to_version).await? else { return Ok(None) };
+        Ok(contained(self.failing_in(now, service, window).await)?.unwrap_or_default().map(|percent| {
+            let (errors, when) = (format::value(percent, "%"), format::window(window, now));
+            format!("Going back to {to_version} may not help: {errors} of requests to {service} failed when it last ran, {when}.")
+        }))
+    }
+
     /// The service's error rate, p95 and traffic when it is well.
     async fn usual_figures(&self, now: Time, service: &str, plan: &Plan) -> Result<[Option<f64>; 3]> {
         let (lately, target) =
             (Window::ending(now, CALM), plan.step(service).map(|step| &step.order.rollback.to_version));
         let calm = match target {
-            Some(version) => self.last_ran(service, version).await?,
-            None => None,
+            // Bounds that came from an outage would call the same outage a recovery.
+            Some(version)
+                if let Some(ran) = self.last_ran(service, version).await?
+                    && self.failing_in(now, service, ran).await?.is_none() =>
+            {
+                Some(ran)
+            }
+            _ => None,
         };
         let first_of = async |metric: Metric, windows: [Option<Window>; 2]| {
             for window in windows.into_iter().flatten() {

@@ -120,7 +120,7 @@ impl Sitrep {
             incident,
             activity,
             pending: self.waiting(wall).await?,
-            latest,
+            latest: self.with_what_followed(now, latest).await?,
             more_tools: Vec::new(),
             hypotheses,
             investigator_running: false,

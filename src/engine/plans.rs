@@ -81,7 +81,8 @@ impl Sitrep {
             if scope.contains(&name) {
                 let kept = plan.step(&name).map(|step| &step.order.rollback.to_version);
                 let target = if name == plan.service { Some(&plan.to_version) } else { kept };
-                let order = self.draft_order(&name, target.map(String::as_str)).await?;
+                let mut order = self.draft_order(&name, target.map(String::as_str)).await?;
+                order.live.warnings.extend(self.failed_before(now, &order.rollback).await?);
                 steps.push(PlanStep {
                     order,
                     state: StepState::Waiting,

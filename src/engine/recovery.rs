@@ -146,6 +146,16 @@ impl Sitrep {
         Ok(newest.map(|newest| format!("{} came", newest.deed())))
     }
 
+    /// For showing beside the present state, of which a recovery says nothing once there has been another change.
+    pub async fn with_what_followed(&self, now: Time, approval: Option<Approval>) -> Result<Option<Approval>> {
+        let Some(mut approval) = approval else { return Ok(None) };
+        if let Some(recovery) = approval.recovery.clone().filter(|it| it.state == RecoveryState::Recovered) {
+            let since_then = self.superseded_by(now, &approval, &recovery).await?;
+            approval.recovery = Some(Recovery { since_then, ..recovery });
+        }
+        Ok(Some(approval))
+    }
+
     /// Of a change that was made elsewhere, as `alone` began. Nothing else was tried until that ended.
     pub(super) async fn judge_past_change(&self, now: Time, service: &str, alone: Window) -> Result<RecoveryState> {
         let plan = self.set_criteria(alone.from, Plan::default(), Some(service.to_owned())).await?;

@@ -111,8 +111,8 @@ impl Sitrep {
             )
         });
         let mut annotations = Vec::from_iter(changes.chain([(incident.opened_at, "The incident opened".to_owned())]));
-        annotations.iter_mut().for_each(|(time, _)| *time = time.floor(crate::model::MINUTE));
         annotations.sort_by_key(|(time, _)| *time);
+        annotations.iter_mut().for_each(|(time, _)| *time = time.floor(crate::model::MINUTE));
         let title = format!("{} of {}", metric.label(), incident.service);
         let view = View {
             tab: Tab::Metrics,

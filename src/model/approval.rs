@@ -253,6 +253,7 @@ impl Approval {
             "from_version": self.plan.first().from_version,
             "to_version": self.plan.first().to_version,
             "scope": self.plan.scope(),
+            "warnings": Vec::from_iter(self.plan.steps.iter().flat_map(|step| &step.order.live.warnings)),
             "revision": self.revision,
             "edited_by_person": self.plan.is_edited_by_a_person(),
             "edits": self.plan.edits.iter().rev().take(8).rev().map(edit).collect::<Value>(),

@@ -54,6 +54,9 @@ pub struct Recovery {
     pub before: Vec<CheckResult>,
     pub after: Vec<CheckResult>,
     pub probes: Vec<Probed>,
+    /// A change that came after it had recovered. It is worked out when it is shown, and never stored.
+    #[serde(default)]
+    pub since_then: Option<String>,
 }
 
 impl Recovery {
@@ -69,6 +72,14 @@ impl Recovery {
             before: Vec::new(),
             after: Vec::new(),
             probes,
+            since_then: None,
+        }
+    }
+
+    pub fn explanation(&self) -> String {
+        match &self.since_then {
+            Some(what) => format!("It recovered at {} UTC, but since then {what}.", format::clock(self.checked_at)),
+            None => self.why.clone(),
         }
     }
 
@@ -83,7 +94,7 @@ impl Recovery {
             |it: &Probed| json!({ "before": it.before.text, "after": it.after.as_ref().map(|after| &after.text) });
         json!({
             "state": self.state,
-            "why": self.why,
+            "why": self.explanation(),
             "checks": self.before.iter().enumerate().take(6).map(check).collect::<Value>(),
             "probes": self.probes.iter().map(probe).collect::<Value>(),
         })

@@ -51,6 +51,7 @@ impl Tool for GetIncident {
         let mut others = sitrep.workspace.incidents().await?;
         others.retain(|other| other.id != incident.id);
         let brief = sitrep.brief(at.now, &sitrep.subject(at.now, &View::at(place.clone())).await?).await?;
+        let latest = sitrep.workspace.latest_approval(Some(&incident.id)).await?;
         let mut result = json!({
             "incident_id": incident.id,
             "chosen": match (&self.incident_id, on_its_page) {
@@ -67,7 +68,7 @@ impl Tool for GetIncident {
             "ended_at": incident.ended_at,
             "duration_minutes": incident.duration(at.now) / MINUTE,
             "health": results::health(&sitrep.incident_health(at.now, &incident).await?),
-            "approval": results::approval(sitrep.workspace.latest_approval(Some(&incident.id)).await?),
+            "approval": results::approval(sitrep.with_what_followed(at.now, latest).await?),
             "brief": findings::brief(&brief, &incident.service),
             "hypotheses": hypotheses.iter().rev().take(HYPOTHESES_SHOWN).map(findings::hypothesis).collect::<Value>(),
             "alerts_total": alerts.total,

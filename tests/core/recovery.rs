@@ -69,6 +69,21 @@ async fn rolled_back(failing: i64) -> Fixture {
 }
 
 #[tokio::test]
+async fn a_plan_warns_of_a_target_that_was_failing_too() {
+    let (live, _) = production().await;
+    for (version, minutes, failing) in [("v4", 1..5, 0), ("v5", 5..10, 8), ("v6", 10..20, 8)] {
+        traffic(&live, version, minutes, failing).await;
+    }
+    let propose = async |version: &str| {
+        call_at(&live, 20, "propose_rollback", json!({ "service": "api", "to_version": version, "reason": "Why" }))
+            .await
+    };
+    let warning = "Going back to v5 may not help: 80% of requests to api failed when it last ran, 12:06–12:10 UTC.";
+    assert_eq!(propose("v5").await["warnings"], json!([warning]));
+    assert_eq!(propose("v4").await["warnings"], json!([]));
+}
+
+#[tokio::test]
 async fn a_hypothesis_that_holds_no_more_refuses_the_plan_until_a_person_overrides_it() {
     let live = proposed(8, Some(50.0)).await;
     traffic(&live, "v3", 20..23, 3).await;
@@ -126,6 +141,28 @@ async fn recovered_takes_a_whole_hold_of_fresh_and_good_data() {
             && draft.contains("See \\[this\\]"),
         "{draft}"
     );
+}
+
+#[tokio::test]
+async fn a_recovery_names_the_deployment_that_came_after_it() {
+    let live = rolled_back(8).await;
+    traffic(&live, "v2", 20..26, 0).await;
+    assert_eq!(verdict_at(&live, 25).await.state, RecoveryState::Recovered);
+    let why = async || call_at(&live, 30, "get_incident", json!({})).await["approval"]["recovery"]["why"].take();
+    assert_eq!(why().await, "Every check has held for 5 min, on data from after the change.");
+    traffic(&live, "v4", 26..30, 10).await;
+    assert_eq!(why().await, "It recovered at 12:25 UTC, but since then api v4 was deployed.");
+}
+
+#[tokio::test]
+async fn the_demos_broken_version_comes_with_a_warning_and_gives_no_bounds() {
+    let demo = Fixture::demo().await;
+    demo.decide(&demo.propose("checkout-api", "v2.30").await, APPROVE).await;
+    demo.play_aftermath().await;
+    let plan = demo.sitrep.workspace.approval(&demo.propose("checkout-api", "v2.31").await).await.unwrap().plan;
+    assert!(plan.steps[0].order.live.warnings[0].starts_with("Going back to v2.31 may not help"));
+    let bounds = Vec::from_iter(plan.criteria.iter().map(|result| result.check.value));
+    assert!(bounds[0] == 2.0 && bounds[1] < 1_000.0, "{bounds:?}");
 }
 
 #[tokio::test]

@@ -11,7 +11,9 @@ use crate::ui::{Copyable, Icon, PostForm, byline};
 /// Its word, and the class that colours it.
 fn verdict(approval: &Approval) -> (&'static str, &'static str) {
     let by_hand = approval.plan.current().is_some_and(|(_, step)| step.state == StepState::ByHand);
+    let is_outdated = approval.recovery.as_ref().is_some_and(|recovery| recovery.since_then.is_some());
     match (approval.status, approval.recovery.as_ref().map(|recovery| recovery.state)) {
+        _ if is_outdated => ("Changed since it recovered", "degraded"),
         (ApprovalStatus::Executed, Some(state @ RecoveryState::Recovered)) => (state.label(), "good"),
         (ApprovalStatus::Executed, Some(state @ RecoveryState::NotRecovered)) => (state.label(), "critical"),
         (ApprovalStatus::Executed, Some(state @ RecoveryState::Unverified)) => (state.label(), "degraded"),
@@ -50,7 +52,8 @@ fn cell(text: String, is_good: Option<bool>) -> AnyView {
     view! { <td class="number" class:critical=is_good == Some(false) title=title>{text}{icon}</td> }.into_any()
 }
 
-fn side_by_side(Recovery { before, after, probes, .. }: Recovery) -> AnyView {
+fn side_by_side(Recovery { before, after, probes, settled, checked_at, .. }: Recovery) -> AnyView {
+    let when = if settled { format!("After, {}", format::clock(checked_at)) } else { "After".to_owned() };
     let figure = |result: Option<&CheckResult>| match result {
         Some(result) => {
             let is_good =
@@ -68,7 +71,7 @@ fn side_by_side(Recovery { before, after, probes, .. }: Recovery) -> AnyView {
     let probe = |Probed { request, before, after, .. }: Probed| view! { <tr><th scope="row"><code>{request}</code></th>{answer(Some(before))}{answer(after)}</tr> };
     view! {
         <table aria-label="Before and after">
-            <thead><tr><th scope="col">"Check"</th><th scope="col" class="number">"Before"</th><th scope="col" class="number">"After"</th></tr></thead>
+            <thead><tr><th scope="col">"Check"</th><th scope="col" class="number">"Before"</th><th scope="col" class="number">{when}</th></tr></thead>
             <tbody>{probes.into_iter().map(probe).collect_view()}{before.iter().enumerate().map(check).collect_view()}</tbody>
         </table>
     }
@@ -108,8 +111,8 @@ pub fn outcome(approval: &Approval) -> Option<AnyView> {
     let (word, class) = Some(verdict(approval)).filter(|_| approval.status.is_approved())?;
     let Approval { id, plan, recovery, remediation, status, action, outcome, .. } = approval.clone();
     let call = action.map(|call| view! { <li><p><code>{call.name()}</code></p><p class="prose">{outcome}</p></li> });
-    let (why, table) =
-        recovery.filter(|_| status == ApprovalStatus::Executed).map(|it| (it.why.clone(), side_by_side(it))).unzip();
+    let recovery = recovery.filter(|_| status == ApprovalStatus::Executed);
+    let (why, table) = recovery.map(|it| (it.explanation(), side_by_side(it))).unzip();
     let view = view! {
         <section class=format!("recovery {class}") aria-label="Recovery">
             <header><h2><span role="status">{word}</span></h2><a href=Place::Approval(id.clone()).path()>{id.clone()}</a><p>{why}</p></header>
