@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::session::{Session, read};
-use crate::model::{Blame, Conclusion, MapRole, Metric, Result, Suspect, Time, Window, format};
+use crate::model::{Blame, Conclusion, MapRole, Metric, Result, Standing, Suspect, Time, Window, format};
 
 /// What `get_incident` returned.
 #[derive(Deserialize)]
@@ -13,7 +13,9 @@ pub struct Briefing {
     pub status: String,
     pub ended_at: Option<Time>,
     pub health: Value,
+    pub window: Window,
     pub brief: ShortBrief,
+    pub hypotheses: Vec<Stated>,
     pub evidence_id: String,
 }
 
@@ -33,6 +35,14 @@ pub struct Rise {
     pub metric: Metric,
     pub value: f64,
     pub normal: f64,
+    pub since: Time,
+}
+
+#[derive(Deserialize)]
+pub struct Stated {
+    pub note_id: String,
+    pub text: String,
+    pub status: Standing,
 }
 
 #[derive(Deserialize)]
@@ -53,6 +63,12 @@ impl Briefing {
     pub fn worst_of(&self, service: &str) -> Option<&Rise> {
         let find = |metric: Metric| self.brief.symptoms.iter().find(|it| it.service == service && it.metric == metric);
         [Metric::ErrorRate, Metric::P95Latency, Metric::DbLatency].into_iter().find_map(find)
+    }
+
+    /// The first suspect if it has figures of its own, or else the incident's service.
+    pub fn most_troubled(&self) -> &str {
+        let suspect = self.brief.suspects.first().filter(|it| self.worst_of(&it.service).is_some());
+        suspect.map_or(&self.service, |it| &it.service)
     }
 
     /// Of the incident's service, or else of the first suspect.

@@ -16,13 +16,15 @@ const LINKS_NAMED: usize = 3;
 enum Doubt {
     Traffic,
     Dependency,
+    Database,
     Place,
     Change,
 }
 
-const WORDS: [(Doubt, &str); 4] = [
+const WORDS: [(Doubt, &str); 5] = [
     (Doubt::Traffic, "traffic spike load surge busy volume demand"),
-    (Doubt::Dependency, "dependency dependencie downstream upstream database db callee provider"),
+    (Doubt::Dependency, "dependency dependencie downstream upstream callee provider"),
+    (Doubt::Database, "database db sql"),
     (Doubt::Place, "zone az region pod host node instance datacenter cluster"),
     (
         Doubt::Change,
@@ -48,8 +50,8 @@ pub async fn answer(session: &mut Session, question: &str) -> Result<()> {
     };
     let named: Vec<&String> = services.iter().filter(is_named).take(LINKS_NAMED).collect();
     if doubts.is_empty() && named.is_empty() {
-        let text = "I follow fixed rules and have none for that question. I can check traffic, a dependency or any service by \
-            its name, a zone or pod, and the recent changes.";
+        let text = "I follow fixed rules and have none for that question. I can check traffic, a database, a dependency or any \
+            service by its name, a zone or pod, and the recent changes.";
         return session.say(text, &[]).await;
     }
     let incident = Briefing::read(session).await?;
@@ -62,6 +64,7 @@ pub async fn answer(session: &mut Session, question: &str) -> Result<()> {
         match doubt {
             Doubt::Traffic => about_traffic(session, &incident).await?,
             Doubt::Dependency => about_dependencies(session, &incident).await?,
+            Doubt::Database => about_databases(session, &incident).await?,
             Doubt::Place => about_places(session, &incident).await?,
             Doubt::Change => about_changes(session, &incident).await?,
         }
@@ -96,12 +99,8 @@ async fn about_traffic(session: &mut Session, incident: &Briefing) -> Result<()>
     session.say(text, &[&trouble.evidence_id, &traffic.evidence_id]).await
 }
 
-async fn about_dependencies(session: &mut Session, incident: &Briefing) -> Result<()> {
-    let service = &incident.service;
-    let found = session.call("get_service", json!({ "service": service })).await?;
-    let mut links: Vec<Link> = read(&found["dependencies"]["links"])?;
-    links.retain(|link| link.calls > 0);
-    let figures = |link: &Link| {
+fn list(links: &[&Link]) -> String {
+    let figures = |link: &&Link| {
         format!(
             "{}: {} of {} sampled calls fail, p95 {}",
             link.to,
@@ -110,7 +109,40 @@ async fn about_dependencies(session: &mut Session, incident: &Briefing) -> Resul
             format::value_or_none(link.p95_ms, "ms")
         )
     };
-    let list = |links: &[&Link]| links.iter().take(LINKS_NAMED).copied().map(figures).collect::<Vec<_>>().join("; ");
+    Vec::from_iter(links.iter().take(LINKS_NAMED).map(figures)).join("; ")
+}
+
+async fn about_databases(session: &mut Session, incident: &Briefing) -> Result<()> {
+    let service = incident.most_troubled();
+    let found = session.call("get_service", json!({ "service": service })).await?;
+    let (databases, links): (Vec<String>, Vec<Link>) =
+        (read(&found["dependencies"]["databases"])?, read(&found["dependencies"]["links"])?);
+    let links = links.iter().filter(|link| link.calls > 0 && databases.contains(&link.to));
+    let (troubled, fine): (Vec<&Link>, Vec<&Link>) = links.partition(|link| link.troubled);
+    let text = match fine.first() {
+        _ if !troubled.is_empty() => format!(
+            "It could be the database, or what {service} sends it: those calls have got worse. {}.",
+            list(&troubled)
+        ),
+        None => format!("I cannot tell: no sampled trace in the window shows a database call from {service}."),
+        Some(link) if link.role == Some(MapRole::Unjudged) => {
+            format!("I cannot tell, with no earlier traces to compare. {}.", list(&fine))
+        }
+        Some(_) => {
+            format!(
+                "Unlikely: no database call from {service} fails more or takes longer than before. {}.",
+                list(&fine)
+            )
+        }
+    };
+    session.say(text, &[&read::<String>(&found["evidence_id"])?]).await
+}
+
+async fn about_dependencies(session: &mut Session, incident: &Briefing) -> Result<()> {
+    let service = &incident.service;
+    let found = session.call("get_service", json!({ "service": service })).await?;
+    let mut links: Vec<Link> = read(&found["dependencies"]["links"])?;
+    links.retain(|link| link.calls > 0);
     let (troubled, fine): (Vec<&Link>, Vec<&Link>) = links.iter().partition(|link| link.troubled);
     let is_cause = |link: &&Link| matches!(link.role, Some(MapRole::Causes | MapRole::Inherits));
     let text = match troubled.iter().any(is_cause) {
@@ -148,8 +180,7 @@ async fn about_service(session: &mut Session, service: &str) -> Result<()> {
 }
 
 async fn about_places(session: &mut Session, incident: &Briefing) -> Result<()> {
-    let suspect = incident.brief.suspects.first().filter(|it| incident.worst_of(&it.service).is_some());
-    let service = suspect.map_or(&incident.service, |it| &it.service);
+    let service = incident.most_troubled();
     let found = session.call("search_traces", json!({ "service": service, "group": true })).await?;
     let (outliers, requests): (_, Share) = (&found["outliers"], read(&found["outliers"]["requests"])?);
     // One that stands out only against the baseline is merely new, as pods are after any deployment.
@@ -186,7 +217,13 @@ async fn about_changes(session: &mut Session, incident: &Briefing) -> Result<()>
         let suspect =
             incident.brief.suspects.iter().find(|it| it.service == change.service && change.blame == Blame::Likely);
         let reason = change.reason.as_ref().or(suspect.map(|it| &it.evidence[0].text));
-        let text = format!("{}. {}", change.blame.label(), reason.cloned().unwrap_or_default());
+        // The question may have been put either way round.
+        let verdict = match change.blame {
+            Blame::Likely => "Likely the cause",
+            Blame::Unclear => "It could be the cause",
+            Blame::Unlikely => "Unlikely to be the cause",
+        };
+        let text = format!("{verdict}. {}", reason.cloned().unwrap_or_default());
         session.say(text, &[&incident.evidence_id, &read::<String>(&opened["evidence_id"])?]).await?;
     }
     Ok(())

@@ -5,7 +5,7 @@ use serde_json::json;
 use super::briefing::{Briefing, Link, Rise};
 use super::investigate::CHANGED;
 use super::session::{Session, read};
-use crate::model::{Check, Metric, Result, Side, Suspect};
+use crate::model::{Check, Metric, Result, Side, Standing, Suspect};
 
 const LAST_SECONDS: u32 = 300;
 /// Where a service counts as failing.
@@ -30,7 +30,7 @@ pub async fn record(
     }
     let mut hypotheses = Vec::new();
     let symptom = suspect.and_then(|suspect| incident.worst_of(&suspect.service)).or(incident.symptom());
-    if let Some(Rise { service, metric, value, normal }) = suspect.and(symptom) {
+    if let Some(Rise { service, metric, value, normal, .. }) = suspect.and(symptom) {
         let bound = (CHANGED * normal).max(normal + (value - normal) / 4.0);
         // It says no more than its check can test.
         hypotheses.push((
@@ -77,12 +77,18 @@ pub async fn record(
 
     let mut premise = None;
     for (index, (text, check, evidence_ids)) in hypotheses.into_iter().enumerate() {
-        // One that names a service with no telemetry of its own is refused, and the activity shows that.
-        let added = session
-            .call("add_incident_note", json!({ "text": text, "checks": [check], "evidence_ids": evidence_ids }))
-            .await;
-        if let Some(added) = added.ok().filter(|added| index < about_the_suspect && added["status"] == "supported") {
-            premise = Some(read(&added["note_id"])?);
+        // Its bound drifts with the data, so that stating it again would make a second one.
+        let stated: (String, Standing) = match incident.hypotheses.iter().find(|known| known.text == text) {
+            Some(known) => (known.note_id.clone(), known.status),
+            None => {
+                let note = json!({ "text": text, "checks": [check], "evidence_ids": evidence_ids });
+                // One that names a service with no telemetry of its own is refused, and the activity shows that.
+                let Ok(added) = session.call("add_incident_note", note).await else { continue };
+                (read(&added["note_id"])?, read(&added["status"])?)
+            }
+        };
+        if let ((id, Standing::Supported), true) = (stated, index < about_the_suspect) {
+            premise = Some(id);
         }
     }
     Ok(premise)

@@ -89,7 +89,10 @@ impl Session {
     ) -> Result<(Comparison, &'static str)> {
         let calm = incident.health[metric.name()]["day_earlier"].is_null().then_some(incident.brief.baseline);
         let (from, to) = calm.map(|calm| (calm.from, calm.to)).unzip();
-        let arguments = json!({ "service": service, "metric": metric, "baseline_from": from, "baseline_to": to });
+        // The incident's window can begin with healthy minutes, which would water the figure down.
+        let since = incident.symptom().map(|it| it.since).filter(|since| *since > incident.window.from);
+        let arguments =
+            json!({ "service": service, "metric": metric, "from": since, "baseline_from": from, "baseline_to": to });
         let comparison = read(&self.call("compare_periods", arguments).await?)?;
         Ok((comparison, if calm.is_some() { "before it began" } else { "a day earlier" }))
     }

@@ -45,7 +45,8 @@ async fn it_answers_the_usual_challenges_with_fresh_figures_and_admits_other_que
         ("Is a dependency to blame?", "No service that checkout-api calls has trouble of its own"),
         ("What about payments?", "Unlikely: the traces show no change in payment-service"),
         ("Only one AZ?", "Unlikely"),
-        ("Sure that it's the deploy?", "Likely. The deployment of v2.31"),
+        ("Is it the database?", "It could be the database, or what checkout-api sends it"),
+        ("Is the deploy innocent?", "Likely the cause. The deployment of v2.31"),
     ] {
         let given = desk.ask(question).await;
         assert!(given.starts_with(answer), "{question} {given}");
@@ -88,4 +89,50 @@ async fn it_follows_real_telemetry_to_the_dependency_that_was_deployed() {
     assert_eq!(desk.investigate().await.unwrap().plan.summary(), "ledger from b to a");
     desk.investigator.stop(&person(), &incident.id).await.unwrap();
     assert!(!desk.is_working());
+}
+
+/// Ten requests a minute from noon on, which all fail or all succeed. The incident is declared on the last 15 minutes.
+async fn declared_after(stretches: &[(&str, std::ops::Range<i64>, bool)]) -> (Fixture, String) {
+    let live = Fixture::with_executor(Some(Arc::new(Simulated))).await;
+    for (version, minutes, fails) in stretches {
+        let request = |number: i64| {
+            let span = span(number as u64 + 1, 1, 0, number * 6_000, 20);
+            if *fails { failed(span) } else { span }
+        };
+        live.send(spans(&format!("api@{version}"), (minutes.start * 10..minutes.end * 10).map(request))).await;
+    }
+    let (from, to) = (Some(NOON + 45 * MINUTE), None);
+    let declaration = Declaration { title: "Down".into(), service: "api".into(), severity: Severity::Sev1, from, to };
+    let incident = live.sitrep.declare(live.moment(), &person(), declaration).await.unwrap();
+    (live, incident.id)
+}
+
+#[tokio::test]
+async fn its_figure_leaves_out_the_healthy_minutes_and_a_second_run_states_nothing_twice() {
+    let (live, incident) = declared_after(&[("a", 0..53, false), ("b", 53..60, true)]).await;
+    let desk = Desk::new(&live, &incident, None);
+    let request = desk.investigate().await.unwrap();
+    assert!(request.reason.contains("Error rate of api is 100% against 0% before it began"), "{}", request.reason);
+    live.decide(&request.id, Decision::Reject).await;
+    desk.until_idle().await;
+
+    live.send(spans("api@b", (0..20).map(|number| span(10_000 + number, 1, 0, 59 * 60_000, 20)))).await;
+    let stated = live.sitrep.workspace.hypotheses(Some(&incident)).await.unwrap().len();
+    let again = desk.investigate().await.unwrap();
+    assert_eq!(live.sitrep.workspace.hypotheses(Some(&incident)).await.unwrap().len(), stated);
+    assert_eq!(again.plan.premises, request.plan.premises);
+}
+
+#[tokio::test]
+async fn a_version_that_brings_the_trouble_back_is_blamed_and_one_that_only_inherits_it_is_not() {
+    let (live, incident) =
+        declared_after(&[("a", 0..45, false), ("b", 45..52, true), ("c", 52..54, false), ("d", 54..60, true)]).await;
+    let request = Desk::new(&live, &incident, None).investigate().await.unwrap();
+    assert_eq!(request.plan.summary(), "api from d to c");
+    assert!(request.reason.contains("brought the trouble back"), "{}", request.reason);
+
+    let (live, _) =
+        declared_after(&[("a", 0..45, false), ("b", 45..52, true), ("c", 52..54, true), ("d", 54..60, true)]).await;
+    let summary = live.call("get_incident", json!({})).await["brief"]["summary"].take();
+    assert_eq!(summary, "api is where requests fail, and its deployment of b is the likely cause.");
 }

@@ -149,3 +149,13 @@ async fn a_call_that_comes_again_is_a_repeat_only_until_another_change() {
     }
     assert_eq!(repeats, [false, true, false, false].map(Some));
 }
+
+#[tokio::test]
+async fn the_brief_says_when_a_dependency_that_was_down_is_back() {
+    let (scenario, folder) = (Scenario { story: Story::DependencyOutage, seed: 0 }, TempDir::new().unwrap());
+    let demo = Fixture { sitrep: Sitrep::open_demo(folder.path(), Some(scenario)).await.unwrap().into(), folder };
+    let summary = async || demo.call("get_incident", json!({})).await["brief"]["summary"].to_string();
+    assert!(!summary().await.contains("back to normal"));
+    run(&demo, cure(scenario)).await;
+    assert!(summary().await.contains("back to normal since"), "{}", summary().await);
+}

@@ -85,7 +85,8 @@ fn of_suspect(case: &Case, change: &Deployment, lead: &Lead) -> Weight {
         );
     }
     if lead_time <= -APART {
-        return (Blame::Unlikely, format!("came after the trouble began at {began}."), None);
+        let too_late = || (Blame::Unlikely, format!("came after the trouble began at {began}."), None);
+        return relapse(case, change).unwrap_or_else(too_late);
     }
     if lead_time <= -MINUTE {
         return (Blame::Unclear, format!("seems to have come just after the trouble began at {began}."), None);
@@ -160,6 +161,28 @@ fn side_by_side(case: &Case, change: &Deployment) -> Option<Weight> {
         from_traces::fails_more(old_share, calm)
             .then(|| (Blame::Unlikely, format!("is no worse than the version before: {figures}"), link))
     }
+}
+
+/// The version before it had put an end to the trouble, which is why the onset says nothing of this one.
+fn relapse(case: &Case, change: &Deployment) -> Option<Weight> {
+    let (service, time) = (&change.release.service, change.release.time);
+    let deployments = case.seen.changes.iter().filter(|it| it.kind == ChangeKind::Deploy);
+    let cure = deployments.filter(|it| it.release.service == *service).find(|it| it.release.time < time)?;
+    let (requests, earlier) = (case.during.requests(service), case.before.requests(service));
+    let slow_above = outliers::slow_above(requests, earlier);
+    let share = |Deployment { release, .. }: &Deployment| {
+        let is_its = |it: &&Span| it.start >= release.time && it.resource.version.as_ref() == Some(&release.version);
+        outliers::share(&Vec::from_iter(requests.iter().copied().filter(is_its)), slow_above)
+    };
+    let (new, old) = (share(change), share(cure));
+    let was_well = !from_traces::fails_more(old, outliers::share(earlier, slow_above));
+    (change.live && old.of >= LEAST_SIDE_BY_SIDE && was_well && from_traces::fails_more(new, old)).then(|| {
+        let before = &cure.release.version;
+        let text = format!(
+            "brought the trouble back: {new} sampled requests fail or are slow with it, and {old} with {before} just before."
+        );
+        (Blame::Likely, text, None)
+    })
 }
 
 fn of_bystander(case: &Case, change: &Deployment, leads: &[Lead]) -> Weight {

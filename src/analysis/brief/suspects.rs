@@ -226,8 +226,15 @@ pub fn explain(case: &Case, lead: &Lead, changes: &[WeighedChange]) -> Suspect {
         let Claim { text, link } = symptoms::sentence(case, earlier);
         against.push(Claim { text: format!("Something else changed first. {text}"), link });
     }
-    let ends: Option<Vec<Time>> = case.troubles(service).map(|it| it.shift.until).collect();
+    // One that is down has no figures of its own.
+    let is_unseen = case.troubles(service).next().is_none();
+    let speaks_for_it = |it: &&Shifted| {
+        it.metric != Metric::RequestRate
+            && (it.service == *service || is_unseen && case.downstream(&it.service).contains(&service.as_str()))
+    };
+    let ends: Option<Vec<Time>> = case.seen.shifts.iter().filter(speaks_for_it).map(|it| it.shift.until).collect();
+    let who = if is_unseen { "Its callers have" } else { "It has" };
     let recovery =
-        ends.into_iter().flatten().max().map(|end| format!(" It has been back to normal since {}.", case.clock(end)));
+        ends.into_iter().flatten().max().map(|end| format!(" {who} been back to normal since {}.", case.clock(end)));
     Suspect { service: service.clone(), cause, summary: summary + &recovery.unwrap_or_default(), evidence, against }
 }
