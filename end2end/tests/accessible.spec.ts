@@ -55,6 +55,8 @@ test("axe finds nothing on any page of the demo, in either theme", async ({ demo
     "incidents",
     "incidents/user-service-latency",
     "services",
+    "services/checkout-api",
+    "explore",
     "approvals",
     `approvals/${approval_id}`,
     "console",
