@@ -23,17 +23,13 @@ pub(super) fn head(script: impl IntoView) -> impl IntoView {
 
 /// Leptos's own script compiles the wasm only once the page has been parsed and styled. This one does so as it arrives.
 fn start(modules: Vec<String>) -> impl IntoView {
-    // cargo-leptos sets that variable, and drops the suffix.
-    let wasm = if option_env!("LEPTOS_OUTPUT_NAME").is_some() { "sitrep" } else { "sitrep_bg" };
-    let script = format!(
-        r#"(async () => {{
-    const module_or_path = WebAssembly.compileStreaming(fetch("/pkg/{wasm}.wasm"));
+    let script = r#"(async () => {
+    const module_or_path = WebAssembly.compileStreaming(fetch("/pkg/sitrep_bg.wasm"));
     const parsed = new Promise((done) => addEventListener("DOMContentLoaded", done));
     const app = await import("/pkg/sitrep.js");
-    await Promise.all([app.default({{ module_or_path }}), parsed]);
+    await Promise.all([app.default({ module_or_path }), parsed]);
     app.hydrate();
-}})()"#
-    );
+})()"#;
     let preload = |name| view! { <link rel="modulepreload" href=format!("/pkg/{name}") /> };
     view! { <script nonce=use_nonce()>{script}</script>{modules.into_iter().map(preload).collect_view()} }
 }

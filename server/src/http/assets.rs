@@ -40,6 +40,9 @@ pub fn modules() -> Vec<String> {
 }
 
 pub async fn browser_code(Path(path): Path<String>, headers: HeaderMap) -> Response {
+    // cargo-leptos drops the suffix that wasm-bindgen gives the file.
+    #[cfg(all(feature = "watch", not(feature = "embed")))]
+    let path = path.replace("_bg.wasm", ".wasm");
     let takes_brotli =
         header(&headers, ACCEPT_ENCODING).is_some_and(|all| all.split(',').any(|one| one.trim() == "br"));
     let (file, packed) = (BrowserCode::get(&path), BrowserCode::get(&format!("{path}.br")).filter(|_| takes_brotli));
