@@ -7,6 +7,10 @@ use crate::{DAY, HOUR, MINUTE, SECOND, Time, TimeDelta, Window};
 /// A figure from this size up is written with an exponent, as it could have hundreds of digits.
 const HUGE: f64 = 1e21;
 
+pub(crate) const MONTHS: [&str; 12] = [
+    "Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec",
+];
+
 /// Truncates text to at most `limit` characters, and ends it with an ellipsis if any were dropped.
 pub fn clip(text: &str, limit: usize) -> String {
     match text.char_indices().nth(limit) {
@@ -135,9 +139,6 @@ pub fn clock_millis(time: Time) -> String {
 
 /// Formats the day and month, such as `12 Mar`.
 pub fn day(time: Time) -> String {
-    const MONTHS: [&str; 12] = [
-        "Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec",
-    ];
     format!(
         "{} {}",
         time.utc().day(),
