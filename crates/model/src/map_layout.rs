@@ -133,10 +133,9 @@ impl Drawing<'_> {
         let direction = if is_backward { -1 } else { 1 };
         let half_width = direction * MapLayout::NODE_WIDTH / 2;
         let middle = |slot: usize| self.left(slot) + MapLayout::NODE_WIDTH / 2;
-        // A link back meets its nodes below their centres, so that it does not merge with the links forward.
         let height = |slot: usize| {
-            if is_backward && self.grid.slots[slot].lane_of.is_none() {
-                self.centres[slot] + grid::BACKWARD_OFFSET
+            if is_backward {
+                self.centres[slot] + self.grid.backward_offset(slot)
             } else {
                 self.centres[slot]
             }
@@ -147,8 +146,12 @@ impl Drawing<'_> {
         for &slot in &route[1..] {
             let entry = middle(slot) - half_width;
             let curve_end = entry - direction * ARROW_LENGTH;
-            let bend = (x + curve_end) / 2;
             let next_y = height(slot);
+            let mut bend = (x + curve_end) / 2;
+            // Where two nodes call each other, this keeps the link back below the link forward all the way.
+            if is_backward && next_y < y {
+                bend -= 2 * ARROW_LENGTH;
+            }
             let is_lane = self.grid.slots[slot].lane_of.is_some();
             x = if is_lane {
                 middle(slot) + half_width

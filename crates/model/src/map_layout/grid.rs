@@ -5,7 +5,7 @@ use super::MapLayout;
 /// How far the loop of a self-call rises above its node.
 pub const LOOP_HEIGHT: i32 = 14;
 /// How far below a node's centre a link that goes to the left meets it.
-pub const BACKWARD_OFFSET: i32 = 14;
+const BACKWARD_OFFSET: i32 = 14;
 
 /// A place in a column: a node or a lane.
 pub struct Slot {
@@ -49,6 +49,23 @@ impl Grid {
             grid.routes.push(route);
         }
         grid
+    }
+
+    /// Returns how far below its centre a slot meets the links that go to the left. Such links keep
+    /// off a node's centre, so that they do not merge with the links that go to the right.
+    pub fn backward_offset(&self, slot: usize) -> i32 {
+        match self.slots[slot].lane_of {
+            Some(_) => 0,
+            None => BACKWARD_OFFSET,
+        }
+    }
+
+    /// Checks whether a slot is the lane of links that go to the left.
+    pub fn is_backward_lane(&self, slot: usize) -> bool {
+        let Slot {
+            lane_of, column, ..
+        } = self.slots[slot];
+        lane_of.is_some_and(|caller| self.slots[caller].column > column)
     }
 
     fn add_slot(&mut self, column: usize, lane_of: Option<usize>) -> usize {

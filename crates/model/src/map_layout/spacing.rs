@@ -68,7 +68,11 @@ fn cost(grid: &Grid, slot: usize, centre: i32, pull: Pull, centres: &[i32]) -> i
     let mut total = i64::from((centre - centres[slot]).abs() / STEP);
     for (neighbours, weight) in [(&own.left, pull.left), (&own.right, pull.right)] {
         for &other in neighbours {
-            let rise = i64::from((centre - centres[other]).abs());
+            let mut rise = centre - centres[other];
+            if grid.is_backward_lane(slot) || grid.is_backward_lane(other) {
+                rise += grid.backward_offset(slot) - grid.backward_offset(other);
+            }
+            let rise = i64::from(rise.abs());
             let is_long = own.lane_of.is_some() && grid.slots[other].lane_of.is_some();
             let weight = if is_long { 3 * weight } else { weight };
             if rise > 0 {
