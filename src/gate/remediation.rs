@@ -1,4 +1,4 @@
-//! After recovery: an agent recommends what to do next, a person chooses, and the result is the draft of an issue.
+//! After recovery: an agent may recommend what to do next, a person chooses, and the result is the draft of an issue.
 
 use sitrep_model::format::{clip, value_or_none};
 use sitrep_model::{
@@ -7,6 +7,7 @@ use sitrep_model::{
 };
 
 use super::service::Gate;
+use super::store::follow_up::already_chosen;
 use crate::markdown::literal;
 
 /// Servers refuse URLs of more than about 8 kB.
@@ -69,12 +70,16 @@ impl Gate {
             return Ok(known.clone());
         }
         let actor = proposed.proposed_by.clone();
-        let text = format!("Recommends: {}", proposed.recommendation.label());
+        let text = match proposed.recommendation {
+            Some(remedy) => format!("Recommends: {}", remedy.label()),
+            None => "Gave a diagnosis".to_owned(),
+        };
         self.store
             .record_remediation(clock, &actor, approval, proposed, text)
             .await
     }
 
+    /// Stores a person's choice with the draft of an issue. Without an agent's diagnosis, it takes the plan's reason.
     pub async fn choose_remedy(
         &self,
         clock: Clock,
@@ -83,13 +88,22 @@ impl Gate {
         remedy: Remedy,
     ) -> Result<Remediation> {
         let approval = self.deps.approvals.get(id).await?;
-        let (Some(plan), Some(remediation)) = (approval.plan(), approval.state.remediation())
-        else {
+        let proposed = approval.state.remediation();
+        if proposed.is_some_and(|remediation| remediation.draft.is_some()) {
+            return Err(already_chosen());
+        }
+        let (Some(plan), true) = (approval.plan(), approval.awaits_remedy()) else {
             return Err(Problem::conflict(
-                "No options have been proposed",
-                "They come from an agent, after recovery.",
+                format!("The request {id} is not a rollback with a verified recovery"),
+                "A remedy can be chosen once a rollback has recovered.",
             ));
         };
+        let remediation = proposed.cloned().unwrap_or_else(|| Remediation {
+            proposed_by: approval.proposed_by.clone(),
+            diagnosis: approval.reason.clone(),
+            recommendation: None,
+            draft: None,
+        });
         let rollback = plan.first();
         let title = clip(
             &format!(
@@ -101,7 +115,7 @@ impl Gate {
             120,
         );
         let markdown = self
-            .issue_markdown(&approval, plan, remediation, person, remedy)
+            .issue_markdown(&approval, plan, &remediation, person, remedy)
             .await?;
         let repository = self
             .deps
@@ -120,7 +134,7 @@ impl Gate {
         };
         let chosen = Remediation {
             draft: Some(draft),
-            ..remediation.clone()
+            ..remediation
         };
         let text = format!("Chose: {}", remedy.label());
         self.store
@@ -177,8 +191,13 @@ impl Gate {
         }
         let author = literal(&remediation.proposed_by.to_string());
         let diagnosis = literal(&remediation.diagnosis);
+        let source = if approval.state.remediation().is_some() {
+            format!("By {author}")
+        } else {
+            format!("The reason for the rollback, proposed by {author}")
+        };
         lines.push(format!(
-            "\n## Diagnosis\n\nBy {author}, and not checked by Sitrep: {diagnosis}"
+            "\n## Diagnosis\n\n{source}, and not checked by Sitrep: {diagnosis}"
         ));
         lines.push(format!(
             "\n## {}\n\n{}. Chosen by {}.\n",

@@ -2,11 +2,12 @@
 
 use sitrep_model::{
     Actor, Approval, ApprovalId, ApprovalStatus, Change, Clock, ErrorCode, Person, Plan, PlanStep,
-    Problem, Result, StaleCause, Time,
+    Problem, Result, Rollback, StaleCause, Time,
 };
 
 use super::drafting::Draft;
 use super::grounds::Grounds;
+use super::refresh_obstacles::nothing_to_roll_back;
 use super::service::Gate;
 use super::state::{Edit, Revision};
 
@@ -40,11 +41,17 @@ impl PlanChange {
     }
 }
 
-fn differences(before: &Plan, after: &Plan) -> Vec<Edit> {
+/// Lists what a revision changes. `already_live` holds the steps that left the plan with nothing to do.
+fn differences(before: &Plan, after: &Plan, already_live: &[Rollback]) -> Vec<Edit> {
     let mut edits = Vec::new();
     for service in before.scope() {
-        if after.step(&service).is_none() {
-            edits.push(Edit::new(format!("Dropped {service}")));
+        if let Some(rollback) = already_live.iter().find(|live| live.service == service) {
+            edits.push(Edit::new(format!(
+                "Refreshed: {service} already runs {}, so it leaves the plan",
+                rollback.to_version
+            )));
+        } else if after.step(&service).is_none() {
+            edits.push(Edit::asking_less(format!("Dropped {service}")));
         }
     }
     for PlanStep { command, .. } in &after.steps {
@@ -85,9 +92,17 @@ impl Gate {
         by: &Actor,
         before: &Plan,
         change: PlanChange,
+        already_live: &[Rollback],
         revision: &mut Revision,
     ) -> Result<()> {
-        let scope = change.scope.unwrap_or_else(|| before.scope());
+        let mut scope = change.scope.unwrap_or_else(|| before.scope());
+        scope.retain(|service| already_live.iter().all(|live| live.service != *service));
+        if scope.is_empty() && !already_live.is_empty() {
+            return Err(Problem::invalid(
+                nothing_to_roll_back(already_live),
+                "Cancel the plan.",
+            ));
+        }
         let plan = Plan {
             to_version: change.to_version.unwrap_or(before.to_version.clone()),
             ..before.clone()
@@ -112,7 +127,9 @@ impl Gate {
             plan.dropped.extend(before.scope());
         }
         plan.dropped.retain(|service| !scope.contains(service));
-        revision.edits.extend(differences(before, &plan));
+        revision
+            .edits
+            .extend(differences(before, &plan, already_live));
         let change = Change::Rollback(plan);
         revision.policy = self.policy_of(&change);
         revision.change = Some(change);
@@ -140,7 +157,13 @@ impl Gate {
         if let Some(plan) = approval.plan()
             && (is_stale || change.alters(plan) || revision.incident_id != approval.incident_id)
         {
-            self.redraft(now, by, plan, change, &mut revision).await?;
+            let already_live = if is_stale {
+                self.already_live(plan).await?
+            } else {
+                Vec::new()
+            };
+            self.redraft(now, by, plan, change, &already_live, &mut revision)
+                .await?;
         }
         if let (Some(call), None, Some(incident_id)) = (
             approval.action(),
@@ -217,7 +240,7 @@ impl Gate {
         revised.ok_or_else(|| changed_meanwhile(id))
     }
 
-    /// Drafts a stale plan again. A service that already runs its target leaves the plan.
+    /// Drafts a stale plan again. A service that already runs its target leaves the plan. It fails if all do.
     pub async fn refresh(
         &self,
         clock: Clock,
@@ -226,20 +249,12 @@ impl Gate {
         seen_revision: Option<u32>,
     ) -> Result<Approval> {
         let approval = self.undecided(clock, id, seen_revision).await?;
-        let mut scope = Vec::new();
-        for step in approval.steps() {
-            let rollback = &step.command.rollback;
-            let live = self.deps.targets.current_state(&rollback.service).await?;
-            if live.version != rollback.to_version {
-                scope.push(rollback.service.clone());
-            }
-        }
         let refreshed = self
             .amend(
                 clock,
                 by,
                 approval,
-                PlanChange::of_scope(scope),
+                PlanChange::default(),
                 Grounds::default(),
             )
             .await?

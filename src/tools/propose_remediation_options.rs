@@ -58,7 +58,7 @@ impl Tool for ProposeRemediationOptions {
         let proposed = Remediation {
             proposed_by: caller.actor.clone(),
             diagnosis: self.diagnosis.0,
-            recommendation: self.recommendation,
+            recommendation: Some(self.recommendation),
             draft: None,
         };
         let remediation = sitrep

@@ -6,7 +6,7 @@ use serde_json::json;
 use crate::{
     ActionCall, Actor, ApprovalId, ApprovalState, ApprovalStatus, Conditions, ErrorCode,
     EvidenceId, IncidentId, Member, Permission, Person, Plan, PlanEdit, PlanStep, Policy, Problem,
-    Recovery, Result, StaleCause, StepState, StopCause, Time,
+    Recovery, RecoveryState, Result, StaleCause, StepState, StopCause, Time,
 };
 
 /// What a request would do.
@@ -74,10 +74,26 @@ impl Approval {
         self.state.decision().map(|decision| &decision.by)
     }
 
+    /// Checks whether a person changed the target or the scope.
     pub fn is_edited_by_a_person(&self) -> bool {
         self.edits
             .iter()
-            .any(|edit| matches!(edit.by, Actor::Person(_)))
+            .any(|edit| edit.changes_plan && matches!(edit.by, Actor::Person(_)))
+    }
+
+    /// Checks whether a rollback has recovered and nobody has chosen a remedy yet. No agent need have proposed one.
+    pub fn awaits_remedy(&self) -> bool {
+        let has_recovered = self
+            .recovery()
+            .is_some_and(|recovery| recovery.state == RecoveryState::Recovered);
+        let is_chosen = self
+            .state
+            .remediation()
+            .is_some_and(|remediation| remediation.draft.is_some());
+        self.plan().is_some()
+            && self.status() == ApprovalStatus::Executed
+            && has_recovered
+            && !is_chosen
     }
 
     /// Checks whether the request is approved, and has something left that has not been sent.

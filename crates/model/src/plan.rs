@@ -149,6 +149,9 @@ pub struct PlanEdit {
     pub change: String,
     /// Whether the edit asks for something that the plan did not, which makes its author a proposer too.
     pub asks_more: bool,
+    /// Whether its author chose another target or scope. A refresh, an override or an added reason does not.
+    #[serde(default)]
+    pub changes_plan: bool,
 }
 
 /// What a request depends on, and what would count as recovery after it.

@@ -137,10 +137,12 @@ pub struct IssueDraft {
     pub new_issue_url: Option<String>,
 }
 
+/// What to do after recovery. If a person chose before any agent proposed options, `proposed_by` and `diagnosis` are
+/// the plan's proposer and reason, and there is no recommendation.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Remediation {
     pub proposed_by: Actor,
     pub diagnosis: String,
-    pub recommendation: Remedy,
+    pub recommendation: Option<Remedy>,
     pub draft: Option<IssueDraft>,
 }

@@ -31,6 +31,8 @@ pub struct Edit {
     pub description: String,
     /// The revision asks for something new, which makes its author a proposer too.
     pub asks_more: bool,
+    /// Its author chose another target or scope.
+    pub changes_plan: bool,
 }
 
 impl Edit {
@@ -38,6 +40,15 @@ impl Edit {
         Edit {
             description: description.into(),
             asks_more: false,
+            changes_plan: false,
+        }
+    }
+
+    pub fn asking_less(description: String) -> Edit {
+        Edit {
+            description,
+            asks_more: false,
+            changes_plan: true,
         }
     }
 
@@ -45,6 +56,7 @@ impl Edit {
         Edit {
             description,
             asks_more: true,
+            changes_plan: true,
         }
     }
 }
@@ -167,6 +179,7 @@ pub fn revise(request: Approval, by: &Actor, revision: Revision) -> Result<Appro
         by: by.clone(),
         change: edit.description,
         asks_more: edit.asks_more,
+        changes_plan: edit.changes_plan,
     }));
     Ok(Approval {
         revision: number,

@@ -7,6 +7,13 @@ use sqlx::types::Json;
 use super::requests::ApprovalStore;
 use crate::events::{NewEvent, append};
 
+pub fn already_chosen() -> Problem {
+    Problem::conflict(
+        "Someone has chosen already",
+        "The request's page has the draft.",
+    )
+}
+
 impl ApprovalStore {
     /// Stores a remediation, unless a person has chosen. A choice is final, so whoever was told of it was told right.
     pub async fn record_remediation(
@@ -27,10 +34,7 @@ impl ApprovalStore {
         .await
         .map_err(store_error)?;
         if updated.rows_affected() == 0 {
-            return Err(Problem::conflict(
-                "Someone has chosen already",
-                "The request's page has the draft.",
-            ));
+            return Err(already_chosen());
         }
         let body = EventBody::RemediationChanged {
             approval_id: approval.id.clone(),

@@ -26,6 +26,9 @@ pub struct StoredPlan {
     /// Format 1 stored the targets' descriptions as Kubernetes has them, where they can quote a secret.
     #[serde(default)]
     has_masked_targets: bool,
+    /// Earlier releases did not store which edits changed the target or the scope.
+    #[serde(default)]
+    has_classified_edits: bool,
 }
 
 impl StoredPlan {
@@ -35,6 +38,7 @@ impl StoredPlan {
             conditions: approval.conditions.clone(),
             edits: approval.edits.clone(),
             has_masked_targets: true,
+            has_classified_edits: true,
             changed_evidence: match &approval.state {
                 ApprovalState::Stale { changes, .. } => changes.clone(),
                 _ => Vec::new(),
@@ -70,6 +74,21 @@ fn hide_target_details(plan: &mut Plan) {
     }
 }
 
+/// Works out from an earlier release's wording which edits changed the target or the scope.
+fn classify_edits(edits: &mut [PlanEdit]) {
+    let refreshes: Vec<u32> = edits
+        .iter()
+        .filter(|edit| edit.change.starts_with("Refreshed"))
+        .map(|edit| edit.revision)
+        .collect();
+    for edit in edits {
+        // A refresh, too, wrote "Dropped" for a service that already ran its target.
+        let is_chosen_drop =
+            edit.change.starts_with("Dropped ") && !refreshes.contains(&edit.revision);
+        edit.changes_plan = edit.asks_more || is_chosen_drop;
+    }
+}
+
 /// Reads a request to be shown.
 pub fn approval_from(row: SqliteRow) -> sqlx::Result<Approval> {
     exact_from(row).map(masked)
@@ -80,10 +99,14 @@ pub(super) fn exact_from(row: SqliteRow) -> sqlx::Result<Approval> {
     let StoredPlan {
         mut rollback,
         conditions,
-        edits,
+        mut edits,
         changed_evidence,
         has_masked_targets,
+        has_classified_edits,
     } = row.json("plan")?;
+    if !has_classified_edits {
+        classify_edits(&mut edits);
+    }
     if !has_masked_targets {
         hide_target_details(&mut rollback);
     }

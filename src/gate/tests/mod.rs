@@ -7,4 +7,6 @@ mod outage;
 mod plans;
 mod policies;
 mod recovery;
+mod refreshing;
+mod remedies;
 mod store_faults;

@@ -68,7 +68,8 @@ fn to_two_decimals(result: &CheckResult) -> Option<f64> {
 pub struct RemediationResult {
     pub approval_id: ApprovalId,
     pub status: RemediationStatus,
-    pub recommendation: Remedy,
+    /// `None` if a person chose before any agent recommended a remedy.
+    pub recommendation: Option<Remedy>,
     pub choice: Option<Remedy>,
     pub chosen_by: Option<String>,
     pub draft: Option<IssueText>,
