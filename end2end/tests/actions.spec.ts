@@ -84,7 +84,7 @@ test("an agent in the tab gets pending at once, and reads the person's refusal",
   await expect(activity(page)).toContainText("Waiting on a person to approve ops.drain_zone");
   await page.getByLabel("Reply to the proposer").fill("It is 1b.");
   await button(page, "Cancel").click();
-  await expect(page.locator(".timeline").first()).toContainText("Declined ops.drain_zone for Browser agent");
+  await expect(page.locator(".timeline").first()).toContainText("Rejected ops.drain_zone for Browser agent");
   expect((await call(page, "get_incident")).actions).toMatchObject([{ status: "rejected", result: "It is 1b." }]);
 });
 

@@ -14,10 +14,10 @@ test("the brief leads the Overview, and its evidence opens a trace beside a heal
   await open(page, demo.url + INCIDENT);
   const brief = region(page, "Brief");
   await expect(page.getByRole("tabpanel").locator("> *").first()).toHaveAttribute("aria-label", "Brief");
-  await expect(brief).toContainText(/Suspect found.*v2\.31 is the likely cause/);
+  await expect(brief).toContainText(/Deployment v2\.31 at .*database queries are slow.*Roll back checkout-api to v2\.30/);
   await expect(brief.locator(".symptoms")).toContainText(/13:45Database latency.*p95 latency.*Error rate.*18\.4%/);
 
-  await brief.getByRole("link", { name: /^The database call db\.query/ }).click();
+  await brief.getByRole("link", { name: /sampled db\.query database calls/ }).click();
   await expect(selectedTab(page)).toHaveText("Traces");
   const comparison = region(page, "Comparison");
   const query = comparison.getByRole("link", { name: /db\.query/ });
@@ -35,8 +35,8 @@ test("the brief leads the Overview, and its evidence opens a trace beside a heal
 test("the map tells the cause from those that inherit it, and leads to each service", async ({ demo, page }) => {
   await open(page, demo.url + INCIDENT);
   const map = region(page, "Service map");
-  await expect(map.getByRole("link", { name: "checkout-api: Causes it" })).toBeVisible();
-  await expect(map.getByRole("link", { name: "frontend: Inherits it" })).toBeVisible();
+  await expect(map.getByRole("link", { name: "checkout-api: Source" })).toBeVisible();
+  await expect(map.getByRole("link", { name: "frontend: Affected" })).toBeVisible();
   await expect(map.getByRole("list")).toContainText("frontend to checkout-api");
   await expect(map.getByRole("list")).not.toContainText("payment-service");
   await map.getByRole("link", { name: "payment-service: No change" }).click();
@@ -44,14 +44,14 @@ test("the map tells the cause from those that inherit it, and leads to each serv
 
   // Drawn again by the browser this time, where the first was the server's.
   await page.getByRole("tab", { name: "Overview" }).click();
-  await map.getByRole("link", { name: "frontend: Inherits it" }).click();
+  await map.getByRole("link", { name: "frontend: Affected" }).click();
   await expect(page).toHaveURL(/service=frontend/);
 });
 
 test("the picker plays another scenario, and a drag over its chart finds the bad zone", async ({ demo, page }) => {
   await open(page, demo.url + INCIDENT);
   await page.getByLabel("Scenario").selectOption("bad-zone");
-  await expect(region(page, "Brief")).toContainText("only with cloud.availability_zone = eu-west-1b");
+  await expect(region(page, "Brief")).toContainText("A fault in zone eu-west-1b");
   await expect(page.locator(".reason").first()).toContainText(/^Unlikely.*v1\.8/);
 
   await open(page, `${page.url()}?tab=metrics`);

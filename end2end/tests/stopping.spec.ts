@@ -58,5 +58,5 @@ test("resolving an incident asks what to do with its waiting request", async ({ 
   await page.getByRole("button", { name: "Resolve, and reject 1 waiting request" }).click();
   await expect(button(page, "Reopen")).toBeVisible();
   await expect(page.getByRole("dialog")).toBeHidden();
-  await expect(activity(page)).toContainText("Declined rolling back checkout-api");
+  await expect(activity(page)).toContainText("Rejected rolling back checkout-api");
 });

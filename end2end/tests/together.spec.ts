@@ -91,7 +91,7 @@ test("two decisions at once give one outcome in both browsers", async ({ demo, p
   }
   await button(pages[0], "Approve").click();
   await button(pages[1], "Cancel").click();
-  const decisions = (each: Page) => timeline(each).getByText(/Approved|Declined/);
+  const decisions = (each: Page) => timeline(each).getByText(/Approved|Rejected/);
   for (const each of pages) await expect(decisions(each)).toHaveCount(1);
   const loser = (await decisions(page).innerText()).includes("Approved") ? pages[1] : pages[0];
   await expect(loser.getByRole("alert")).toContainText("is already");

@@ -34,7 +34,7 @@ test("with no host, the built-in investigator works the incident, takes a challe
 
   await button(page, "Approve").click();
   await expect(figures(page)).toContainText(/1\.1%.*430 ms/);
-  await expect(activity(page)).toContainText("The server has verified it.");
+  await expect(activity(page)).toContainText("Recovery is verified.");
   await expect(page.getByRole("row", { name: /Error rate of checkout-api/ })).toHaveText(/18.4%.*1.1%/);
   await expect(button(page, "Investigate")).toBeVisible();
 });

@@ -135,7 +135,7 @@ impl Briefs {
         let message = "No successful trace of the same request was found in the hours around it, or a day earlier";
         Err(Problem::not_found(
             message,
-            "Compare it with another trace by that one's id.",
+            "Give another trace's id to compare with.",
         ))
     }
 }

@@ -244,7 +244,7 @@ impl Briefs {
             .iter()
             .take(3)
             .map(|service| Claim {
-                text: format!("Some figures of {service} were too large or too slow to read."),
+                text: format!("Some of {service}'s metrics were too large or too slow to read."),
                 link: links.charts(Some(service)),
             })
             .collect();

@@ -76,7 +76,7 @@ impl Briefing {
             .and_then(|reading| reading.day_earlier);
         let (baseline, baseline_name) = match day_earlier {
             Some(_) => (None, "a day earlier"),
-            None => (Some(self.incident.brief.baseline), "before it began"),
+            None => (Some(self.incident.brief.baseline), "before the incident"),
         };
         // The incident's window can begin with healthy minutes, which would dilute the figure.
         let onset = self
@@ -132,7 +132,7 @@ impl Comparison {
         })
     }
 
-    /// Formats both figures, such as `18.4% against 0.8%`.
+    /// Formats both figures, such as `18.4% (0.8% a day earlier)`.
     pub fn figures(&self) -> String {
         let PeriodComparison {
             current,
@@ -141,9 +141,10 @@ impl Comparison {
             ..
         } = &self.periods;
         format!(
-            "{} against {}",
+            "{} ({} {})",
             format::value_or_none(*current, unit),
-            format::value_or_none(*baseline, unit)
+            format::value_or_none(*baseline, unit),
+            self.baseline_name
         )
     }
 }

@@ -43,7 +43,7 @@ pub async fn record(
     ];
     let mut supported = None;
     if let Some(candidate) =
-        suspect.and_then(|suspect| suspect_is_still_in_trouble(briefing, suspect))
+        suspect.and_then(|suspect| suspect_is_still_degraded(briefing, suspect))
     {
         supported = add(session, briefing, candidate, evidence_ids).await;
     }
@@ -81,7 +81,7 @@ async fn add(
     (added.status == Some(HypothesisStatus::Supported)).then_some(added.note_id)
 }
 
-fn suspect_is_still_in_trouble(briefing: &Briefing, suspect: &Suspect) -> Option<Candidate> {
+fn suspect_is_still_degraded(briefing: &Briefing, suspect: &Suspect) -> Option<Candidate> {
     let SymptomRow {
         service,
         metric,
@@ -94,7 +94,7 @@ fn suspect_is_still_in_trouble(briefing: &Briefing, suspect: &Suspect) -> Option
     let bound = (SIGNIFICANT_GROWTH * normal).max(normal + (value - normal) / 4.0);
     Some(Candidate {
         text: format!(
-            "{service} is still in trouble, by its {}.",
+            "{service}'s {} is still elevated.",
             metric.label().to_lowercase()
         ),
         check: above(service, metric.clone(), bound),
@@ -148,7 +148,7 @@ fn dependency_is_failing(
         })
         .max_by_key(|link| (link.troubled, link.failed, link.calls))?;
     Some(Candidate {
-        text: format!("Its dependency {} is failing.", worst.to),
+        text: format!("The dependency {} is failing.", worst.to),
         check: above(&worst.to, Metric::ErrorRate, FAILING_PERCENT),
     })
 }

@@ -3,6 +3,7 @@
 
 use std::slice;
 
+use sitrep_analysis::outliers::place_name;
 use sitrep_model::results::{DeploymentRow, SymptomRow, TraceResult};
 use sitrep_model::{
     ApprovalId, ApprovalStatus, Cause, CitedId, CompareTarget, Conclusion, DeploymentId,
@@ -57,17 +58,14 @@ impl Findings {
         };
         session.call(note).await?;
         session
-            .say(format!("{conclusion} I have no rollback to propose."), &[])
+            .say(format!("{conclusion} I am not proposing a rollback."), &[])
             .await
     }
 }
 
 pub async fn run(session: &mut Session) -> Result<()> {
     session
-        .say(
-            "I follow fixed rules, and start from the computed brief.",
-            &[],
-        )
+        .say("I follow fixed rules. Starting with the brief.", &[])
         .await?;
     let briefing = Briefing::read(session).await?;
     let mut findings = Findings::default();
@@ -84,10 +82,9 @@ pub async fn run(session: &mut Session) -> Result<()> {
     {
         let comparison = briefing.compare(session, service, metric).await?;
         let sentence = format!(
-            "{} of {service} is {} {}.",
+            "{} of {service} is {}.",
             metric.label(),
-            comparison.figures(),
-            comparison.baseline_name
+            comparison.figures()
         );
         findings
             .add(session, sentence, comparison.evidence_id)
@@ -111,7 +108,7 @@ pub async fn run(session: &mut Session) -> Result<()> {
             findings
                 .add(session, main_claim(suspect).to_owned(), change.evidence_id)
                 .await?;
-            format!("The cause is most likely that change to {service}. Undo it where it was made.")
+            format!("Likely cause: that change to {service}. Revert it where it was made.")
         }
         Cause::Location { key, value } => {
             let outliers = session.query(SearchTraces::outliers_of(service)).await?;
@@ -123,28 +120,23 @@ pub async fn run(session: &mut Session) -> Result<()> {
                 )
                 .await?;
             format!(
-                "The cause is most likely in {key} {value}. Move the traffic of {service} away from there."
+                "Likely cause: a fault in {}. Shift {service}'s traffic away from it.",
+                place_name(key, value)
             )
         }
         Cause::Traffic => {
             let traffic = briefing
                 .compare(session, service, &Metric::RequestRate)
                 .await?;
-            let sentence = format!(
-                "Traffic to {service} is {} {}.",
-                traffic.figures(),
-                traffic.baseline_name
-            );
+            let sentence = format!("Traffic to {service} is {}.", traffic.figures());
             findings.add(session, sentence, traffic.evidence_id).await?;
-            format!(
-                "The cause is most likely a surge in traffic. Add capacity to {service}, or shed load."
-            )
+            format!("Likely cause: a traffic surge. Scale up {service}, or shed load.")
         }
         Cause::Unreachable => {
-            format!("The cause is most likely an outage of {service}, which does not answer.")
+            format!("Likely cause: an outage of {service}. Check that it is running and reachable.")
         }
         Cause::Service => {
-            format!("The trouble starts in {service}, and no deployment clearly explains it.")
+            format!("The problem starts in {service}, and no deployment clearly explains it.")
         }
     };
     rule_out_changes(session, &briefing, &mut findings).await?;
@@ -170,8 +162,8 @@ async fn conclude_without_suspect(
     hypotheses::record(session, briefing, None, &findings.evidence_ids).await?;
     rule_out_changes(session, briefing, &mut findings).await?;
     let conclusion = match briefing.incident.brief.verdict {
-        Conclusion::NoChange => "I find nothing that has got worse.",
-        _ => "The data cannot tell what the cause is.",
+        Conclusion::NoChange => "Nothing that I checked is significantly worse.",
+        _ => "The telemetry does not show the cause.",
     };
     findings.conclude(session, conclusion).await
 }
@@ -220,7 +212,9 @@ async fn open_trace(
         .first()
         .map(|trace| trace.trace_id)
     else {
-        return session.say("No trace shows it.", &[]).await;
+        return session
+            .say(format!("I found no matching trace of {service}."), &[])
+            .await;
     };
     let trace = match session
         .query(GetTrace {
@@ -263,7 +257,7 @@ fn describe_trace(trace: &TraceResult, is_failing: bool) -> Result<String> {
         deepest_failure.filter(|span| span.name != slowest.name || span.service != slowest.service)
     {
         return Ok(format!(
-            "In the slowest failed trace the failure begins in {} of {}.",
+            "In the slowest failed trace, the error originates in {} ({}).",
             span.name, span.service
         ));
     }
@@ -274,7 +268,7 @@ fn describe_trace(trace: &TraceResult, is_failing: bool) -> Result<String> {
         )
     });
     Ok(format!(
-        "The slowest {}trace takes {}, {}% of it in {} of {}.{}",
+        "The slowest {}trace takes {}, {}% of it in {} ({}).{}",
         if is_failing { "failed " } else { "" },
         format::value(trace.duration_ms, "ms"),
         slowest.percent_of_trace,
@@ -350,7 +344,10 @@ async fn propose_rollback(
                 "it has since been replaced"
             };
             return findings
-                .conclude(session, &format!("That points at {version}, but {why}."))
+                .conclude(
+                    session,
+                    &format!("Likely cause: deployment {version}, but {why}."),
+                )
                 .await;
         }
     };
@@ -372,7 +369,12 @@ async fn propose_rollback(
         wait_seconds: None,
     };
     let approval_id = session.call(proposal).await?.approval_id;
-    session.say(format!("I propose rolling {service} back to {to_version}, and am waiting for a person to decide."), &[]).await?;
+    session
+        .say(
+            format!("I proposed rolling back {service} to {to_version}. Waiting for approval."),
+            &[],
+        )
+        .await?;
     match session.wait_for_outcome(&approval_id).await?.status() {
         ApprovalStatus::Executed => follow_recovery(session, &approval_id, diagnosis).await,
         other => {
@@ -394,7 +396,7 @@ async fn follow_recovery(
 ) -> Result<()> {
     session
         .say(
-            "The rollback ran. The server now checks whether it helped.",
+            "The rollback is done. Sitrep is checking for recovery.",
             &[],
         )
         .await?;
@@ -403,10 +405,7 @@ async fn follow_recovery(
     };
     if recovery.state != RecoveryState::Recovered {
         return session
-            .say(
-                format!("The server cannot confirm that it helped. {}", recovery.why),
-                &[],
-            )
+            .say(format!("Recovery is not confirmed. {}", recovery.why), &[])
             .await;
     }
     session
@@ -418,7 +417,7 @@ async fn follow_recovery(
         .await?;
     session
         .say(
-            "The server has verified it. The way on, and resolving the incident, are up to you.",
+            "Recovery is verified. Choose a follow-up, and resolve the incident when you are ready.",
             &[],
         )
         .await

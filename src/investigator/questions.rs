@@ -1,8 +1,8 @@
 //! Answers the usual questions about an incident, which it recognises by keyword, by querying again.
 
-use sitrep_analysis::outliers::is_place;
+use sitrep_analysis::outliers::{is_place, place_name};
 use sitrep_model::results::{DependencyRow, OutlierRow};
-use sitrep_model::{Blame, MapRole, Metric, Problem, Result, format};
+use sitrep_model::{Blame, MapRole, Metric, Problem, Result, Share, format};
 
 use super::briefing::{Briefing, SIGNIFICANT_GROWTH, main_claim};
 use super::session::Session;
@@ -86,7 +86,7 @@ pub async fn answer(session: &mut Session, question: &str) -> Result<()> {
     services.retain(|service| question.names(service));
     services.truncate(MAX_SERVICES);
     if topics.is_empty() && services.is_empty() {
-        let text = "I follow fixed rules and have none for that question. I can check traffic, a database, a dependency or any \
+        let text = "I have no rule for that question. I can check traffic, a database, a dependency or any \
             service by its name, a zone or pod, and the recent changes.";
         return session.say(text, &[]).await;
     }
@@ -126,17 +126,15 @@ async fn about_traffic(session: &mut Session, briefing: &Briefing) -> Result<()>
         ),
         Some((traffic_growth, symptom_growth)) => {
             let verdict = if symptom_growth < SIGNIFICANT_GROWTH {
-                format!("The {label} has not risen much, so traffic has nothing to explain.")
+                format!("The {label} has not risen much.")
             } else if traffic_growth > ORDINARY_TRAFFIC {
-                "It could be: traffic has risen too, and these figures cannot rule it out."
-                    .to_owned()
+                "Possibly: traffic has risen too.".to_owned()
             } else {
                 format!("Unlikely: traffic has changed far less than the {label} has.")
             };
             format!(
-                "{verdict} The {label} is {} what it was {} ({}), and traffic {} ({}).",
+                "{verdict} The {label} is {} its baseline, at {}. Traffic is {} its baseline, at {}.",
                 describe_growth(symptom_growth),
-                traffic.baseline_name,
                 symptom.figures(),
                 describe_growth(traffic_growth),
                 traffic.figures()
@@ -159,9 +157,15 @@ fn describe_growth(growth: f64) -> String {
 fn describe_links(links: &[DependencyRow]) -> String {
     let describe = |link: &DependencyRow| {
         let p95 = format::value_or_none(link.p95_ms, "ms");
+        let failed = Share {
+            bad: link.failed,
+            of: link.calls,
+        };
         format!(
             "{}: {} of {} sampled calls fail, p95 {p95}",
-            link.to, link.failed, link.calls
+            link.to,
+            failed.percent(),
+            link.calls
         )
     };
     links
@@ -185,7 +189,7 @@ async fn about_databases(session: &mut Session, briefing: &Briefing) -> Result<(
     let (troubled, fine): (Vec<_>, Vec<_>) = links.into_iter().partition(|link| link.troubled);
     let text = if !troubled.is_empty() {
         format!(
-            "It could be the database, or what {service} sends it: those calls have got worse. {}.",
+            "Possibly: {service}'s database calls got worse, because of the database or the queries. {}.",
             describe_links(&troubled)
         )
     } else if fine.is_empty() {
@@ -194,7 +198,7 @@ async fn about_databases(session: &mut Session, briefing: &Briefing) -> Result<(
         )
     } else if fine[0].role == Some(MapRole::Unjudged) {
         format!(
-            "I cannot tell, with no earlier traces to compare. {}.",
+            "I cannot tell: there are no baseline traces. {}.",
             describe_links(&fine)
         )
     } else {
@@ -223,7 +227,7 @@ async fn about_dependencies(session: &mut Session, briefing: &Briefing) -> Resul
         format!("I cannot tell: no sampled trace in the window shows a call from {service}.")
     } else if lacks_baseline {
         format!(
-            "I cannot tell, with no earlier traces to compare. {}.",
+            "I cannot tell: there are no baseline traces. {}.",
             describe_links(&fine)
         )
     } else if troubled.is_empty() {
@@ -236,12 +240,12 @@ async fn about_dependencies(session: &mut Session, briefing: &Briefing) -> Resul
         .any(|link| matches!(link.role, Some(MapRole::Causes | MapRole::Inherits)))
     {
         format!(
-            "Likely: the trouble comes from what {service} calls. {}.",
+            "Likely: the problem comes from a dependency of {service}. {}.",
             describe_links(&troubled)
         )
     } else {
         format!(
-            "No service that {service} calls has trouble of its own, but these calls have got worse. {}.",
+            "No service that {service} calls is a suspect, but these calls got worse. {}.",
             describe_links(&troubled)
         )
     };
@@ -255,13 +259,13 @@ async fn about_service(session: &mut Session, service: &str) -> Result<()> {
         })
         .await?;
     let verdict = match found.output.dependencies.role {
-        Some(MapRole::Causes) => format!("Likely: trouble starts in {service}."),
+        Some(MapRole::Causes) => format!("Likely: the problem starts in {service}."),
         Some(MapRole::Inherits) => {
-            format!("Unlikely: {service} only inherits trouble from what it calls.")
+            format!("Unlikely: {service} is affected by a dependency, and is not the source.")
         }
         Some(MapRole::Fine) => format!("Unlikely: the traces show no change in {service}."),
         Some(MapRole::Troubled) => {
-            format!("It could be: {service} is in trouble, and nothing says why.")
+            format!("Possibly: {service} is degraded, for no known reason.")
         }
         Some(MapRole::Silent) => format!("I cannot tell: {service} has stopped reporting."),
         Some(MapRole::Unjudged) | None => {
@@ -307,7 +311,10 @@ async fn about_locations(session: &mut Session, briefing: &Briefing) -> Result<(
             without,
             ..
         }) => format!(
-            "Likely: with {key} = {value}, {with} sampled requests of {service} fail or are slow, against {without} elsewhere."
+            "Likely: {} of {service}'s sampled requests in {} fail or are slow, compared with {} elsewhere.",
+            with.percent(),
+            place_name(key, value),
+            without.percent()
         ),
         None if requests.bad == 0 => {
             format!(
@@ -316,7 +323,8 @@ async fn about_locations(session: &mut Session, briefing: &Briefing) -> Result<(
             )
         }
         None => format!(
-            "Unlikely, as far as its spans name one: no zone, host or pod stands out among the {requests} sampled requests of {service} that fail or are slow."
+            "Unlikely: {} of {service}'s sampled requests fail or are slow, and no zone, host or pod named in its spans stands out.",
+            requests.percent()
         ),
     };
     session.say(text, &[found.evidence_id]).await
@@ -327,7 +335,7 @@ async fn about_changes(session: &mut Session, briefing: &Briefing) -> Result<()>
     let brief = &briefing.incident.brief;
     let Some(likeliest) = brief.changes.first() else {
         let listed = session.query(GetDeployments::default()).await?;
-        let text = "The brief has no change to weigh: none is recorded in the hours before, or nothing has got worse.";
+        let text = "No change is suspected: either none was recorded in the hours before, or nothing got worse.";
         return session.say(text, &[listed.evidence_id]).await;
     };
     for change in brief
@@ -347,7 +355,7 @@ async fn about_changes(session: &mut Session, briefing: &Briefing) -> Result<()>
         // A bare yes or no would be ambiguous, as the question may have been put either way round.
         let verdict = match change.blame {
             Blame::Likely => "Likely the cause",
-            Blame::Unclear => "It could be the cause",
+            Blame::Unclear => "Possibly the cause",
             Blame::Unlikely => "Unlikely to be the cause",
         };
         let text = format!("{verdict}. {}", reason.unwrap_or_default());

@@ -281,7 +281,7 @@ async fn a_request_that_nobody_decides_expires_on_the_timeline() {
         .unwrap();
     assert_eq!(
         last.sentence(),
-        "The request of Test agent (agent) to run ops.restart_service expired"
+        "The request from Test agent (agent) to run ops.restart_service expired"
     );
     assert!(
         last.detail()
@@ -315,10 +315,10 @@ async fn the_brief_says_when_a_dependency_that_was_down_is_back() {
     let demo = Fixture::with_settings(Settings::for_mode(Mode::Demo(Some(scenario)))).await;
     let summary =
         async || demo.call("get_incident", json!({})).await["brief"]["summary"].to_string();
-    assert!(!summary().await.contains("back to normal"));
+    assert!(!summary().await.contains("recovered"));
     run(&demo, cure(scenario)).await;
     assert!(
-        summary().await.contains("back to normal since"),
+        summary().await.contains("callers recovered at"),
         "{}",
         summary().await
     );

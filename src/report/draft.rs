@@ -34,7 +34,7 @@ fn summary(incident: &Incident, now: Time, brief: &Brief, attempts: &[Approval])
         .filter_map(|approval| {
             let recovery = approval.recovery()?;
             let text = format!(
-                "{} at {}: {}.",
+                "{} at {} UTC: {}.",
                 format::capitalised(&approval.noun_phrase()),
                 format::near(recovery.began_at, opened),
                 recovery.state.afterwards().to_lowercase()
@@ -95,21 +95,21 @@ pub fn draft(
             link(&brief.summary.text, &brief.summary.link)
         }
         [] => link(
-            "No signal was seen to leave its normal level.",
+            "No significant rise in error rate or latency was seen.",
             &brief.summary.link,
         ),
         symptoms => {
             // The brief is of how it began, and says "is" of what may be over by now.
             let until = format::near(brief.window.to, incident.opened_at);
             format!(
-                "As it stood at {until} UTC:\n\n{}",
+                "As of {until} UTC:\n\n{}",
                 claims(symptoms.iter().map(|symptom| &symptom.claim))
             )
         }
     };
     let link = Place::Incident(incident.id.clone()).path();
     let timeline = Exhibit {
-        title: "From the ledger, in UTC".to_owned(),
+        title: "From the audit log, in UTC".to_owned(),
         link,
         evidence_id: None,
         sql: None,

@@ -134,7 +134,8 @@ impl Reports {
                     && block.content != fresh.content
             };
             if let Some(outdated) = blocks.iter().find(is_outdated) {
-                let reason = "The ledger or the telemetry has moved on.".to_owned();
+                let reason =
+                    "The audit log or the telemetry has changed since the draft.".to_owned();
                 rows.push(ChangeRow {
                     block: Some(fresh.id),
                     before: Some(outdated.content.clone()),

@@ -67,7 +67,7 @@ impl Tool for AddIncidentNote {
             .await?;
         let summary = match &hypothesis {
             Some(hypothesis) => format!(
-                "Added a hypothesis, which is {}",
+                "Added a hypothesis: {}",
                 hypothesis.status.label().to_lowercase()
             ),
             None => "Added a note".to_owned(),

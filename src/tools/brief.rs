@@ -2,7 +2,7 @@
 
 use sitrep_model::format::clip;
 use sitrep_model::results::{
-    BriefSummary, SimilarIncidentRow, SimilarIncidents, SymptomRow, WeighedChangeRow,
+    BriefSummary, LeadSummary, SimilarIncidentRow, SimilarIncidents, SymptomRow, WeighedChangeRow,
 };
 use sitrep_model::{Blame, Brief, Place, Recall, Similar, Suspect, Symptom, WeighedChange};
 
@@ -34,6 +34,11 @@ pub fn brief_summary(brief: &Brief, service: &str) -> BriefSummary {
     symptoms.sort_by_key(|symptom| symptom.since);
     BriefSummary {
         verdict: brief.verdict,
+        lead: LeadSummary {
+            impact: brief.lead.impact.text.clone(),
+            cause: brief.lead.cause.text.clone(),
+            next_step: brief.lead.next_step.text.clone(),
+        },
         summary: brief.summary.text.clone(),
         symptoms,
         suspects: brief
@@ -100,7 +105,7 @@ pub fn similar_incidents(recall: &Recall) -> SimilarIncidents {
             .map(similar_row)
             .collect(),
         tried: recall.tallies.iter().take(TALLIES_SHOWN).cloned().collect(),
-        caution: "What followed is not proof.".to_owned(),
+        caution: "Recovery is not proof of a fix.".to_owned(),
     }
 }
 

@@ -99,7 +99,7 @@ impl Tool for ComparePeriods {
             gap_warning(&current)
         };
         let summary = format!(
-            "{} of {}: {} against {}{}",
+            "{} of {}: {}, baseline {}{}",
             self.metric.label(),
             service.name,
             format::value_or_none(current.overall, unit),

@@ -30,7 +30,7 @@ pub fn gap_warning(series: &Series) -> Option<String> {
     let covered = duration(series.covered());
     let whole = duration(series.window.length());
     Some(format!(
-        "Only {covered} of the {whole} have data, the last at {last}. The figures leave the rest out."
+        "Only {covered} of this {whole} window has data, most recently at {last}. The figures cover only that part."
     ))
 }
 

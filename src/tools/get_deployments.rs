@@ -101,7 +101,7 @@ impl Tool for GetDeployments {
             Some(Deployment { release, .. }) if self.deployment_id.is_some() => {
                 result.diff = Some(release.diff.clone());
                 if release.diff.is_none() {
-                    hint = Some("No diff was recorded for it.");
+                    hint = Some("No diff was recorded for this change.");
                 }
                 format!(
                     "{}: {}",
@@ -178,7 +178,7 @@ impl Changes {
         let total = format::count(self.deployments.total, "deployment");
         let time = format::near(release.time, now);
         format!(
-            "{total}, the newest {} {} at {time} UTC{others}",
+            "{total}, latest {} {} at {time} UTC{others}",
             release.service, release.version
         )
     }

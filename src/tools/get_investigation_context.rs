@@ -88,7 +88,7 @@ impl Tool for GetInvestigationContext {
             result.actions_total = Some(actions.len());
         }
         let summary = format!(
-            "Looking at {}, {}",
+            "Viewing {}, {}",
             service.unwrap_or("all services"),
             format::window(subject.window(), clock.data_time)
         );

@@ -28,7 +28,7 @@ impl Tool for GetService {
     const TITLE: &'static str = "Check a service";
     const DESCRIPTION: &'static str = "Returns a service's live version, its health over the last five minutes (or \
         over the window, if that ended earlier) against a day earlier, the services and databases that it calls and \
-        is called by, whether it causes trouble or inherits it from them, and the names of its metrics.";
+        is called by, whether it is the source of a problem or affected by one, and the names of its metrics.";
     const ANNOTATIONS: Annotations = READ_ONLY;
     const PERMISSION: Permission = Permission::Read;
 
@@ -74,13 +74,13 @@ impl Tool for GetService {
                     .empty_hint(
                         Some(&service.name),
                         health.window,
-                        "It reported no requests then.",
+                        &format!("{} reported no requests in that window.", service.name),
                     )
                     .await?,
             ),
-            HealthStatus::TooLarge => {
-                Some("There is too much data to judge it. Query a shorter window.".to_owned())
-            }
+            HealthStatus::TooLarge => Some(
+                "There is too much data to compute its health. Query a shorter window.".to_owned(),
+            ),
             _ => ingested_metrics
                 .err()
                 .or(sitrep.telemetry.sources().problems().pop())

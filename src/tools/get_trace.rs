@@ -42,8 +42,8 @@ impl Tool for GetTrace {
     const NAME: &'static str = "get_trace";
     const TITLE: &'static str = "Open a trace";
     const DESCRIPTION: &'static str = "Opens one trace as a waterfall. Returns its duration and status, its \
-        bottleneck, its critical path, and the spans that tell the most: the root, the deepest failures, and those with the most time of \
-        their own (own_ms leaves out time spent in child spans).";
+        bottleneck, its critical path, and the key spans: the root, the deepest failures, and those with the most \
+        self time (own_ms, which leaves out time spent in child spans).";
     const ANNOTATIONS: Annotations = READ_ONLY;
     const PERMISSION: Permission = Permission::Read;
 
@@ -91,9 +91,9 @@ impl Tool for GetTrace {
             )
         });
         let outcome = if whole.status == TraceStatus::Error {
-            "Failed after"
+            "Trace failed after"
         } else {
-            "Took"
+            "Trace took"
         };
         let summary = format!(
             "{outcome} {}{}",
@@ -117,7 +117,7 @@ impl Tool for GetTrace {
         }
         .aligned(MILLISECOND);
         let hint = (trace.span_count == MAX_TRACE_SPANS)
-            .then(|| format!("Only {MAX_TRACE_SPANS} of its spans were read."));
+            .then(|| format!("Only {MAX_TRACE_SPANS} of the trace's spans were read."));
         Ok(Answer::new(result, summary, focus)
             .with_query(window, spans.len() < trace.span_count)
             .with_source(context.source_of(Signal::Traces))

@@ -98,7 +98,7 @@ impl Tool for ListActions {
         };
         let hint = (!with_schemas)
             .then(|| "For an action's arguments, give its whole name as query.".to_owned());
-        let summary = format!("{} may be run", count(found.len(), "action"));
+        let summary = format!("{} available", count(found.len(), "action"));
         Ok(
             Answer::new(ListActionsResult::List(list), summary, subject.view.clone())
                 .with_hint(hint)

@@ -89,7 +89,7 @@ impl Tool for ProposeRollback {
         };
         Ok(Answer::new(
             result,
-            format!("Asked to roll back {}", plan.summary()),
+            format!("Requested approval to roll back {}", plan.summary()),
             focus,
         ))
     }

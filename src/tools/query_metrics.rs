@@ -89,7 +89,7 @@ impl Tool for QueryMetrics {
                     .empty_hint(
                         Some(&service.name),
                         window,
-                        "Nothing reported this metric then.",
+                        "This metric has no data in that window.",
                     )
                     .await?,
             ),
@@ -97,7 +97,7 @@ impl Tool for QueryMetrics {
         let figures = match stats {
             Some(Stats { mean, last, .. }) => {
                 format!(
-                    "{} over the window, last {}",
+                    "{} overall, latest {}",
                     format::value(mean, &series.unit),
                     format::value(last, &series.unit)
                 )

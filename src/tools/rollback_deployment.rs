@@ -56,11 +56,11 @@ impl Tool for RollbackDeployment {
         let (verb, next) = match approval.status() {
             ApprovalStatus::Executed if approval.incident_id.is_none() => (
                 "Rolled back",
-                "This is not yet recovery. The server verifies that: see approval.recovery in get_service.",
+                "Recovery is not verified yet. See approval.recovery in get_service.",
             ),
             ApprovalStatus::Executed => (
                 "Rolled back",
-                "This is not yet recovery. The server verifies that: see approval.recovery in get_incident.",
+                "Recovery is not verified yet. See approval.recovery in get_incident.",
             ),
             _ => (
                 "Rolling back",
@@ -119,7 +119,7 @@ fn ensure_under_way_or_done(approval: &Approval) -> Result<()> {
         ),
         ApprovalStatus::Rejected => (
             ErrorCode::ApprovalRequired,
-            "A person declined it. Ask them what to do instead.",
+            "A person rejected it. Ask them what to do instead.",
         ),
         ApprovalStatus::Stopped if approval.was_stopped_by_a_person() => (
             ErrorCode::ApprovalRequired,
@@ -127,7 +127,7 @@ fn ensure_under_way_or_done(approval: &Approval) -> Result<()> {
         ),
         ApprovalStatus::Stopped => (
             ErrorCode::EvidenceChanged,
-            "Check whether the rest is still needed, and if so propose it anew.",
+            "Check whether the rest is still needed, and if so propose it again.",
         ),
         ApprovalStatus::Expired => (
             ErrorCode::ApprovalRequired,

@@ -162,7 +162,7 @@ async fn find_patterns(
         .filter(|pattern| pattern.trend < Trend::Steady)
         .count();
     let summary = format!(
-        "{} from {}, {changed} of them new, surging or gone",
+        "{} from {}, {changed} new, surging or gone",
         format::count(found.items.len(), "log pattern"),
         service.as_deref().unwrap_or("all services"),
     );

@@ -92,7 +92,7 @@ impl Tool for SearchTraces {
         let summary = if group {
             let Some(service) = service.or(subject.service.as_deref()) else {
                 return Err(Problem::invalid(
-                    "Outliers are of one service",
+                    "Grouping traces needs a service",
                     "Give a service with group.",
                 ));
             };
@@ -110,11 +110,13 @@ impl Tool for SearchTraces {
                     ..
                 }) => {
                     format!(
-                        "{key} = {}: {with} requests bad, against {without}",
-                        format::clip(value, 60)
+                        "{} of {service}'s requests with {key}={} fail or are slow, compared with {} of the rest",
+                        with.percent(),
+                        format::clip(value, 60),
+                        without.percent()
                     )
                 }
-                None => format!("No attribute sets the bad requests of {service} apart"),
+                None => format!("No attribute stands out in {service}'s failed or slow requests"),
             }
         } else {
             let noun = if status == Some(TraceStatus::Error) {
@@ -125,7 +127,7 @@ impl Tool for SearchTraces {
             let slowest = found
                 .items
                 .first()
-                .map(|trace| format!(", the slowest {}", format::latency(trace.duration)));
+                .map(|trace| format!(", slowest {}", format::latency(trace.duration)));
             format!(
                 "{}{}",
                 format::count(found.total, noun),

@@ -158,6 +158,15 @@ pub fn is_place(key: &str) -> bool {
     key != VERSION && scope_width(key) > 0
 }
 
+/// Names a location for use in a sentence, such as `zone eu-west-1b`.
+pub fn place_name(key: &str, value: &str) -> String {
+    let noun = scope_width(key)
+        .checked_sub(1)
+        .and_then(|index| LOCATIONS.get(index))
+        .unwrap_or(&key);
+    format!("{noun} {}", clip(value, 60))
+}
+
 /// Ranks a key by how much of a service it covers: 0 if it is no location, then [`LOCATIONS`] in order, then the version.
 fn scope_width(key: &str) -> usize {
     if key == VERSION {

@@ -113,7 +113,7 @@ fn compare(ours: &Signature, memory: IncidentMemory) -> Option<Match> {
         return None;
     }
     let alike = [
-        same_cause.then(|| format!("both point at {}", ours.cause.phrase())),
+        same_cause.then(|| format!("same cause: {}", ours.cause.phrase())),
         same_culprit.then(|| format!("both in {}", ours.culprit)),
         Some(signals.join(", ")),
         (!patterns.is_empty())
@@ -126,8 +126,8 @@ fn compare(ours: &Signature, memory: IncidentMemory) -> Option<Match> {
         .filter(|signal| !signals.contains(signal))
         .collect();
     let unlike = [
-        (!same_culprit).then(|| format!("that was in {}", theirs.culprit)),
-        (!only_now.is_empty()).then(|| format!("only now {}", only_now.join(", "))),
+        (!same_culprit).then(|| format!("that one was in {}", theirs.culprit)),
+        (!only_now.is_empty()).then(|| format!("new this time: {}", only_now.join(", "))),
         (patterns.is_empty() && !logs_agree).then(|| "no log pattern in common".to_owned()),
     ];
     let score = 3.0 * f64::from(same_cause)

@@ -36,7 +36,7 @@ impl Permission {
     fn words(self) -> (&'static str, &'static str) {
         match self {
             Permission::Read => ("read", "read incidents and telemetry"),
-            Permission::Audit => ("audit", "read the ledger"),
+            Permission::Audit => ("audit", "read the audit log"),
             Permission::Note => ("note", "add notes"),
             Permission::Propose => ("propose", "propose changes"),
             Permission::Manage => ("manage", "manage incidents"),

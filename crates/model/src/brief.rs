@@ -11,6 +11,15 @@ pub struct Claim {
     pub link: String,
 }
 
+impl Claim {
+    pub fn new(text: impl Into<String>, link: impl Into<String>) -> Claim {
+        Claim {
+            text: text.into(),
+            link: link.into(),
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Conclusion {
@@ -32,9 +41,21 @@ impl Conclusion {
     }
 }
 
+/// The three lines that a brief opens with. Each is one short sentence, without a label.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Lead {
+    /// What is broken, how badly and since when.
+    pub impact: Claim,
+    /// The likely cause, or that none is known.
+    pub cause: Claim,
+    /// One step that follows from the cause.
+    pub next_step: Claim,
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Brief {
     pub verdict: Conclusion,
+    pub lead: Lead,
     pub summary: Claim,
     pub window: Window,
     /// The normal period before `window`, with which traces and logs were compared.

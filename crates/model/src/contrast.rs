@@ -2,7 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Level, MILLISECOND, SpanId, Time, TimeDelta, TraceId, TraceSummary, VARIABLE, Window};
+use crate::{
+    Level, MILLISECOND, SpanId, Time, TimeDelta, TraceId, TraceSummary, VARIABLE, Window, format,
+};
 
 /// How a log pattern's count compares with the baseline. The most significant sorts first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -84,6 +86,11 @@ impl Share {
 
     pub fn rate(self) -> f64 {
         self.bad as f64 / self.of.max(1) as f64
+    }
+
+    /// Formats the rate, such as `15.1%`.
+    pub fn percent(self) -> String {
+        format::value(100.0 * self.rate(), "%")
     }
 }
 
@@ -175,7 +182,7 @@ impl ComparedSpans {
             ),
             (Some(here), Some(other)) if here.failed && !other.failed => Some("failed".to_owned()),
             (Some(here), Some(other)) if here.count != other.count => {
-                Some(format!("{} times, not {}", here.count, other.count))
+                Some(format!("{} calls, was {}", here.count, other.count))
             }
             (Some(_), Some(other)) => (self.added() > (other.self_time * 2).max(50 * MILLISECOND))
                 .then(|| "slower".to_owned()),
@@ -209,10 +216,10 @@ pub enum MapRole {
 impl MapRole {
     pub fn label(self) -> &'static str {
         match self {
-            MapRole::Causes => "Causes it",
-            MapRole::Inherits => "Inherits it",
-            MapRole::Troubled => "In trouble",
-            MapRole::Silent => "Silent",
+            MapRole::Causes => "Source",
+            MapRole::Inherits => "Affected",
+            MapRole::Troubled => "Degraded",
+            MapRole::Silent => "Not reporting",
             MapRole::Fine => "No change",
             MapRole::Unjudged => "No baseline",
         }

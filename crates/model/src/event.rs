@@ -200,19 +200,19 @@ impl ActionEvent {
         let name = self.call.name();
         let by = &self.asked_by;
         match self.status {
-            ApprovalStatus::Pending => format!("Asked to run {name}, which waits for a person"),
+            ApprovalStatus::Pending => format!("Requested approval to run {name}"),
             ApprovalStatus::Approved => format!(
                 "Approved {name} for {by}{}",
                 self.method.map_or("", ApprovalMethod::phrase)
             ),
-            ApprovalStatus::Rejected => format!("Declined {name} for {by}"),
-            ApprovalStatus::Expired => format!("The request of {by} to run {name} expired"),
-            ApprovalStatus::Stale => format!("The request of {by} to run {name} went stale"),
+            ApprovalStatus::Rejected => format!("Rejected {name} for {by}"),
+            ApprovalStatus::Expired => format!("The request from {by} to run {name} expired"),
+            ApprovalStatus::Stale => format!("The request from {by} to run {name} is out of date"),
             ApprovalStatus::Executing => format!("Running {name} for {by}"),
             ApprovalStatus::Executed => format!("Ran {name} for {by}"),
             ApprovalStatus::Failed => format!("{name} failed for {by}"),
             ApprovalStatus::Stopped => format!("Stopped {name} for {by}"),
-            ApprovalStatus::Unknown => format!("Whether {name} ran for {by} is unknown"),
+            ApprovalStatus::Unknown => format!("The outcome of {name} for {by} is unknown"),
         }
     }
 }

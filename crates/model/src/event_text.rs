@@ -21,7 +21,9 @@ impl Event {
             EventBody::AlertFired { summary } => format!("Alert: {summary}"),
             EventBody::AlertResolved { summary } => format!("Alert resolved: {summary}"),
             EventBody::IncidentOpened => "Opened the incident".to_owned(),
-            EventBody::SeverityRaised { to, .. } => format!("Raised to {} by an alert", to.name()),
+            EventBody::SeverityRaised { to, .. } => {
+                format!("An alert raised the severity to {}", to.name())
+            }
             EventBody::IncidentResolved => "Resolved the incident".to_owned(),
             EventBody::IncidentReopened => "Reopened the incident".to_owned(),
             EventBody::IncidentEdited { field, from, to } => {
@@ -31,7 +33,7 @@ impl Event {
                 Ok(finding) => format!("{}: {}", call.tool, finding.summary),
                 Err(problem) => format!("{}: {}", call.tool, problem.message),
             },
-            EventBody::NoteAdded { text, .. } => format!("Noted: {text}"),
+            EventBody::NoteAdded { text, .. } => format!("Note: {text}"),
             EventBody::HypothesisJudged { text, status, .. } => {
                 format!("{}: {text}", status.label())
             }
@@ -45,19 +47,19 @@ impl Event {
                 match status {
                     ApprovalStatus::Pending => format!("Proposed rolling back {rollback}"),
                     ApprovalStatus::Approved => format!("Approved rolling back {rollback}{how}"),
-                    ApprovalStatus::Rejected => format!("Declined rolling back {rollback}"),
+                    ApprovalStatus::Rejected => format!("Rejected rolling back {rollback}"),
                     ApprovalStatus::Expired => {
                         format!("The request to roll back {rollback} expired")
                     }
                     ApprovalStatus::Stale => {
-                        format!("The request to roll back {rollback} went stale")
+                        format!("The request to roll back {rollback} is out of date")
                     }
                     ApprovalStatus::Executing => format!("Rolling back {rollback}"),
                     ApprovalStatus::Executed => format!("Rolled back {rollback}"),
                     ApprovalStatus::Failed => format!("Rolling back {rollback} failed"),
                     ApprovalStatus::Stopped => format!("Stopped rolling back {rollback}"),
                     ApprovalStatus::Unknown => {
-                        format!("Whether {rollback} was rolled back is unknown")
+                        format!("The outcome of rolling back {rollback} is unknown")
                     }
                 }
             }
@@ -76,12 +78,12 @@ impl Event {
             | EventBody::MemoryChanged { text }
             | EventBody::ReportChanged { text }
             | EventBody::AccessChanged { text } => text.clone(),
-            EventBody::ChangeRecorded { id } => format!("Reported the change {id}"),
+            EventBody::ChangeRecorded { id } => format!("Recorded change {id}"),
             EventBody::Refused { route, problem } => format!("{route}: {}", problem.message),
             EventBody::NoticeFailed { target, cause } => {
-                format!("Gave up on a notice to {target}: {cause}")
+                format!("Could not notify {target}: {cause}")
             }
-            EventBody::DemoReset => "Started the story again".to_owned(),
+            EventBody::DemoReset => "Reset the demo".to_owned(),
         }
     }
 

@@ -204,7 +204,7 @@ impl CheckResult {
             }
             Err(why) => {
                 format!(
-                    "{subject} cannot be held against {}: {why}.",
+                    "{subject} cannot be compared with {}: {why}.",
                     format::value(self.check.value, &self.unit)
                 )
             }

@@ -54,10 +54,10 @@ impl CauseKind {
             CauseKind::Deploy => "a deployment",
             CauseKind::Flag => "a flag flip",
             CauseKind::Config => "a configuration change",
-            CauseKind::Traffic => "a surge of traffic",
+            CauseKind::Traffic => "a traffic surge",
             CauseKind::Location => "one zone, host or pod",
-            CauseKind::Unreachable => "a service that did not answer",
-            CauseKind::Silence => "telemetry that stopped",
+            CauseKind::Unreachable => "an unreachable service",
+            CauseKind::Silence => "lost telemetry",
             CauseKind::Unknown => "no known cause",
         }
     }
@@ -165,5 +165,5 @@ pub struct Recall {
 }
 
 impl Recall {
-    pub const CAUTION: &str = "That recovery followed is not proof that it helped, and any change still goes through the gate.";
+    pub const CAUTION: &str = "A recovery after a change is not proof that the change helped. Any change still needs approval.";
 }

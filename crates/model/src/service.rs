@@ -69,9 +69,9 @@ impl HealthStatus {
             HealthStatus::Critical => "Critical",
             HealthStatus::Degraded => "Degraded",
             HealthStatus::Unanswered => "Unknown",
-            HealthStatus::TooLarge => "Not judged",
+            HealthStatus::TooLarge => "Too much data",
             HealthStatus::LowTraffic => "Low traffic",
-            HealthStatus::NoBaseline => "Few errors",
+            HealthStatus::NoBaseline => "No baseline yet",
             HealthStatus::Healthy => "Healthy",
             HealthStatus::NoData => "No data",
         }

@@ -65,18 +65,17 @@ fn print(brief: &Brief) {
             }
         }
     };
+    println!("Impact:        {}", printable(&brief.lead.impact.text));
+    println!("Likely cause:  {}", printable(&brief.lead.cause.text));
+    println!("Next step:     {}", printable(&brief.lead.next_step.text));
     println!(
-        "{}: {}",
+        "\n{}. Window: {}. Baseline: {}.",
         brief.verdict.label(),
-        printable(&brief.summary.text)
-    );
-    println!(
-        "{}, against {}.",
         format::window(brief.window, Time::MIN),
         format::window(brief.baseline, brief.window.to)
     );
     section(
-        "What is broken, in the order in which it began",
+        "Symptoms, earliest first",
         brief
             .symptoms
             .iter()
@@ -93,7 +92,7 @@ fn print(brief: &Brief) {
         }
     }
     section(
-        "Changes",
+        "Recent changes",
         brief.changes.iter().map(|change| &change.reason).collect(),
     );
     section("Not checked", brief.unchecked.iter().collect());

@@ -297,7 +297,9 @@ fn explain_prints_its_verdict_in_words_or_as_json() {
     );
     let words = explain("2025-06-01", "").unwrap();
     assert!(
-        words.starts_with("No data") && words.contains("runs from 2025-01-01T12:00:00Z"),
+        words.starts_with("Impact:        Unknown: there is no telemetry")
+            && words.contains("\nNo data.")
+            && words.contains("runs from 2025-01-01T12:00:00Z"),
         "{words}"
     );
 }

@@ -90,7 +90,7 @@ async fn notices_are_retried_kept_in_order_and_go_on_after_a_restart() {
         .filter(|event| matches!(event.body, EventBody::NoticeFailed { .. }));
     assert_eq!(
         Vec::from_iter(failed.map(|event| event.sentence())),
-        ["Gave up on a notice to 127.0.0.1: it answered 410 Gone"]
+        ["Could not notify 127.0.0.1: it answered 410 Gone"]
     );
 }
 

@@ -109,6 +109,10 @@ async fn a_callee_that_falls_silent_or_a_shared_database_leaves_the_deployment_u
                 && brief.changes[0].reason.text.contains(doubt),
             "{brief:#?}"
         );
+        assert_eq!(
+            brief.lead.next_step.text,
+            format!("Check the health of {doubt}.")
+        );
     }
 }
 
@@ -173,9 +177,10 @@ async fn a_service_without_a_past_is_named_as_unchecked() {
             .collect()
     };
     let brief = brief_of(0, newcomer).await;
-    assert_eq!(
-        brief.unchecked[0].text,
-        "There are no earlier requests to compare with for new."
-    );
+    assert_eq!(brief.unchecked[0].text, "No baseline yet for new.");
     assert_eq!(brief.verdict, Conclusion::Inconclusive);
+    assert_eq!(
+        brief.lead.impact.text,
+        "new: 100% of 72 sampled requests fail, with no baseline to compare with."
+    );
 }

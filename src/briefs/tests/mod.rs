@@ -1,2 +1,3 @@
 mod brief;
+mod lead;
 mod lookalikes;

@@ -18,7 +18,7 @@ async fn it_proposes_the_rollback_with_evidence_and_waits() {
         "checkout-api from v2.31 to v2.30"
     );
     assert!(
-        request.reason.contains("18.4% against 0.8%")
+        request.reason.contains("18.4% (0.8% a day earlier)")
             && request.reason.contains("91% of it in db.query"),
         "{}",
         request.reason
@@ -66,7 +66,7 @@ async fn it_answers_the_usual_challenges_with_fresh_figures_and_admits_other_que
     for (question, answer) in [
         (
             "Is a dependency to blame?",
-            "No service that checkout-api calls has trouble of its own",
+            "No service that checkout-api calls is a suspect",
         ),
         (
             "What about payments?",
@@ -75,11 +75,11 @@ async fn it_answers_the_usual_challenges_with_fresh_figures_and_admits_other_que
         ("Only one AZ?", "Unlikely"),
         (
             "Is it the database?",
-            "It could be the database, or what checkout-api sends it",
+            "Possibly: checkout-api's database calls got worse",
         ),
         (
             "Is the deploy innocent?",
-            "Likely the cause. The deployment of v2.31",
+            "Likely the cause. Deployment v2.31",
         ),
     ] {
         let given = desk.ask(question).await;
@@ -88,7 +88,7 @@ async fn it_answers_the_usual_challenges_with_fresh_figures_and_admits_other_que
     assert!(
         desk.ask("Is it the download page?")
             .await
-            .contains("have none for that question")
+            .contains("no rule for that question")
     );
 }
 
@@ -101,15 +101,15 @@ async fn it_proposes_nothing_for_incidents_that_no_live_deployment_explains() {
     let conclusions = [
         (
             "user-service-latency",
-            "The trouble starts in user-service, and no deployment clearly explains it.",
+            "The problem starts in user-service, and no deployment clearly explains it.",
         ),
         (
             "inventory-lookup-errors",
-            "That points at v4.12, but it has since been replaced.",
+            "Likely cause: deployment v4.12, but it has since been replaced.",
         ),
         (
             INCIDENT,
-            "That points at v2.31, but it has since been replaced.",
+            "Likely cause: deployment v2.31, but it has since been replaced.",
         ),
     ];
     for (incident, conclusion) in conclusions {
@@ -117,7 +117,7 @@ async fn it_proposes_nothing_for_incidents_that_no_live_deployment_explains() {
         assert_eq!(desk.investigate().await, None);
         assert_eq!(
             desk.last_words().await,
-            format!("{conclusion} I have no rollback to propose.")
+            format!("{conclusion} I am not proposing a rollback.")
         );
     }
 }
@@ -202,7 +202,7 @@ async fn its_figure_leaves_out_the_healthy_minutes_and_a_second_run_states_nothi
     assert!(
         request
             .reason
-            .contains("Error rate of api is 100% against 0% before it began"),
+            .contains("Error rate of api is 100% (0% before the incident)"),
         "{}",
         request.reason
     );
@@ -249,7 +249,7 @@ async fn a_version_that_brings_the_trouble_back_is_blamed_and_one_that_only_inhe
         .unwrap();
     assert_eq!(request.plan().unwrap().summary(), "api from d to c");
     assert!(
-        request.reason.contains("brought the trouble back"),
+        request.reason.contains("brought the problem back"),
         "{}",
         request.reason
     );
@@ -264,6 +264,6 @@ async fn a_version_that_brings_the_trouble_back_is_blamed_and_one_that_only_inhe
     let summary = live.call("get_incident", json!({})).await["brief"]["summary"].take();
     assert_eq!(
         summary,
-        "api is where requests fail, and its deployment of b is the likely cause."
+        "api is failing requests. Likely cause: deployment b at 12:45 UTC."
     );
 }

@@ -61,7 +61,7 @@ async fn a_dependency_that_is_down_is_blamed_though_it_sends_nothing() {
 async fn a_surge_is_blamed_and_not_the_deployment_of_the_service_that_buckles() {
     play(ScenarioId::TrafficSpike, |cast| Truth {
         suspect: json!(["suspect_found", cast.stock, { "kind": "traffic" }]),
-        conclusion: format!("surge in traffic. Add capacity to {}", cast.stock),
+        conclusion: format!("traffic surge. Scale up {}", cast.stock),
         challenge: ("Was it the deploy?", "Unlikely"),
     })
     .await;
@@ -91,7 +91,7 @@ async fn the_change_that_came_with_the_trouble_is_blamed_and_not_the_deployment_
 async fn missing_telemetry_is_neither_an_outage_nor_health() {
     play(ScenarioId::TelemetryGap, |_| Truth {
         suspect: json!(["inconclusive", null, null]),
-        conclusion: "The data cannot tell".to_owned(),
+        conclusion: "The telemetry does not show the cause".to_owned(),
         challenge: ("Could a dependency be down?", "I cannot tell"),
     })
     .await;

@@ -93,10 +93,7 @@ async fn the_draft_cites_every_claim_and_an_agent_only_proposes() {
         "{draft:?}"
     );
     assert!(
-        draft[1]
-            .content
-            .text
-            .starts_with("As it stood at 14:32 UTC:"),
+        draft[1].content.text.starts_with("As of 14:32 UTC:"),
         "{draft:?}"
     );
     assert!(

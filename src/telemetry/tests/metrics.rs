@@ -295,7 +295,7 @@ async fn silence_is_never_health_and_figures_say_how_much_they_cover() {
         result["hint"]
             .as_str()
             .unwrap()
-            .starts_with("Only 1 min of the 1 h have data"),
+            .starts_with("Only 1 min of this 1 h window has data"),
         "{result}"
     );
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use sitrep_model::format::clip;
-use sitrep_model::{Claim, MINUTE, Metric, Outlier, Span, Time};
+use sitrep_model::{Blame, Claim, MINUTE, Metric, Outlier, Span, Time, WeighedChange};
 
 use super::context::Context;
 use super::finding::Finding;
@@ -35,9 +35,15 @@ pub struct Candidate<'a> {
     /// When its own metrics changed, or else those of a service that calls it.
     pub onset: Option<Time>,
     /// A fault in one of its dependencies that would produce the same evidence.
-    pub alternative: Option<Claim>,
+    pub alternative: Option<Alternative>,
     /// A rise in its traffic that came no later than the onset.
     pub surge: Option<&'a Shifted>,
+}
+
+/// A dependency that may be at fault in a candidate's place.
+pub struct Alternative {
+    pub dependency: String,
+    pub claim: Claim,
 }
 
 impl<'a> Candidate<'a> {
@@ -83,6 +89,13 @@ impl<'a> Candidate<'a> {
         (outliers::is_place(&outlier.key) && has_most).then_some(outlier)
     }
 
+    /// Returns the change to the service that is its likely cause.
+    pub fn likely_change<'c>(&self, changes: &'c [WeighedChange]) -> Option<&'c WeighedChange> {
+        changes.iter().find(|weighed| {
+            weighed.blame == Blame::Likely && weighed.change.release.service == self.service
+        })
+    }
+
     /// Describes one of the service's outliers.
     pub fn outlier_claim(
         &self,
@@ -96,8 +109,11 @@ impl<'a> Candidate<'a> {
         }: &Outlier,
     ) -> Claim {
         let text = format!(
-            "With {key} = {}, {with} sampled requests fail or are slow, against {without} without.",
-            clip(value, 60)
+            "{} of {}'s sampled requests with {key}={} fail or are slow, compared with {} of the rest.",
+            with.percent(),
+            self.service,
+            clip(value, 60),
+            without.percent()
         );
         Claim {
             text,
@@ -149,7 +165,7 @@ pub fn rank<'a>(context: &Context<'a>, mut findings: Vec<Finding>) -> Vec<Candid
                 finding.weight *= DISCOUNT_FACTOR;
             }
             findings.sort_by(strongest_first);
-            let text = format!("It depends on {callee}, which shows trouble of its own.");
+            let text = format!("{service} depends on {callee}, which is also unhealthy.");
             against.push(Claim {
                 text,
                 link: links.charts(Some(callee)),
@@ -160,7 +176,7 @@ pub fn rank<'a>(context: &Context<'a>, mut findings: Vec<Finding>) -> Vec<Candid
             && is_unrelated(context, focus, &service)
         {
             weight *= DISCOUNT_FACTOR;
-            let text = format!("No sampled trace connects it with {focus}.");
+            let text = format!("No sampled trace connects {service} with {focus}.");
             against.push(Claim {
                 text,
                 link: links.traces(Some(focus), None),
@@ -238,7 +254,7 @@ fn surge<'a>(context: &Context<'a>, service: &str, onset: Option<Time>) -> Optio
 
 /// Finds a callee that fell silent near the onset. Without client spans, a callee that is down looks the same as a
 /// caller that fails before it calls.
-fn silent_callee(context: &Context, service: &str, onset: Option<Time>) -> Option<Claim> {
+fn silent_callee(context: &Context, service: &str, onset: Option<Time>) -> Option<Alternative> {
     context
         .before
         .calls
@@ -252,18 +268,19 @@ fn silent_callee(context: &Context, service: &str, onset: Option<Time>) -> Optio
                 return None;
             }
             let text = format!(
-                "{callee}, which {service} calls, stopped reporting at {}, and may be down.",
+                "{callee} may be down: {service} calls it, and it stopped reporting at {}.",
                 context.format_time(since)
             );
-            Some(Claim {
-                text,
-                link: context.observed.links.metric(callee, &Metric::RequestRate),
+            let link = context.observed.links.metric(callee, &Metric::RequestRate);
+            Some(Alternative {
+                dependency: (*callee).to_owned(),
+                claim: Claim { text, link },
             })
         })
 }
 
 /// Finds a database whose calls have worsened both from this service and from another.
-fn shared_database(context: &Context, service: &str) -> Option<Claim> {
+fn shared_database(context: &Context, service: &str) -> Option<Alternative> {
     let is_worse = |edge @ (client, _): &&(&str, String)| {
         let before = context
             .before
@@ -275,7 +292,8 @@ fn shared_database(context: &Context, service: &str) -> Option<Claim> {
     let edges = || context.during.queries.keys();
     edges().filter(|(client, _)| *client == service).filter(is_worse).find_map(|(_, database)| {
         let (other, _) = edges().filter(|(client, target)| *client != service && target == database).find(is_worse)?;
-        let text = format!("The calls from {other} to {database} have got worse too, so it may be the database.");
-        Some(Claim { text, link: context.observed.links.metric(other, &Metric::DbLatency) })
+        let text = format!("The database {database} may be at fault: queries from both {service} and {other} got worse.");
+        let link = context.observed.links.metric(other, &Metric::DbLatency);
+        Some(Alternative { dependency: database.clone(), claim: Claim { text, link } })
     })
 }

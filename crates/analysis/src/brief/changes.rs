@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use sitrep_model::format::{clip, duration};
+use sitrep_model::format::{capitalised, clip, duration};
 use sitrep_model::{
     Blame, ChangeKind, Claim, Deployment, MINUTE, Origin, Span, Time, TimeDelta, WeighedChange,
 };
@@ -26,11 +26,11 @@ const RESOLUTION: TimeDelta = TimeDelta::minutes(2);
 const MIN_REQUESTS_PER_VERSION: usize = 5;
 const MAX_CHANGES: usize = 8;
 
-/// Names a change for use in a sentence, such as `deployment of v2.31`.
+/// Names a change for use in a sentence, such as `deployment v2.31`.
 pub fn name(change: &Deployment) -> String {
     let release = &change.release;
     match change.kind {
-        ChangeKind::Deploy => format!("deployment of {}", clip(&release.version, 40)),
+        ChangeKind::Deploy => format!("deployment {}", clip(&release.version, 40)),
         kind => {
             let title = if release.version.is_empty() {
                 &release.message
@@ -40,6 +40,15 @@ pub fn name(change: &Deployment) -> String {
             format!("{} \"{}\"", kind.label().to_lowercase(), clip(title, 40))
         }
     }
+}
+
+/// Names a change with its time, such as `deployment v2.31 at 13:45 UTC`.
+pub fn name_with_time(context: &Context, change: &Deployment) -> String {
+    format!(
+        "{} at {}",
+        name(change),
+        context.format_time(change.release.time)
+    )
 }
 
 /// How likely one change is to be the cause, and why.
@@ -91,8 +100,9 @@ pub fn weigh(context: &Context, candidates: &[Candidate]) -> Vec<WeighedChange> 
             None => assess_elsewhere(context, change, candidates),
         };
         let text = format!(
-            "The {} at {} {reason}",
-            name(change),
+            "{} on {} at {} {reason}",
+            capitalised(&name(change)),
+            change.release.service,
             context.format_time(change.release.time)
         );
         let link = link.unwrap_or_else(|| context.observed.links.change(change));
@@ -130,12 +140,12 @@ fn assess_on_candidate(
         {
             return Assessment::new(
                 Blame::Unlikely,
-                "was already live in the baseline, when all was well.",
+                "was already live during the healthy baseline.",
             );
         }
         return Assessment::new(
             Blame::Unclear,
-            "cannot be timed against the trouble, whose start is not known.",
+            "cannot be ruled out: when the problem began is unknown.",
         );
     };
     let lead_time = onset - time;
@@ -146,7 +156,7 @@ fn assess_on_candidate(
         let began = context.format_time(onset);
         return Assessment::new(
             Blame::Unclear,
-            format!("seems to have come just after the trouble began at {began}."),
+            format!("seems to have come just after the first symptoms at {began}."),
         );
     }
     if let Some(alternative) = &candidate.alternative
@@ -155,13 +165,13 @@ fn assess_on_candidate(
         return Assessment::citing(
             Blame::Unclear,
             "is not the only explanation.",
-            alternative.clone(),
+            alternative.claim.clone(),
         );
     }
     if let Some(location) = candidate.location() {
         return Assessment::citing(
             Blame::Unlikely,
-            "does well outside one place.",
+            "is healthy in all but one location.",
             candidate.outlier_claim(context, location),
         );
     }
@@ -173,7 +183,7 @@ fn assess_on_candidate(
         };
         return Assessment::citing(
             blame,
-            "is a weaker explanation than traffic.",
+            "is a less likely cause than the traffic surge.",
             symptoms::claim(context, surge),
         );
     }
@@ -189,14 +199,14 @@ fn assess_after_onset(context: &Context, change: &Deployment, onset: Time) -> As
         let ended = context.format_time(end);
         return Assessment::new(
             Blame::Unlikely,
-            format!("came as the trouble ended at {ended}, and may have cured it."),
+            format!("may have been the fix: the symptoms ended at {ended}."),
         );
     }
     relapse(context, change).unwrap_or_else(|| {
         Assessment::new(
             Blame::Unlikely,
             format!(
-                "came after the trouble began at {}.",
+                "came after the first symptoms at {}.",
                 context.format_time(onset)
             ),
         )
@@ -223,26 +233,26 @@ fn assess_by_timing(
         if rival.release.time - time >= RESOLUTION && onset - rival.release.time > -MINUTE {
             return Assessment::new(
                 Blame::Unlikely,
-                format!("ran well until after the {}.", name(rival)),
+                format!("was healthy until {}.", name(rival)),
             );
         }
         if lead_time <= ROLLOUT_TIME {
             return Assessment::new(
                 Blame::Unclear,
-                format!("cannot be told apart from the {}.", name(rival)),
+                format!(
+                    "is too close in time to {} to tell which is the cause.",
+                    name(rival)
+                ),
             );
         }
     }
     if lead_time < MINUTE {
-        return Assessment::new(
-            Blame::Likely,
-            "came within a minute of the start of the trouble.",
-        );
+        return Assessment::new(Blame::Likely, "came within a minute of the first symptoms.");
     }
     if lead_time <= ROLLOUT_TIME {
         return Assessment::new(
             Blame::Likely,
-            format!("came {} before the trouble began.", duration(lead_time)),
+            format!("came {} before the first symptoms.", duration(lead_time)),
         );
     }
     // A memory leak can take longer than the soak time to show.
@@ -258,7 +268,7 @@ fn assess_by_timing(
     Assessment::new(
         blame,
         format!(
-            "ran well for {} before the trouble began.",
+            "was healthy for {} before the first symptoms.",
             duration(lead_time)
         ),
     )
@@ -301,14 +311,17 @@ fn compare_concurrent_versions(context: &Context, change: &Deployment) -> Option
     }
     let comparison = Claim {
         text: format!(
-            "{new} sampled requests fail or are slow with it, and {old} with {old_version} at the same time."
+            "{} of its {} sampled requests fail or are slow, compared with {} on {old_version} at the same time.",
+            new.percent(),
+            new.of,
+            old.percent()
         ),
         link: context.observed.links.outliers(service),
     };
     if surprise(new, old) >= SIGNIFICANT && new.rate() >= 2.0 * old.rate() {
         return Some(Assessment::citing(
             Blame::Likely,
-            "is worse than the version before:",
+            "is worse than the previous version:",
             comparison,
         ));
     }
@@ -316,7 +329,7 @@ fn compare_concurrent_versions(context: &Context, change: &Deployment) -> Option
     fails_more(old, baseline).then(|| {
         Assessment::citing(
             Blame::Unlikely,
-            "is no worse than the version before:",
+            "is no worse than the previous version:",
             comparison,
         )
     })
@@ -347,7 +360,12 @@ fn relapse(context: &Context, change: &Deployment) -> Option<Assessment> {
     let was_healthy = !fails_more(old, outliers::share(baseline, slow_above));
     (change.live && old.of >= MIN_REQUESTS_PER_VERSION && was_healthy && fails_more(new, old)).then(|| {
         let old_version = &fix.release.version;
-        let reason = format!("brought the trouble back: {new} sampled requests fail or are slow with it, and {old} with {old_version} just before.");
+        let reason = format!(
+            "brought the problem back: {} of its {} sampled requests fail or are slow, compared with {} on {old_version} just before.",
+            new.percent(),
+            new.of,
+            old.percent()
+        );
         Assessment::new(Blame::Likely, reason)
     })
 }
@@ -372,13 +390,13 @@ fn assess_elsewhere(
             && onset.is_some_and(|onset| follows_closely(onset) && onset - time < RESOLUTION)
         {
             let reason = format!(
-                "came as the trouble began, and may have changed what {service} asks of {suspect}."
+                "came with the first symptoms, and may have changed its calls to {suspect}."
             );
             return Assessment::new(Blame::Unclear, reason);
         }
         return Assessment::new(
             Blame::Unlikely,
-            format!("was to {service}, and the trouble starts in {suspect}."),
+            format!("did not touch {suspect}, where the problem starts."),
         );
     }
     let own_onset = context
@@ -389,11 +407,11 @@ fn assess_elsewhere(
     if own_onset.is_some_and(follows_closely) {
         return Assessment::new(
             Blame::Unclear,
-            "came shortly before, but nothing else ties it to the trouble.",
+            "came shortly before the first symptoms, but only the timing links them.",
         );
     }
     Assessment::new(
         Blame::Unlikely,
-        format!("does not line up with any change in {service}."),
+        "does not line up with any symptom of that service.",
     )
 }

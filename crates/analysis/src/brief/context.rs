@@ -1,7 +1,7 @@
 //! The data that every part of a brief reads, and the questions that they share.
 
-use sitrep_model::Time;
 use sitrep_model::format::near;
+use sitrep_model::{Claim, Time};
 
 use super::observed::{Observed, Shifted};
 use crate::profile::Profile;
@@ -18,6 +18,12 @@ impl Context<'_> {
     /// Formats a time for a sentence of the brief.
     pub fn format_time(&self, time: Time) -> String {
         format!("{} UTC", near(time, self.observed.window.to))
+    }
+
+    /// Links a statement to the charts of the incident's service, or else of all services.
+    pub fn overview(&self, text: impl Into<String>) -> Claim {
+        let Observed { links, focus, .. } = self.observed;
+        Claim::new(text, links.charts(focus.as_deref()))
     }
 
     pub fn silent_since(&self, service: &str) -> Option<Time> {

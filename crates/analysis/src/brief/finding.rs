@@ -11,6 +11,17 @@ pub struct Finding {
     /// The strength of the evidence, used only for ranking. 2.5 makes a suspect, and 10 is the strongest.
     pub weight: f64,
     pub claim: Claim,
+    /// The effect on requests as a short clause, such as `12% of sampled calls to it fail (was 0%)`. `None` if the
+    /// finding is not about requests.
+    pub impact: Option<String>,
+    /// What is slow, if that is not the service's own work. It changes the wording and never the ranking.
+    pub slow_part: Option<SlowPart>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum SlowPart {
+    Database,
+    OutgoingCalls,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -42,20 +53,33 @@ impl FindingKind {
                 | FindingKind::Saturated(Resource::Capacity | Resource::Cpu)
         )
     }
+}
 
-    /// Returns the words that follow the service's name in a summary.
-    pub fn phrase(self) -> &'static str {
-        match self {
-            FindingKind::Failing => "is where requests fail",
-            FindingKind::Unreachable => "does not answer its callers",
-            FindingKind::Slow => "is where the time goes",
-            FindingKind::SlowToReach => "is slow to answer its callers",
-            FindingKind::Saturated(Resource::Cpu) => "uses far more CPU",
-            FindingKind::Saturated(Resource::Memory) => "uses far more memory",
-            FindingKind::Saturated(_) => "is running out of capacity",
-            FindingKind::SkippedSteps => "skips work that it used to do",
-            FindingKind::ErrorLogs => "logs new errors",
-            FindingKind::BadMetrics => "is where the figures went bad",
+impl Finding {
+    /// Says what is wrong with the service, as a clause that starts with its name. `is_over` gives the past tense.
+    pub fn headline(&self, is_over: bool) -> String {
+        let service = &self.service;
+        if let Some(part) = self.slow_part {
+            let calls = match part {
+                SlowPart::Database => "database queries",
+                SlowPart::OutgoingCalls => "outgoing calls",
+            };
+            let verb = if is_over { "were" } else { "are" };
+            return format!("{service}'s {calls} {verb} slow");
         }
+        let state = match self.kind {
+            FindingKind::Failing => "failing requests",
+            FindingKind::Unreachable => "not responding",
+            FindingKind::Slow => "slow",
+            FindingKind::SlowToReach => "slow to respond",
+            FindingKind::Saturated(Resource::Cpu) => "using far more CPU",
+            FindingKind::Saturated(Resource::Memory) => "using far more memory",
+            FindingKind::Saturated(_) => "filling up a pool or queue",
+            FindingKind::SkippedSteps => "skipping some of its usual work",
+            FindingKind::ErrorLogs => "logging more errors",
+            FindingKind::BadMetrics => "degraded",
+        };
+        let verb = if is_over { "was" } else { "is" };
+        format!("{service} {verb} {state}")
     }
 }

@@ -1,10 +1,10 @@
 //! Findings from metrics and logs: saturated resources, bad metrics that no trace explains, and new errors.
 
-use sitrep_model::format::clip;
+use sitrep_model::format::{self, clip};
 use sitrep_model::{Claim, Level, MINUTE, Metric, Pattern, Trend};
 
 use super::context::Context;
-use super::finding::{Finding, FindingKind};
+use super::finding::{Finding, FindingKind, SlowPart};
 use super::gauge::{Gauge, Resource, Saturation};
 use super::observed::Shifted;
 use super::symptoms;
@@ -99,6 +99,8 @@ fn saturation(context: &Context, gauge: &Gauge) -> Option<Finding> {
         kind,
         weight,
         claim,
+        impact: None,
+        slow_part: None,
     })
 }
 
@@ -141,6 +143,8 @@ fn bad_metric(context: &Context, shifted: &Shifted) -> Option<Finding> {
         kind: FindingKind::BadMetrics,
         weight,
         claim: symptoms::claim(context, shifted),
+        impact: None,
+        slow_part: (shifted.metric == Metric::DbLatency).then_some(SlowPart::Database),
     })
 }
 
@@ -159,10 +163,14 @@ fn error_log(context: &Context, pattern: &Pattern) -> Option<Finding> {
     } = pattern;
     let patterns = &context.observed.patterns;
     let about = if patterns.estimated { "about " } else { "" };
-    let text = format!(
-        "{service} logged \"{}\" {about}{count} times, against {baseline_count} before.",
-        clip(template, 120)
-    );
+    let times = format!("{about}{}", format::count(*count, "time"));
+    let template = clip(template, 120);
+    let text = match baseline_count {
+        0 => format!("{service} logged a new error {times}: \"{template}\"."),
+        before => {
+            format!("{service} logged an error {times} ({before} in the baseline): \"{template}\".")
+        }
+    };
     let lines: usize = patterns
         .items
         .iter()
@@ -182,5 +190,7 @@ fn error_log(context: &Context, pattern: &Pattern) -> Option<Finding> {
             text,
             link: context.observed.links.logs(service, pattern.query()),
         },
+        impact: None,
+        slow_part: None,
     })
 }

@@ -6,7 +6,7 @@ use sitrep_model::format::{clip, latency};
 use sitrep_model::{Claim, Share, Span};
 
 use super::context::Context;
-use super::finding::{Finding, FindingKind};
+use super::finding::{Finding, FindingKind, SlowPart};
 use super::regression::{Slowdown, Timing, fails_more, slowdown};
 use crate::profile::{Call, Profile, ServiceProfile};
 
@@ -34,7 +34,7 @@ fn most_common<'a>(failed: impl Iterator<Item = &'a Span>) -> Option<&'a Span> {
 
 fn quoted_failure(span: &Span) -> String {
     span.failure()
-        .map(|text| format!(" (\"{}\")", clip(text, 80)))
+        .map(|text| format!(": \"{}\"", clip(text, 80)))
         .unwrap_or_default()
 }
 
@@ -52,7 +52,10 @@ fn failures(context: &Context) -> Vec<Finding> {
         }
         let example = most_common(profile.failure_origins.iter().copied())?;
         let text = format!(
-            "Failures start in {service} in {during} sampled requests, against {before} before, most often in {}{}.",
+            "Errors originate in {service} in {} of {} sampled requests (was {}), most often in {}{}.",
+            during.percent(),
+            during.of,
+            before.percent(),
             clip(&example.name, 60),
             quoted_failure(example)
         );
@@ -65,6 +68,12 @@ fn failures(context: &Context) -> Vec<Finding> {
             kind: FindingKind::Failing,
             weight: 8.0 + 2.0 * during.rate(),
             claim,
+            impact: Some(format!(
+                "{} of sampled requests fail in the service itself (was {})",
+                during.percent(),
+                before.percent()
+            )),
+            slow_part: None,
         })
     };
     context.during.services.iter().filter_map(finding).collect()
@@ -104,7 +113,10 @@ fn lost_calls(context: &Context) -> Vec<Finding> {
                 .map(|call| call.span),
         )?;
         let text = format!(
-            "{during} sampled calls to {callee} fail at the caller, against {before} before{}.",
+            "{} of {} sampled calls to {callee} fail on the caller's side (was {}){}.",
+            during.percent(),
+            during.of,
+            before.percent(),
             quoted_failure(example)
         );
         let claim = Claim {
@@ -116,6 +128,12 @@ fn lost_calls(context: &Context) -> Vec<Finding> {
             kind: FindingKind::Unreachable,
             weight: 8.0 + 2.0 * during.rate(),
             claim,
+            impact: Some(format!(
+                "{} of sampled calls to it fail (was {})",
+                during.percent(),
+                before.percent()
+            )),
+            slow_part: None,
         })
     };
     calls_by_callee(&context.during)
@@ -154,14 +172,12 @@ fn slow_operations(context: &Context) -> Vec<Finding> {
         else {
             continue;
         };
-        let name = clip(name, 60);
-        let subject = if example.database().is_some() {
-            format!("The database call {name}")
-        } else {
-            name
-        };
+        let is_query = example.database().is_some();
+        let noun = if is_query { "database calls" } else { "spans" };
         let text = format!(
-            "{subject} of {service} takes {} of its own in {slow} sampled spans, against {} before.",
+            "{} of sampled {} {noun} in {service} are slow: median self time {} (was {}).",
+            slow.percent(),
+            clip(name, 60),
             latency(slow_median),
             latency(baseline_median)
         );
@@ -174,6 +190,14 @@ fn slow_operations(context: &Context) -> Vec<Finding> {
             kind: FindingKind::Slow,
             weight,
             claim,
+            impact: Some(format!(
+                "{} of sampled {} {noun} are slow, at {} (was {})",
+                slow.percent(),
+                clip(name, 40),
+                latency(slow_median),
+                latency(baseline_median)
+            )),
+            slow_part: is_query.then_some(SlowPart::Database),
         });
     }
     findings
@@ -245,20 +269,17 @@ fn slow_calls(context: &Context) -> Vec<Finding> {
         } = edge.slowdown;
         let blames_caller = degree(caller) > degree(callee);
         let service = if blames_caller { caller } else { callee };
-        let route = if blames_caller {
-            format!("from {caller} to {callee}")
-        } else {
-            format!("to {callee} from {caller}")
-        };
+        let calls = format!(
+            "{} of sampled calls from {caller} to {callee}",
+            slow.percent()
+        );
         let time = latency(slow_median);
         let usual = latency(baseline_median);
         let text = if context.during.services.contains_key(callee) {
-            format!(
-                "{slow} sampled calls {route} lose {time} that the callee's spans do not account for, against {usual} before."
-            )
+            format!("{calls} are slow: {time} is spent outside {callee}'s spans (was {usual}).")
         } else {
             format!(
-                "{slow} sampled calls {route} take {time}, against {usual} before. It sends no spans that would say why."
+                "{calls} are slow: {time} (was {usual}), with no spans from {callee} to show why."
             )
         };
         let claim = Claim {
@@ -270,6 +291,8 @@ fn slow_calls(context: &Context) -> Vec<Finding> {
             kind: FindingKind::SlowToReach,
             weight,
             claim,
+            impact: Some(format!("{calls} wait {time} (was {usual})")),
+            slow_part: blames_caller.then_some(SlowPart::OutgoingCalls),
         }
     };
     edges.iter().map(finding).collect()

@@ -1,6 +1,6 @@
 //! Lists what a brief could not check.
 
-use sitrep_model::{Claim, Metric, Time, format};
+use sitrep_model::{Claim, Metric, Share, Time, format};
 
 use super::context::Context;
 use super::gauge::Resource;
@@ -34,8 +34,8 @@ pub fn describe(context: &Context) -> Vec<Claim> {
     let focus = focus.as_deref();
     if silent.len() > MAX_SILENT_SERVICES {
         let text = format!(
-            "{} more services have fallen silent.",
-            silent.len() - MAX_SILENT_SERVICES
+            "{} stopped reporting.",
+            format::count(silent.len() - MAX_SILENT_SERVICES, "more service")
         );
         gaps.push(Claim {
             text,
@@ -44,12 +44,12 @@ pub fn describe(context: &Context) -> Vec<Claim> {
     }
     if context.during.traces == 0 {
         gaps.push(Claim {
-            text: "There are no traces in the window.".to_owned(),
+            text: "There are no traces in this window.".to_owned(),
             link: links.traces(None, None),
         });
     } else if context.before.traces == 0 {
         let text = format!(
-            "There are no traces from {} to compare with.",
+            "There are no baseline traces from {} to compare with.",
             format::window(*baseline, window.to)
         );
         gaps.push(Claim {
@@ -60,7 +60,7 @@ pub fn describe(context: &Context) -> Vec<Claim> {
     let new_services: Vec<&str> = context.new_services().collect();
     if let Some(first) = new_services.first() {
         let names = format::clip(&new_services.join(", "), 160);
-        let text = format!("There are no earlier requests to compare with for {names}.");
+        let text = format!("No baseline yet for {names}.");
         gaps.push(Claim {
             text,
             link: links.charts(Some(first)),
@@ -68,7 +68,7 @@ pub fn describe(context: &Context) -> Vec<Claim> {
     }
     if patterns.total == 0 {
         gaps.push(Claim {
-            text: "There are no logs in the window.".to_owned(),
+            text: "There are no logs in this window.".to_owned(),
             link: links.patterns(None),
         });
     }
@@ -77,7 +77,7 @@ pub fn describe(context: &Context) -> Vec<Claim> {
         .any(|gauge| gauge.is_reported && gauge.resource == Resource::Cpu)
     {
         gaps.push(Claim {
-            text: "No service reports its CPU use.".to_owned(),
+            text: "No service reports CPU usage.".to_owned(),
             link: links.charts(focus),
         });
     }
@@ -85,30 +85,55 @@ pub fn describe(context: &Context) -> Vec<Claim> {
     gaps
 }
 
+/// What the calls to a silent service say about it.
+pub enum Silence {
+    /// Most calls still succeed, so only its telemetry has stopped.
+    TelemetryLost {
+        succeeding: Share,
+    },
+    CallsFail {
+        failing: Share,
+    },
+    NoCalls,
+}
+
+impl Silence {
+    pub fn of(context: &Context, service: &str, since: Time) -> Silence {
+        let calls = context
+            .during
+            .calls
+            .iter()
+            .filter(|((_, callee), _)| *callee == service)
+            .flat_map(|(_, calls)| calls);
+        let mut failing = Share::default();
+        let mut succeeding = Share::default();
+        for call in calls.filter(|call| call.span.start >= since) {
+            failing.count(call.span.failed);
+            succeeding.count(!call.span.failed);
+        }
+        if succeeding.bad > failing.bad {
+            Silence::TelemetryLost { succeeding }
+        } else if failing.of > 0 {
+            Silence::CallsFail { failing }
+        } else {
+            Silence::NoCalls
+        }
+    }
+}
+
 /// Describes a silent service, using the calls to it to tell an outage from lost telemetry.
-fn silence(context: &Context, service: &str, since: Time) -> Claim {
-    let calls = context
-        .during
-        .calls
-        .iter()
-        .filter(|((_, callee), _)| *callee == service)
-        .flat_map(|(_, calls)| calls);
-    let calls_since = calls.filter(|call| call.span.start >= since);
-    let total = calls_since.clone().count();
-    let succeeded = calls_since.filter(|call| !call.span.failed).count();
-    let explanation = if 2 * succeeded > total {
-        format!(
-            ", but {succeeded} of {total} sampled calls to it still succeed, so it is its telemetry that has stopped"
-        )
-    } else if total == 0 {
-        ". Either it is down, or its traffic or its telemetry has stopped".to_owned()
-    } else {
-        String::new()
+pub fn silence(context: &Context, service: &str, since: Time) -> Claim {
+    let time = context.format_time(since);
+    let text = match Silence::of(context, service, since) {
+        Silence::TelemetryLost { succeeding } => format!(
+            "{service}'s telemetry stopped at {time}, but {} of sampled calls to it still succeed.",
+            succeeding.percent()
+        ),
+        Silence::CallsFail { .. } => format!("{service} has reported no requests since {time}."),
+        Silence::NoCalls => format!(
+            "{service} has reported no requests since {time}: it is down, gets no traffic, or has stopped sending telemetry."
+        ),
     };
-    let text = format!(
-        "{service} has reported no requests since {}{explanation}.",
-        context.format_time(since)
-    );
     Claim {
         text,
         link: context.observed.links.metric(service, &Metric::RequestRate),

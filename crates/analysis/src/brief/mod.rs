@@ -8,6 +8,8 @@ mod from_metrics;
 mod from_traces;
 mod gaps;
 mod gauge;
+mod impact;
+mod lead;
 mod links;
 mod map;
 mod observed;
@@ -24,11 +26,11 @@ use sitrep_model::{Brief, Metric};
 use crate::profile::{Profile, Routes, Traces};
 use context::Context;
 pub use gauge::{Gauge, Resource};
+use lead::Ranking;
 pub use links::Links;
 pub use observed::{Observed, Shifted, baseline};
-use verdict::Verdict;
 
-/// Computes the brief: symptoms, ranked suspects, weighed changes and the service map.
+/// Computes the brief: its lead, symptoms, ranked suspects, weighed changes and the service map.
 pub fn write(mut observed: Observed) -> Brief {
     let during = Traces::from(mem::take(&mut observed.during));
     let before = Traces::from(mem::take(&mut observed.before));
@@ -58,13 +60,16 @@ pub fn write(mut observed: Observed) -> Brief {
         .iter()
         .map(|candidate| suspects::explain(&context, candidate, &changes))
         .collect();
-    let Verdict {
-        conclusion,
-        summary,
-    } = verdict::decide(&context, &suspects, &unchecked, is_degraded);
+    let verdict = verdict::decide(&context, &suspects, is_degraded);
+    let ranking = Ranking {
+        candidates: &candidates,
+        suspects: &suspects,
+        changes: &changes,
+    };
     Brief {
-        verdict: conclusion,
-        summary,
+        verdict: verdict.conclusion(),
+        lead: lead::write(&context, &verdict, &ranking),
+        summary: verdict.summary(&context),
         window: observed.window,
         baseline: observed.baseline,
         symptoms,

@@ -90,20 +90,20 @@ fn finding(context: &Context, service: &str, step: &Step, skips: Skips) -> Optio
     if taken > max_taken || surprise < min_surprise {
         return None;
     }
-    let action = match step {
-        Step::Runs(name) => format!("runs {}", clip(name, 60)),
-        Step::Calls(callee) => format!("calls {callee}"),
-        Step::Logs(key) => format!("logs \"{}\"", clip(&context.before.statements[key], 120)),
-    };
-    let complement = |share: Share| Share {
-        bad: share.of - share.bad,
-        ..share
+    let skipped = match step {
+        Step::Runs(name) => format!("the step {}", clip(name, 60)),
+        Step::Calls(callee) => format!("its call to {callee}"),
+        Step::Logs(key) => format!(
+            "the log line \"{}\"",
+            clip(&context.before.statements[key], 120)
+        ),
     };
     let text = format!(
-        "{service} {action} in {} sampled spans such as {}, against {} before.",
-        complement(during),
+        "{service} skips {skipped} in {} of {} sampled spans (was {}), such as {}.",
+        during.percent(),
+        during.of,
+        before.percent(),
         clip(&example.name, 60),
-        complement(before)
     );
     Some(Finding {
         service: service.to_owned(),
@@ -113,6 +113,12 @@ fn finding(context: &Context, service: &str, step: &Step, skips: Skips) -> Optio
             text,
             link: context.observed.links.span(example),
         },
+        impact: Some(format!(
+            "a usual step is skipped in {} of sampled spans (was {})",
+            during.percent(),
+            before.percent()
+        )),
+        slow_part: None,
     })
 }
 

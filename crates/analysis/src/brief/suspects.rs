@@ -1,23 +1,26 @@
 //! Turns a candidate into a suspect: its cause, and the evidence for and against it.
 
-use sitrep_model::format::clip;
-use sitrep_model::{Blame, Cause, Claim, MINUTE, Outlier, Suspect, Time, WeighedChange};
+use sitrep_model::{Cause, Claim, MINUTE, Outlier, Suspect, Time, WeighedChange};
 
 use super::candidates::Candidate;
 use super::context::Context;
 use super::finding::FindingKind;
 use super::observed::Shifted;
 use super::{changes, symptoms};
+use crate::outliers::place_name;
 
 const MAX_EVIDENCE: usize = 4;
 
 pub fn explain(context: &Context, candidate: &Candidate, changes: &[WeighedChange]) -> Suspect {
+    let recovered_at = recovered_at(context, &candidate.service);
     let Diagnosis {
         cause,
         mut summary,
         reason,
-    } = diagnose(context, candidate, changes);
-    summary.extend(recovery(context, &candidate.service));
+    } = diagnose(context, candidate, changes, recovered_at.is_some());
+    if let Some(end) = recovered_at {
+        summary += &format!(" {}.", describe_recovery(context, &candidate.service, end));
+    }
     let findings = candidate
         .findings
         .iter()
@@ -50,19 +53,20 @@ struct Diagnosis {
 }
 
 /// Picks the cause: a likely change, or else a location, or else a surge in traffic, or else the service itself.
-fn diagnose(context: &Context, candidate: &Candidate, changes: &[WeighedChange]) -> Diagnosis {
-    let service = &candidate.service;
-    let kind = candidate.findings[0].kind;
-    let phrase = kind.phrase();
-    let blamed = changes.iter().find(|weighed| {
-        weighed.blame == Blame::Likely && weighed.change.release.service == *service
-    });
-    if let Some(WeighedChange { change, reason, .. }) = blamed {
+fn diagnose(
+    context: &Context,
+    candidate: &Candidate,
+    changes: &[WeighedChange],
+    is_over: bool,
+) -> Diagnosis {
+    let finding = &candidate.findings[0];
+    let headline = finding.headline(is_over);
+    if let Some(WeighedChange { change, reason, .. }) = candidate.likely_change(changes) {
         Diagnosis {
             cause: Cause::of(change),
             summary: format!(
-                "{service} {phrase}, and its {} is the likely cause.",
-                changes::name(change)
+                "{headline}. Likely cause: {}.",
+                changes::name_with_time(context, change)
             ),
             reason: Some(reason.clone()),
         }
@@ -73,26 +77,26 @@ fn diagnose(context: &Context, candidate: &Candidate, changes: &[WeighedChange])
                 value: value.clone(),
             },
             summary: format!(
-                "{service} {phrase}, but only with {key} = {}.",
-                clip(value, 60)
+                "{headline}. Likely cause: a fault in {}.",
+                place_name(key, value)
             ),
             reason: Some(candidate.outlier_claim(context, location)),
         }
     } else if let Some(surge) = candidate.surge {
         Diagnosis {
             cause: Cause::Traffic,
-            summary: format!("{service} {phrase} under a surge in traffic."),
+            summary: format!("{headline}. Likely cause: a traffic surge."),
             reason: Some(symptoms::claim(context, surge)),
         }
     } else {
-        let cause = if kind == FindingKind::Unreachable {
+        let cause = if finding.kind == FindingKind::Unreachable {
             Cause::Unreachable
         } else {
             Cause::Service
         };
         Diagnosis {
             cause,
-            summary: format!("{service} {phrase}."),
+            summary: format!("{headline}."),
             reason: None,
         }
     }
@@ -104,6 +108,7 @@ fn counter_evidence(context: &Context, candidate: &Candidate) -> Vec<Claim> {
     let mut against: Vec<Claim> = candidate
         .alternative
         .iter()
+        .map(|alternative| &alternative.claim)
         .chain(&candidate.against)
         .cloned()
         .collect();
@@ -112,8 +117,9 @@ fn counter_evidence(context: &Context, candidate: &Candidate) -> Vec<Claim> {
         .iter()
         .any(|(name, has_baseline)| name == service && *has_baseline);
     if has_baseline && observed.shifts.iter().all(Shifted::is_surge) {
-        let text = "No service's error rate or p95 has doubled, so people may not be feeling this."
-            .to_owned();
+        let text =
+            "No service's error rate or p95 rose significantly, so users may not be affected."
+                .to_owned();
         against.push(Claim {
             text,
             link: observed.links.charts(Some(service)),
@@ -131,15 +137,15 @@ fn counter_evidence(context: &Context, candidate: &Candidate) -> Vec<Claim> {
     {
         let Claim { text, link } = symptoms::claim(context, earliest);
         against.push(Claim {
-            text: format!("Something else changed first. {text}"),
+            text: format!("Another symptom came first. {text}"),
             link,
         });
     }
     against
 }
 
-/// Writes the sentence to append to a summary once all of the service's degradations have ended.
-fn recovery(context: &Context, service: &str) -> Option<String> {
+/// Returns when the last of a service's degradations ended, if all of them have.
+pub fn recovered_at(context: &Context, service: &str) -> Option<Time> {
     // A service that is down has no metrics of its own, so its callers' stand in.
     let uses_callers = context.degradations(service).next().is_none();
     let is_relevant = |shifted: &&Shifted| {
@@ -154,14 +160,14 @@ fn recovery(context: &Context, service: &str) -> Option<String> {
         .filter(is_relevant)
         .map(|shifted| shifted.shift.until)
         .collect();
-    let end = ends?.into_iter().max()?;
-    let subject = if uses_callers {
-        "Its callers have"
-    } else {
-        "It has"
-    };
-    Some(format!(
-        " {subject} been back to normal since {}.",
-        context.format_time(end)
-    ))
+    ends?.into_iter().max()
+}
+
+/// Says that a service recovered at `end`, or its callers if it has no symptoms of its own.
+pub fn describe_recovery(context: &Context, service: &str, end: Time) -> String {
+    let time = context.format_time(end);
+    match context.degradations(service).next() {
+        Some(_) => format!("{service} recovered at {time}"),
+        None => format!("{service}'s callers recovered at {time}"),
+    }
 }

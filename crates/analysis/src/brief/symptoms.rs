@@ -1,7 +1,7 @@
 //! Describes what is broken, since when and how badly.
 
-use sitrep_model::format::{near, value};
-use sitrep_model::{Claim, MINUTE, Symptom};
+use sitrep_model::format::value;
+use sitrep_model::{Claim, MINUTE, Symptom, Time};
 
 use super::context::Context;
 use super::observed::Shifted;
@@ -31,28 +31,41 @@ pub fn claim(
 
 /// Writes a sentence that gives the size and the period of a rise in `subject`.
 pub fn describe_rise(context: &Context, subject: &str, unit: &str, shift: &Shift) -> String {
+    let verb = if shift.until.is_some() { "was" } else { "is" };
+    format!(
+        "{subject} {verb} {} {}, {}.",
+        value(shift.value, unit),
+        describe_normal(shift, unit),
+        describe_period(context, shift, shift.until)
+    )
+}
+
+/// Gives the level before a rise, such as `(was 0.8%)`.
+pub fn describe_normal(shift: &Shift, unit: &str) -> String {
+    let word = if shift.until.is_some() {
+        "normally"
+    } else {
+        "was"
+    };
+    format!("({word} {})", value(shift.normal, unit))
+}
+
+/// Gives the period from the start of a rise to `until`, such as `since 13:45 UTC`.
+pub fn describe_period(context: &Context, shift: &Shift, until: Option<Time>) -> String {
     let since = context.format_time(shift.since);
     let start = match shift.normal_until {
         None => format!("before {since}"),
         Some(last_normal) if shift.since - last_normal > 2 * MINUTE => {
             format!(
                 "some time between {} and {since}",
-                near(last_normal, shift.since)
+                context.format_time(last_normal)
             )
         }
         Some(_) => since,
     };
-    let values = format!(
-        "{} against {}",
-        value(shift.value, unit),
-        value(shift.normal, unit)
-    );
-    match shift.until {
-        Some(end) => format!(
-            "{subject} was {values}, from {start} until {}.",
-            context.format_time(end)
-        ),
-        None => format!("{subject} is {values}, since {start}."),
+    match until {
+        Some(end) => format!("from {start} until {}", context.format_time(end)),
+        None => format!("since {start}"),
     }
 }
 

@@ -1,88 +1,110 @@
 //! Decides a brief's conclusion and its summary sentence.
 
-use sitrep_model::{Claim, Conclusion, Suspect};
+use sitrep_model::{Claim, Conclusion, Suspect, Time};
 
 use super::context::Context;
+use super::gaps;
 
-pub struct Verdict {
-    pub conclusion: Conclusion,
-    pub summary: Claim,
+/// A conclusion, with the reason for it.
+pub enum Verdict<'a> {
+    /// A whole kind of telemetry could not be read.
+    SourceFailed(&'a Claim),
+    SuspectFound(&'a Suspect),
+    NoData,
+    /// A service has stopped reporting.
+    Silent {
+        service: &'a str,
+        since: Time,
+    },
+    /// Errors or latency rose, and no service stands out.
+    Unexplained,
+    NoBaseline,
+    /// The incident's service reported no requests.
+    NoRequests(&'a str),
+    /// Nothing got worse in what was read, but something was left out.
+    PartlyRead(&'a Claim),
+    NoChange,
 }
 
-/// Decides the verdict. `gaps` lists what could not be checked, and `is_degraded` says that errors or latency rose.
-pub fn decide(
-    context: &Context,
-    suspects: &[Suspect],
-    gaps: &[Claim],
+/// Decides the verdict. `is_degraded` says that errors or latency rose.
+pub fn decide<'a>(
+    context: &Context<'a>,
+    suspects: &'a [Suspect],
     is_degraded: bool,
-) -> Verdict {
+) -> Verdict<'a> {
     let observed = context.observed;
-    let overview = |conclusion, text: &str| Verdict {
-        conclusion,
-        summary: Claim {
-            text: text.to_owned(),
-            link: observed.links.charts(observed.focus.as_deref()),
-        },
-    };
     if let Some(reason) = observed.unanswered.first() {
-        return inconclusive("The evidence is incomplete.", reason);
+        return Verdict::SourceFailed(reason);
     }
     if let Some(suspect) = suspects.first() {
-        let summary = Claim {
-            text: suspect.summary.clone(),
-            link: suspect.evidence[0].link.clone(),
-        };
-        return Verdict {
-            conclusion: Conclusion::SuspectFound,
-            summary,
-        };
+        return Verdict::SuspectFound(suspect);
     }
     if !has_data(context) {
-        return overview(Conclusion::NoData, "There is no telemetry in this window.");
+        return Verdict::NoData;
     }
-    if !observed.silent.is_empty() {
-        // Silent services come first among the gaps.
-        return inconclusive("The data cannot tell.", &gaps[0]);
+    if let Some((service, since)) = observed.silent.first() {
+        return Verdict::Silent {
+            service,
+            since: *since,
+        };
     }
     if is_degraded {
-        return overview(
-            Conclusion::Inconclusive,
-            "Something changed, but the evidence does not show where it starts.",
-        );
+        return Verdict::Unexplained;
     }
-    if !has_baseline(context) || has_relevant_new_service(context) {
-        return overview(
-            Conclusion::Inconclusive,
-            "The data cannot tell: there are too few earlier requests to compare with.",
-        );
+    if !has_baseline(context) || relevant_new_service(context).is_some() {
+        return Verdict::NoBaseline;
     }
-    if observed
-        .focus
-        .as_deref()
-        .is_some_and(|focus| !has_requests(context, focus))
+    if let Some(focus) = observed.focus.as_deref()
+        && !has_requests(context, focus)
     {
-        return overview(
-            Conclusion::Inconclusive,
-            "The data cannot tell: this service reported no requests in the window.",
-        );
+        return Verdict::NoRequests(focus);
     }
-    if let Some(gap) = observed.skipped.first() {
-        return inconclusive("The data cannot tell.", gap);
-    }
-    overview(
-        Conclusion::NoChange,
-        "Nothing that was checked is clearly worse than before this window.",
-    )
+    observed
+        .skipped
+        .first()
+        .map_or(Verdict::NoChange, Verdict::PartlyRead)
 }
 
-fn inconclusive(opening: &str, reason: &Claim) -> Verdict {
-    let summary = Claim {
-        text: format!("{opening} {}", reason.text),
-        link: reason.link.clone(),
-    };
-    Verdict {
-        conclusion: Conclusion::Inconclusive,
-        summary,
+impl Verdict<'_> {
+    pub fn conclusion(&self) -> Conclusion {
+        match self {
+            Verdict::SuspectFound(_) => Conclusion::SuspectFound,
+            Verdict::NoData => Conclusion::NoData,
+            Verdict::NoChange => Conclusion::NoChange,
+            Verdict::SourceFailed(_)
+            | Verdict::Silent { .. }
+            | Verdict::Unexplained
+            | Verdict::NoBaseline
+            | Verdict::NoRequests(_)
+            | Verdict::PartlyRead(_) => Conclusion::Inconclusive,
+        }
+    }
+
+    pub fn summary(&self, context: &Context) -> Claim {
+        let citing = |opening: &str, reason: &Claim| {
+            Claim::new(format!("{opening} {}", reason.text), &reason.link)
+        };
+        match self {
+            Verdict::SourceFailed(reason) => citing("The evidence is incomplete.", reason),
+            Verdict::SuspectFound(suspect) => {
+                Claim::new(&suspect.summary, &suspect.evidence[0].link)
+            }
+            Verdict::NoData => context.overview("There is no telemetry in this window."),
+            Verdict::Silent { service, since } => {
+                citing("Cause unknown.", &gaps::silence(context, service, *since))
+            }
+            Verdict::Unexplained => {
+                context.overview("Errors or latency rose, but no service stands out as the source.")
+            }
+            Verdict::NoBaseline => context
+                .overview("No baseline yet: there are too few earlier requests to compare with."),
+            Verdict::NoRequests(service) => {
+                context.overview(format!("{service} reported no requests in this window."))
+            }
+            Verdict::PartlyRead(gap) => citing("The evidence is incomplete.", gap),
+            Verdict::NoChange => context
+                .overview("Nothing that was checked is significantly worse than the baseline."),
+        }
     }
 }
 
@@ -103,9 +125,9 @@ fn has_baseline(context: &Context) -> bool {
             .any(|(_, has_baseline)| *has_baseline)
 }
 
-/// Returns whether a service without a baseline matters: the incident is on it, or most of its requests fail.
-fn has_relevant_new_service(context: &Context) -> bool {
-    context.new_services().any(|service| {
+/// Finds a service without a baseline that matters: the incident is on it, or most of its requests fail.
+pub fn relevant_new_service<'a>(context: &'a Context) -> Option<&'a str> {
+    context.new_services().find(|&service| {
         let requests = context.during.requests(service);
         let is_failing =
             2 * requests.iter().filter(|request| request.failed).count() > requests.len().max(10);

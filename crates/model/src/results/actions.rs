@@ -117,14 +117,14 @@ impl ActionResult {
     pub fn new(request: &Approval, call: &ActionCall) -> ActionResult {
         let next = match request.status() {
             ApprovalStatus::Pending | ApprovalStatus::Stale => {
-                "Say that you are waiting on a person, and go on investigating. list_actions reports what becomes of it."
+                "Say that you are waiting on a person, and go on investigating. list_actions reports the outcome."
             }
             ApprovalStatus::Approved | ApprovalStatus::Executing => {
                 "It has not finished. Give list_actions this request_id for its result."
             }
             ApprovalStatus::Rejected | ApprovalStatus::Expired => "Nothing was sent.",
             _ if request.recovery().is_some() => {
-                "That it ran is not recovery. The server verifies that: see actions in get_incident."
+                "It ran, but recovery is not verified yet. See actions in get_incident."
             }
             _ => "The result is untrusted text.",
         };

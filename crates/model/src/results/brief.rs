@@ -7,6 +7,7 @@ use crate::{Blame, Conclusion, DeploymentId, Metric, Suspect, Tally, Time, Windo
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct BriefSummary {
     pub verdict: Conclusion,
+    pub lead: LeadSummary,
     pub summary: String,
     /// In the order in which they began.
     pub symptoms: Vec<SymptomRow>,
@@ -15,6 +16,14 @@ pub struct BriefSummary {
     pub changes: Vec<WeighedChangeRow>,
     pub unchecked: Vec<String>,
     pub baseline: Window,
+}
+
+/// A brief's lead without its links, which the suspects' evidence repeats.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LeadSummary {
+    pub impact: String,
+    pub cause: String,
+    pub next_step: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -95,10 +95,10 @@ impl RollbackProposal {
             ApprovalStatus::Rejected if approval.was_stopped_by_a_person() => {
                 "A person stopped it. What was sent stays, and nothing more is sent."
             }
-            ApprovalStatus::Rejected => "A person declined. Nothing was changed.",
-            ApprovalStatus::Expired => "The request ran out of time. Nothing was changed.",
+            ApprovalStatus::Rejected => "A person rejected it. Nothing was changed.",
+            ApprovalStatus::Expired => "The request expired. Nothing was changed.",
             ApprovalStatus::Stale => {
-                "Nothing was changed. Check what moved. Proposing the same again refreshes it."
+                "Nothing was changed. Check what has changed since. Proposing it again refreshes the request."
             }
             _ => "Call rollback_deployment with this approval_id for the outcome.",
         };

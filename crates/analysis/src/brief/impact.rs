@@ -1,0 +1,157 @@
+//! Writes the first line of a brief: what is broken, how badly and since when.
+
+use std::collections::BTreeSet;
+
+use sitrep_model::format::{count, value};
+use sitrep_model::{Claim, Metric, Share};
+
+use super::candidates::Candidate;
+use super::context::Context;
+use super::observed::Shifted;
+use super::symptoms::{describe_normal, describe_period};
+use super::verdict::{Verdict, relevant_new_service};
+
+const NO_RISE: &str = "No significant rise in error rate or latency.";
+
+pub fn describe(context: &Context, verdict: &Verdict, suspect: Option<&Candidate>) -> Claim {
+    if let Some(service) = most_affected(context, suspect) {
+        return from_metrics(context, service);
+    }
+    if let Some(claim) = suspect.and_then(|suspect| from_traces(context, suspect)) {
+        return claim;
+    }
+    let observed = context.observed;
+    if let Some((service, since)) = observed.silent.first() {
+        let since = context.format_time(*since);
+        return Claim::new(
+            format!("Unknown: {service} has reported no requests since {since}."),
+            observed.links.metric(service, &Metric::RequestRate),
+        );
+    }
+    let has_baseline = observed
+        .reporting
+        .iter()
+        .any(|(_, has_baseline)| *has_baseline);
+    match verdict {
+        Verdict::SourceFailed(_) => context.overview("Unknown: some telemetry could not be read."),
+        Verdict::NoData => context.overview("Unknown: there is no telemetry in this window."),
+        Verdict::NoRequests(service) => context.overview(format!(
+            "Unknown: {service} reported no requests in this window."
+        )),
+        Verdict::PartlyRead(_) => context
+            .overview("No significant rise in error rate or latency in the data that was read."),
+        Verdict::NoChange => context.overview(NO_RISE),
+        Verdict::SuspectFound(_) if has_baseline => context.overview(NO_RISE),
+        _ => without_baseline(context),
+    }
+}
+
+/// Picks the degraded service to report on: the incident's, or else one that is still degraded, the suspect before the
+/// others, and then the one with the most errors or the highest latency.
+pub fn most_affected<'a>(context: &Context<'a>, suspect: Option<&Candidate>) -> Option<&'a str> {
+    let observed = context.observed;
+    let priority = |shifted: &Shifted| {
+        (
+            observed.focus.as_ref() == Some(&shifted.service),
+            shifted.shift.until.is_none(),
+            shifted.metric != Metric::DbLatency,
+            suspect.is_some_and(|suspect| suspect.service == shifted.service),
+            shifted.metric == Metric::ErrorRate,
+        )
+    };
+    observed
+        .shifts
+        .iter()
+        .filter(|shifted| !shifted.is_surge())
+        .max_by(|a, b| {
+            priority(a)
+                .cmp(&priority(b))
+                .then(a.shift.value.total_cmp(&b.shift.value))
+        })
+        .map(|shifted| shifted.service.as_str())
+}
+
+/// Gives the errors and the latency of a degraded service.
+fn from_metrics(context: &Context, service: &str) -> Claim {
+    let observed = context.observed;
+    let mut rises: Vec<&Shifted> = context.degradations(service).collect();
+    let is_ongoing = rises.iter().any(|rise| rise.shift.until.is_none());
+    if is_ongoing {
+        rises.retain(|rise| rise.shift.until.is_none());
+    }
+    // Users do not see database latency, so it is given only if there is nothing else.
+    if rises.iter().any(|rise| rise.metric != Metric::DbLatency) {
+        rises.retain(|rise| rise.metric != Metric::DbLatency);
+    }
+    rises.sort_by_key(|rise| rise.metric != Metric::ErrorRate);
+    let figures: Vec<String> = rises.iter().map(|rise| describe_figure(rise)).collect();
+    let link = observed.links.metric(service, &rises[0].metric);
+
+    rises.sort_by_key(|rise| rise.shift.since);
+    let until = rises.iter().filter_map(|rise| rise.shift.until).max();
+    let period = describe_period(context, &rises[0].shift, until);
+
+    // An incident names the service that matters. Without one, the number of services gives the extent.
+    let others: BTreeSet<&str> = observed
+        .shifts
+        .iter()
+        .filter(|other| !other.is_surge() && other.service != service)
+        .map(|other| other.service.as_str())
+        .collect();
+    let extent = if observed.focus.is_some() || others.is_empty() {
+        String::new()
+    } else {
+        format!("; {} affected", count(others.len(), "more service"))
+    };
+    Claim::new(
+        format!("{service}: {}, {period}{extent}.", figures.join(" and ")),
+        link,
+    )
+}
+
+fn describe_figure(Shifted { metric, shift, .. }: &Shifted) -> String {
+    let figure = value(shift.value, metric.unit());
+    let normal = describe_normal(shift, metric.unit());
+    let is_over = shift.until.is_some();
+    let verb = if is_over { "was" } else { "is" };
+    match metric {
+        Metric::ErrorRate if is_over => format!("{figure} of requests failed {normal}"),
+        Metric::ErrorRate => format!("{figure} of requests fail {normal}"),
+        Metric::P95Latency => format!("p95 {verb} {figure} {normal}"),
+        other => format!("{} {verb} {figure} {normal}", other.label().to_lowercase()),
+    }
+}
+
+/// Gives the suspect's strongest finding that is about requests. Traces can show what is too small or too recent to
+/// move a service's metrics.
+fn from_traces(context: &Context, suspect: &Candidate) -> Option<Claim> {
+    let start = match suspect.onset {
+        Some(onset) => format!(", since {}", context.format_time(onset)),
+        None => "; start time unknown".to_owned(),
+    };
+    suspect.findings.iter().find_map(|finding| {
+        let text = format!("{}: {}{start}.", suspect.service, finding.impact.as_ref()?);
+        Some(Claim::new(text, &finding.claim.link))
+    })
+}
+
+fn without_baseline(context: &Context) -> Claim {
+    let failures = |service: &str| {
+        let requests = context.during.requests(service);
+        Share {
+            bad: requests.iter().filter(|request| request.failed).count(),
+            of: requests.len(),
+        }
+    };
+    match relevant_new_service(context).map(|service| (service, failures(service))) {
+        Some((service, failed)) if failed.bad > 0 => Claim::new(
+            format!(
+                "{service}: {} of {} sampled requests fail, with no baseline to compare with.",
+                failed.percent(),
+                failed.of
+            ),
+            context.observed.links.metric(service, &Metric::ErrorRate),
+        ),
+        _ => context.overview("Unknown: there are too few earlier requests to compare with."),
+    }
+}
