@@ -24,6 +24,7 @@ pub mod telemetry;
 pub mod tools;
 
 mod checks;
+mod duration;
 mod fingerprint;
 mod markdown;
 mod mode;
@@ -36,6 +37,7 @@ mod workspace_db;
 #[cfg(test)]
 mod testing;
 
+pub use duration::parse_duration;
 pub use mode::{ActiveMode, Mode};
 pub use sitrep::Sitrep;
 pub use startup::Settings;

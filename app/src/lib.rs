@@ -1,33 +1,47 @@
 //! Sitrep's pages: rendered on the server, then hydrated.
 //!
-//! A page is a function of its URL and of what the server returns for it, and is drawn again whenever either changes.
-//! So whatever must outlive a redraw lives in [`state::Ui`], never in a page's own signals, and a page reads
-//! it with [`watch::Watch`].
+//! Each page has a route, a server function that reads its data, and a component that gets that data as a signal. The
+//! component stays mounted through live updates, so forms keep what is typed in them. Writes are server functions
+//! beside the forms that call them.
 
 #![recursion_limit = "256"]
 
-mod api;
 mod browser;
 mod console;
 mod pages;
 mod panel;
 mod plan;
+mod reply;
 mod report;
-mod sent;
+mod routes;
+#[cfg(feature = "ssr")]
+mod server;
+mod settings;
 mod shell;
 mod state;
 mod ui;
-mod watch;
 mod webmcp;
 mod workspace;
 
+/// Every server function, for the server's table of routes and rights.
 #[cfg(feature = "ssr")]
-pub use api::{Addresses, Backend};
+pub mod functions {
+    pub use crate::pages::functions::*;
+    pub use crate::panel::functions::*;
+    pub use crate::plan::functions::*;
+    pub use crate::report::functions::*;
+    pub use crate::settings::functions::*;
+    pub use crate::shell::functions::*;
+    pub use crate::workspace::functions::*;
+}
+
 pub use browser::hydrate_login;
-pub use pages::has_code_for;
-pub use sent::Sent;
+pub use reply::Failure;
+#[cfg(feature = "ssr")]
+pub use server::{BROWSER_AGENT, Backend, Preferences, RequestContext};
 #[cfg(feature = "ssr")]
 pub use shell::{LoginPage, Offered, document};
+pub use state::Addresses;
 
 use leptos::prelude::*;
 use leptos_router::components::Router;
@@ -37,7 +51,9 @@ pub fn App() -> impl IntoView {
     leptos_meta::provide_meta_context();
     view! {
         <Router>
-            <shell::Shell />
+            <shell::Shell>
+                <routes::Pages />
+            </shell::Shell>
         </Router>
     }
 }

@@ -1,4 +1,4 @@
-//! Compiles the browser code, splits it into parts and compresses it.
+//! Compiles the browser code and compresses it.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
@@ -7,8 +7,6 @@ use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
 use brotli::enc::BrotliEncoderParams;
-
-use crate::lazy_hydration;
 
 const TARGET: &str = "wasm32-unknown-unknown";
 const INPUTS: [&str; 6] = [
@@ -33,9 +31,9 @@ pub fn build(out: &Path) -> Result<()> {
     let wasm = fs::read(compile(out, is_release)?)?;
 
     // Cargo also runs this script for a change to the CSS, which leaves the wasm as it was.
-    let build_id = hash(&wasm);
     let stamp_file = out.with_file_name("built-from");
-    let stamp = format!("{build_id} {}", hash(&fs::read(env::current_exe()?)?));
+    let build_script = fs::read(env::current_exe()?)?;
+    let stamp = format!("{} {}", hash(&wasm), hash(&build_script));
     if fs::read_to_string(&stamp_file).is_ok_and(|built_from| built_from == stamp) {
         return Ok(());
     }
@@ -44,12 +42,10 @@ pub fn build(out: &Path) -> Result<()> {
         fs::remove_dir_all(out)?;
     }
     fs::create_dir_all(out)?;
-    let main = split(&lazy_hydration::remove(wasm)?, out, &build_id)?;
     wasm_bindgen_cli_support::Bindgen::new()
-        .input_bytes("sitrep", main)
+        .input_bytes("sitrep", wasm)
         .web(true)?
         .typescript(false)
-        .keep_lld_exports(true)
         .remove_name_section(true)
         .generate(out)?;
     if is_release {
@@ -85,18 +81,9 @@ fn compile(out: &Path, is_release: bool) -> Result<PathBuf> {
         ""
     };
     let status = Command::new(env::var("CARGO")?)
-        .args([
-            "rustc",
-            "--locked",
-            "--package",
-            "frontend",
-            "--features",
-            "split",
-        ])
+        .args(["build", "--locked", "--package", "frontend"])
         .args(["--target", TARGET, "--profile", profile, "--target-dir"])
         .arg(&target_folder)
-        // Relocations tell the splitter what refers to what.
-        .args(["--", "-Clink-arg=--emit-relocs"])
         .env("CARGO_ENCODED_RUSTFLAGS", flags)
         .env_remove("RUSTC_WORKSPACE_WRAPPER")
         .status()?;
@@ -110,47 +97,17 @@ fn compile(out: &Path, is_release: bool) -> Result<PathBuf> {
         .join("frontend.wasm"))
 }
 
-/// Writes the parts and their loader, and returns the main module. The parts' folder is named after the build, as a
-/// tab from before an upgrade must fail to find a part, and not run one that was linked against other code.
-fn split(wasm: &[u8], out: &Path, build_id: &str) -> Result<Vec<u8>> {
-    let parts_folder = out.join(build_id);
-    fs::create_dir(&parts_folder)?;
-    let main = out.with_file_name("main.wasm");
-    let loader = format!("./{build_id}/parts.js");
-    let mut options = wasm_split_cli_support::Options::new(wasm);
-    options.output_dir = out;
-    options.main_out_path = &main;
-    options.link_name = &loader;
-    options.main_module = "../sitrep.js";
-    let split = wasm_split_cli_support::transform(options)
-        .map_err(|report| anyhow::Error::from_boxed(report.into()))?;
-    for part in split.split_modules {
-        // Written again for its size: without names, and without the padding that relocations need.
-        let mut module = walrus::ModuleConfig::new()
-            .generate_name_section(false)
-            .parse_file(&part)?;
-        module.emit_wasm_file(parts_folder.join(part.strip_prefix(out)?))?;
-        fs::remove_file(part)?;
-    }
-    Ok(fs::read(main)?)
-}
-
 /// Adds a Brotli copy of each file, which is too slow to make for each request.
 fn compress(folder: &Path) -> Result<()> {
-    let entries = walkdir::WalkDir::new(folder)
-        .into_iter()
-        .collect::<walkdir::Result<Vec<_>>>()?;
-    for path in entries
-        .iter()
-        .map(walkdir::DirEntry::path)
-        .filter(|path| path.is_file())
-    {
+    // The largest window that browsers take, as the wasm repeats itself over megabytes.
+    let params = BrotliEncoderParams {
+        lgwin: 24,
+        ..BrotliEncoderParams::default()
+    };
+    for name in ["sitrep.js", "sitrep_bg.wasm"] {
+        let path = folder.join(name);
         let mut compressed = Vec::new();
-        brotli::BrotliCompress(
-            &mut &fs::read(path)?[..],
-            &mut compressed,
-            &BrotliEncoderParams::default(),
-        )?;
+        brotli::BrotliCompress(&mut &fs::read(&path)?[..], &mut compressed, &params)?;
         fs::write(path.with_added_extension("br"), compressed)?;
     }
     Ok(())

@@ -2,8 +2,6 @@
 
 #[cfg(feature = "embed")]
 mod frontend;
-#[cfg(feature = "embed")]
-mod lazy_hydration;
 
 use std::env;
 use std::path::PathBuf;

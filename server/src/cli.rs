@@ -5,11 +5,11 @@ use std::path::PathBuf;
 
 use clap::builder::PossibleValuesParser;
 use clap::{CommandFactory, Parser, Subcommand};
+use sitrep_core::parse_duration;
 use sitrep_model::{ApprovalId, IncidentId, Role, ScenarioId, Time, TimeDelta};
 
 use crate::commands::{self, ExportFormat, PeopleCommand, TokenCommand};
 use crate::config::{Config, FILE_VARIABLE, Listener, parse_address};
-use crate::duration::parse_duration;
 use crate::logging::{self, Profile};
 
 const FIRST_STEPS: &str = "\

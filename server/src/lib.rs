@@ -7,7 +7,6 @@ pub mod bundle;
 mod cli;
 mod commands;
 mod config;
-mod duration;
 pub mod http;
 pub mod lab;
 mod logging;

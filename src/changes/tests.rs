@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use serde_json::{Value, json};
-use sitrep_model::page::{Page, TabContent};
+use sitrep_model::page::TabContent;
 use sitrep_model::{ApprovalStatus, Clock, MINUTE, Result, View};
 
 use crate::changes::Recorded;
@@ -147,9 +147,7 @@ async fn only_a_deploy_is_a_version_a_target_or_a_reason_to_go_stale() {
     );
 
     let view = View::parse("/services/api?tab=deployments").unwrap();
-    let Page::Workspace(page) = live.page(&view).await.unwrap() else {
-        panic!()
-    };
+    let page = live.page(&view).await.unwrap();
     let Ok(TabContent::Deployments {
         found,
         open: Some(open),

@@ -1,10 +1,9 @@
 //! Approving, rejecting and stopping. An approval takes the right person, the right proof, and a request that holds.
 
-use serde::Deserialize;
 use sitrep_model::format::count;
 use sitrep_model::{
     Actor, Approval, ApprovalId, Clock, Incident, IncidentId, IncidentStatus, Member, Person, Plan,
-    Problem, Result,
+    Problem, Result, WaitingRequests,
 };
 
 use super::execution::RunningClock;
@@ -14,17 +13,6 @@ use super::state::Proof;
 use super::store::requests::Choice;
 use crate::access::{PasskeyInput, PasskeyStep, return_if_prompt};
 use crate::incidents::IncidentEdit;
-
-/// What to do with the requests that still wait when their incident is resolved.
-#[derive(Clone, Copy, Default, PartialEq, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum WaitingRequests {
-    #[default]
-    Keep,
-    Reject,
-    /// The person has not chosen, so the incident is resolved only if none waits.
-    Ask,
-}
 
 impl Gate {
     /// Returns the request if this member's approval lacks nothing but their proof. `seen` is what their form held.

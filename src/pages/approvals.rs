@@ -42,6 +42,7 @@ pub async fn request(sitrep: &Sitrep, wall_time: Time, approval: Approval) -> Re
     }
     let evidence = sitrep.events.citations(&approval.evidence_ids).await?;
     Ok(Request {
+        refresh_obstacle: sitrep.gate.refresh_obstacle(&approval).await?,
         approval,
         evidence,
         incident,
@@ -64,5 +65,6 @@ pub async fn queue(sitrep: &Sitrep, wall_time: Time) -> Result<Queue> {
     Ok(Queue {
         waiting: waiting(sitrep, wall_time).await?,
         decided: sitrep.approvals.decided(DECIDED_SHOWN).await?,
+        wall: wall_time,
     })
 }

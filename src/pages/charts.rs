@@ -1,31 +1,86 @@
-//! One service's charts, on one time axis.
+//! The charts of a workspace: each service's on one time axis.
+
+use std::cmp::Reverse;
 
 use futures::future::try_join_all;
-use sitrep_model::page::{Chart, Charts, Frame};
+use futures::{StreamExt, TryStreamExt, stream};
+use sitrep_model::page::{Chart, ChartSet, Charts, Frame};
 use sitrep_model::{
-    DAY, MINUTE, Metric, NANOSECOND, Problem, Result, Service, Time, TimeDelta, Window,
+    Blame, Brief, DAY, Deployment, MINUTE, Metric, NANOSECOND, Problem, Result, Service, Time,
+    TimeDelta, Window,
 };
 
 use crate::incidents::Subject;
 use crate::sitrep::Sitrep;
+use crate::telemetry::Deadline;
 
 const CONTEXT_BEFORE: TimeDelta = TimeDelta::minutes(75);
 const CONTEXT_AFTER: TimeDelta = TimeDelta::minutes(15);
 const CHANGES_MARKED: usize = 24;
+const SERVICES_CHARTED: usize = 6;
+const CONCURRENT_SERVICES: usize = 3;
 
-/// Chooses the service to chart. A chart is of one service, even where the other tabs show all.
-pub fn charted_service<'a>(subject: &'a Subject, frame: &'a Frame) -> Result<&'a str> {
-    let name = frame
-        .service
-        .as_ref()
-        .or(subject.service.as_ref())
-        .or(frame.services.first());
-    name.map(String::as_str).ok_or_else(|| {
-        Problem::not_found(
+/// Lists the service shown, or else all of them, least healthy first.
+pub async fn services_in_view(sitrep: &Sitrep, frame: &Frame) -> Result<Vec<String>> {
+    if let Some(name) = &frame.service {
+        return Ok(vec![name.clone()]);
+    }
+    if frame.services.is_empty() {
+        return Err(Problem::not_found(
             "No telemetry has arrived yet",
             "The Connect page says how to send some.",
-        )
-    })
+        ));
+    }
+    let deadline = Deadline::for_parts();
+    let telemetry = &sitrep.telemetry;
+    let judge = |service: Service| async move {
+        telemetry
+            .health_within(deadline, frame.now, &service, frame.window)
+            .await
+    };
+    let reads: Vec<_> = telemetry.services().await?.into_iter().map(judge).collect();
+    let mut judged: Vec<_> = stream::iter(reads)
+        .buffered(CONCURRENT_SERVICES)
+        .try_collect()
+        .await?;
+    judged.sort_by_key(|health| health.status);
+    Ok(judged.into_iter().map(|health| health.service).collect())
+}
+
+/// Returns the changes that the brief suspects. They may be of other services than the one shown.
+pub fn suspected_changes(brief: &Brief) -> Vec<Deployment> {
+    let mut suspected = Vec::new();
+    for weighed in &brief.changes {
+        let service = &weighed.change.release.service;
+        let is_of_a_suspect = brief
+            .suspects
+            .iter()
+            .any(|suspect| suspect.service == *service);
+        if weighed.blame == Blame::Likely || is_of_a_suspect && weighed.blame == Blame::Unclear {
+            suspected.push(weighed.change.clone());
+        }
+    }
+    suspected
+}
+
+/// Adds the changes that `list` lacks, and keeps it newest first.
+pub fn add_changes(list: &mut Vec<Deployment>, changes: impl IntoIterator<Item = Deployment>) {
+    for change in changes {
+        if list.iter().all(|listed| listed.id != change.id) {
+            list.push(change);
+        }
+    }
+    list.sort_by_key(|change| Reverse(change.release.time));
+}
+
+pub fn mark_changes(set: &mut ChartSet, changes: &[Deployment]) {
+    for charts in &mut set.services {
+        let axis = charts.axis;
+        let on_axis = changes
+            .iter()
+            .filter(|change| axis.contains(change.release.time));
+        add_changes(&mut charts.deployments, on_axis.cloned());
+    }
 }
 
 /// Returns the window with some context around it. It stays the same while the selection moves within it.
@@ -56,9 +111,35 @@ pub async fn charts(
     sitrep: &Sitrep,
     subject: &Subject,
     frame: &Frame,
-    metrics: Vec<Metric>,
+    metrics: &[Metric],
+) -> Result<ChartSet> {
+    let names = services_in_view(sitrep, frame).await?;
+    let mut services = Vec::new();
+    for name in names.iter().take(SERVICES_CHARTED) {
+        services.push(service_charts(sitrep, subject, frame, name, metrics).await?);
+    }
+    // Outliers are among one service's requests, so they are of the least healthy.
+    if let Some(first) = services.first_mut()
+        && frame.view.group
+    {
+        let outliers = sitrep
+            .briefs
+            .outliers(frame.now, &first.service, frame.window);
+        first.outliers = Some(outliers.await?);
+    }
+    Ok(ChartSet {
+        omitted: names.len() - services.len(),
+        services,
+    })
+}
+
+async fn service_charts(
+    sitrep: &Sitrep,
+    subject: &Subject,
+    frame: &Frame,
+    name: &str,
+    metrics: &[Metric],
 ) -> Result<Charts> {
-    let name = charted_service(subject, frame)?;
     let service = &sitrep.telemetry.service(name).await?;
     let Frame { now, window, .. } = *frame;
     let baseline = frame.view.baseline.unwrap_or(window.earlier(DAY));
@@ -85,7 +166,7 @@ pub async fn charts(
             metric,
         })
     };
-    let reads: Vec<_> = metrics.into_iter().map(chart).collect();
+    let reads: Vec<_> = metrics.iter().cloned().map(chart).collect();
     let charts = try_join_all(reads).await?;
     Ok(Charts {
         service: name.to_owned(),
@@ -99,10 +180,6 @@ pub async fn charts(
             .items,
         charts,
         ingested_names: sitrep.telemetry.sources().metric_names(name).await?,
-        outliers: if frame.view.group {
-            Some(sitrep.briefs.outliers(now, name, window).await?)
-        } else {
-            None
-        },
+        outliers: None,
     })
 }

@@ -1,8 +1,8 @@
 //! The pages that look across incidents and services.
 
 use futures::{StreamExt, TryStreamExt, stream};
-use sitrep_model::page::{Fleet, Home};
-use sitrep_model::{HOUR, MINUTE, Metric, Result, Service, Time, Window};
+use sitrep_model::page::{Fleet, Home, IncidentList};
+use sitrep_model::{HOUR, MINUTE, Metric, Result, Service, Time, View, Window};
 
 use crate::sitrep::Sitrep;
 use crate::telemetry::{Deadline, recent, tolerate_source_error};
@@ -38,7 +38,20 @@ pub async fn home(sitrep: &Sitrep, now: Time) -> Result<Home> {
     })
 }
 
-pub async fn fleet(sitrep: &Sitrep, deadline: Deadline, now: Time) -> Result<Fleet> {
+pub async fn incidents(sitrep: &Sitrep, now: Time, view: &View) -> Result<IncidentList> {
+    Ok(IncidentList {
+        now,
+        incidents: sitrep.incidents.list().await?,
+        services: sitrep.telemetry.services().await?,
+        view: view.clone(),
+    })
+}
+
+pub async fn services(sitrep: &Sitrep, now: Time) -> Result<Fleet> {
+    fleet(sitrep, Deadline::for_parts(), now).await
+}
+
+async fn fleet(sitrep: &Sitrep, deadline: Deadline, now: Time) -> Result<Fleet> {
     let telemetry = &sitrep.telemetry;
     let newest = telemetry
         .stored_dates()

@@ -1,7 +1,9 @@
 //! The investigation panel, beside every page.
 
 use sitrep_model::page::Investigation;
-use sitrep_model::{Approval, ApprovalStatus, Clock, HOUR, Incident, Place, Result, View};
+use sitrep_model::{
+    Approval, ApprovalId, ApprovalStatus, Clock, HOUR, Incident, Place, Result, View,
+};
 
 use super::approvals::waiting;
 use crate::sitrep::Sitrep;
@@ -65,13 +67,16 @@ async fn latest_request(
     Ok(candidates.into_iter().max_by_key(acted_at).filter(is_shown))
 }
 
-/// Reads the panel. The caller fills in what it says of the investigator and of further tools.
+/// Reads the panel. The caller fills in what it says of the investigator and of further tools. `decided` is the
+/// request that the person has just decided on this page, whose outcome they wait for wherever it belongs.
 pub async fn investigation(
     sitrep: &Sitrep,
     clock: Clock,
-    mut place: Place,
+    page: Place,
+    decided: Option<ApprovalId>,
 ) -> Result<Investigation> {
     let now = clock.data_time;
+    let mut place = page.clone();
     // Read first, so that resuming from it can repeat an event but never miss one.
     let seq = sitrep.events.last_seq().await?;
     // A request's page shows the investigation that led to it.
@@ -104,7 +109,16 @@ pub async fn investigation(
             ACTIVITY_SHOWN,
         )
         .await?;
-    let latest = latest_request(sitrep, clock, &place, incident.as_ref()).await?;
+    let mut latest = latest_request(sitrep, clock, &place, incident.as_ref()).await?;
+    // A reset of the demo can have removed it.
+    if let Some(id) = decided
+        && let Ok(approval) = sitrep.approvals.get(&id).await
+        && approval.status().is_approved()
+        && (approval.incident_id.as_ref() != incident.as_ref().map(|incident| &incident.id)
+            || is_unsettled(&approval))
+    {
+        latest = Some(approval);
+    }
     let mut hypotheses = Vec::new();
     let mut edits_waiting = 0;
     if let Some(incident) = &incident {
@@ -117,6 +131,7 @@ pub async fn investigation(
     }
     Ok(Investigation {
         now,
+        place: page,
         seq,
         incident,
         activity,

@@ -7,12 +7,13 @@ use sitrep_model::{
 };
 use sitrep_telemetry::LogQuery;
 
-use super::charts::{charted_service, charts};
+use super::charts::{add_changes, charts, mark_changes, suspected_changes};
 use crate::briefs::CHANGE_LOOKBACK;
 use crate::incidents::Subject;
 use crate::sitrep::Sitrep;
 use crate::telemetry::{Deadline, tolerate_source_error};
 
+static CHARTED: [Metric; 2] = [Metric::ErrorRate, Metric::P95Latency];
 const ALERTS_SHOWN: usize = 50;
 const TIMELINE_ENTRIES: u32 = 200;
 const ERROR_LOGS_SHOWN: usize = 3;
@@ -64,13 +65,12 @@ pub async fn overview(
     subject: &Subject,
     frame: &Frame,
 ) -> Result<Overview> {
-    let service = charted_service(subject, frame)?.to_owned();
     let change_window = Window {
         from: frame.window.from - CHANGE_LOOKBACK,
         to: frame.window.to,
     };
     let errors = LogQuery {
-        service: Some(service.clone()),
+        service: frame.service.clone(),
         level: Some(Level::Error),
         limit: ERROR_LOGS_SHOWN,
         ..LogQuery::all_in(frame.window)
@@ -90,12 +90,7 @@ pub async fn overview(
         Result::<_>::Ok((shared.map(|shared| shared.brief.clone()), recall))
     };
     let (charts, error_logs, brief_and_recall, records, changes) = tokio::join!(
-        deadline.bound(charts(
-            sitrep,
-            subject,
-            frame,
-            vec![Metric::ErrorRate, Metric::P95Latency]
-        )),
+        deadline.bound(charts(sitrep, subject, frame, &CHARTED)),
         deadline.bound(sitrep.telemetry.sources().search_logs(errors)),
         brief_and_recall,
         records(sitrep, subject.own_incident(), change_window),
@@ -104,19 +99,24 @@ pub async fn overview(
     let (brief, recall) = brief_and_recall?;
     let Records {
         timeline,
-        own_changes,
+        own_changes: mut timeline_changes,
         alerts,
         hypotheses,
         coverage,
         memory,
     } = records?;
+    let mut charts = tolerate_source_error(charts)?;
+    let suspected = brief.as_ref().map(suspected_changes).unwrap_or_default();
+    if let Ok(charts) = &mut charts {
+        mark_changes(charts, &suspected);
+    }
+    add_changes(&mut timeline_changes, suspected);
     Ok(Overview {
         error_logs: tolerate_source_error(error_logs)?,
         changes: changes?.items,
-        charts: tolerate_source_error(charts)?,
-        service,
+        charts,
         timeline,
-        own_changes,
+        timeline_changes,
         alerts,
         hypotheses,
         coverage,

@@ -1,13 +1,16 @@
 //! The five tabs of an incident, a service or the explorer.
 
+use std::time::Duration;
+
 use sitrep_model::page::{Actions, Frame, OpenDeployment, TabContent, Workspace};
 use sitrep_model::{
     ChangeKind, Clock, Deployment, DeploymentId, Health, MINUTE, Metric, NANOSECOND, Origin,
     Permission, Result, Service, Tab, Time, View, Window,
 };
 use sitrep_telemetry::{LogQuery, TraceQuery};
+use tokio::time::timeout;
 
-use super::charts::{charted_service, charts};
+use super::charts::{charts, mark_changes, services_in_view, suspected_changes};
 use super::overview::overview;
 use super::trace::open_trace;
 use crate::incidents::Subject;
@@ -16,6 +19,7 @@ use crate::telemetry::{Deadline, recent};
 
 const DEFAULT_ROWS: usize = 50;
 const ACTIONS_SHOWN: u32 = 3;
+const BRIEF_WAIT: Duration = Duration::from_secs(2);
 
 async fn frame(sitrep: &Sitrep, now: Time, view: &View, subject: &Subject) -> Result<Frame> {
     let services = sitrep.telemetry.services().await?;
@@ -156,25 +160,36 @@ async fn tab_content(
         Tab::Overview => Ok(TabContent::Overview(
             overview(sitrep, deadline, subject, frame).await?.into(),
         )),
-        Tab::Metrics => {
-            let ingested = view
-                .metric
-                .clone()
-                .filter(|metric| matches!(metric, Metric::Ingested(_)));
-            let metrics = ingested.into_iter().chain(Metric::STANDARD).collect();
-            charts(sitrep, subject, frame, metrics)
-                .await
-                .map(TabContent::Metrics)
-        }
-        Tab::Traces if view.group && view.trace.is_none() => sitrep
-            .briefs
-            .outliers(frame.now, charted_service(subject, frame)?, frame.window)
-            .await
-            .map(TabContent::Outliers),
+        Tab::Metrics => metrics(sitrep, subject, frame).await,
+        Tab::Traces if view.group && view.trace.is_none() => outliers(sitrep, frame).await,
         Tab::Traces => traces(sitrep, frame, limit).await,
         Tab::Logs => logs(sitrep, frame, limit).await,
         Tab::Deployments => deployments(sitrep, frame, limit).await,
     }
+}
+
+async fn metrics(sitrep: &Sitrep, subject: &Subject, frame: &Frame) -> Result<TabContent> {
+    let mut metrics = Metric::STANDARD.to_vec();
+    if let Some(ingested @ Metric::Ingested(_)) = &frame.view.metric {
+        metrics.insert(0, ingested.clone());
+    }
+    let mut set = charts(sitrep, subject, frame, &metrics).await?;
+    // The charts are worth showing without the brief, and must not wait long for it.
+    if subject.own_incident().is_some()
+        && let Ok(Ok(shared)) = timeout(BRIEF_WAIT, sitrep.briefs.cached(frame.now, subject)).await
+    {
+        mark_changes(&mut set, &suspected_changes(&shared.brief));
+    }
+    Ok(TabContent::Metrics(set))
+}
+
+async fn outliers(sitrep: &Sitrep, frame: &Frame) -> Result<TabContent> {
+    let least_healthy = services_in_view(sitrep, frame).await?.remove(0);
+    sitrep
+        .briefs
+        .outliers(frame.now, &least_healthy, frame.window)
+        .await
+        .map(TabContent::Outliers)
 }
 
 async fn traces(sitrep: &Sitrep, frame: &Frame, limit: usize) -> Result<TabContent> {

@@ -44,7 +44,8 @@ impl Deadline {
     }
 }
 
-pub(crate) fn within_time_limit<T>(
+/// Gives a read up if it takes too long.
+pub fn within_time_limit<T>(
     read: impl Future<Output = Result<T>>,
 ) -> impl Future<Output = Result<T>> {
     Deadline {

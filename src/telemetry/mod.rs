@@ -1,7 +1,7 @@
 //! The reads of telemetry that tools, pages and other features share, whichever source holds the data.
 
 mod health;
-mod limits;
+pub(crate) mod limits;
 mod service;
 
 #[cfg(test)]

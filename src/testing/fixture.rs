@@ -6,10 +6,10 @@ use std::sync::Arc;
 use proptest::test_runner::{Config, RngSeed};
 use serde_json::{Value, json};
 use sitrep_executors::Executor;
-use sitrep_model::page::Page;
+use sitrep_model::page::Workspace;
 use sitrep_model::{
-    Actor, ApprovalId, Clock, HOUR, MILLISECOND, Member, Person, PersonId, Principal, Problem,
-    Rights, SECOND, Time, View,
+    Actor, ApprovalId, Clock, HOUR, MILLISECOND, Member, Person, PersonId, Problem, Rights, SECOND,
+    Time, View,
 };
 use sitrep_otlp::wire::Export;
 use tempfile::TempDir;
@@ -142,14 +142,8 @@ impl Fixture {
         .await
     }
 
-    pub async fn page(&self, view: &View) -> Result<Page, Problem> {
-        pages::load(
-            &self.sitrep,
-            self.clock(),
-            &Principal::Program(agent(), Rights::AGENT),
-            view,
-        )
-        .await
+    pub async fn page(&self, view: &View) -> Result<Workspace, Problem> {
+        pages::workspace(&self.sitrep, self.clock(), view).await
     }
 
     pub async fn stats(&self, service: &str, metric: &str) -> Value {

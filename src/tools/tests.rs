@@ -1,7 +1,7 @@
 //! The contract of the twelve tools.
 
 use serde_json::{Value, json};
-use sitrep_model::page::{Page, TabContent};
+use sitrep_model::page::TabContent;
 use sitrep_model::{EventBody, Rights, View};
 
 use crate::testing::*;
@@ -496,9 +496,7 @@ async fn of_a_trace_of_50_000_spans_the_failing_and_the_slow_are_within_reach() 
             trace_id(1)
         ))
         .unwrap();
-        let Page::Workspace(page) = live.page(&view).await.unwrap() else {
-            panic!()
-        };
+        let page = live.page(&view).await.unwrap();
         let Ok(TabContent::Traces {
             open: Some(open), ..
         }) = page.content

@@ -9,12 +9,11 @@ use leptos::prelude::*;
 use leptos::task::spawn_local;
 use sitrep_model::page::{LiveUpdate, PULSE_SECONDS};
 use sitrep_model::{Event, EventBody, MILLISECOND, Member, Place, Tab, Time, View};
-use wasm_bindgen::JsCast;
-use web_sys::{EventSource, MessageEvent};
+use web_sys::EventSource;
 
-use super::{elements, listen, requests, tab_id};
-use crate::sent::Sent;
-use crate::state::Ui;
+use super::{find, listen, property, requests, tab_id};
+use crate::shell::functions::report_move;
+use crate::state::{Connection, Follow, Live, Navigator, session};
 
 /// A call often moves the page, and any other request meanwhile would hold up the new view.
 pub const AFTER_THE_MOVE: Duration = Duration::from_millis(120);
@@ -22,8 +21,12 @@ const RECONNECT_AFTER_MS: f64 = 2_000.0;
 /// After sleep, or a change of network, a connection can be dead without the browser knowing.
 const DEAD_AFTER_MS: f64 = 2.5 * 1000.0 * PULSE_SECONDS as f64;
 
-struct LiveConnection {
-    ui: Ui,
+struct Listener {
+    live: Live,
+    navigator: Navigator,
+    follow: Follow,
+    /// The person for whom the page was drawn.
+    member: Option<Member>,
     last_seq: Cell<i64>,
     source: RefCell<Option<EventSource>>,
     /// By the browser's clock, which may be wrong.
@@ -33,24 +36,46 @@ struct LiveConnection {
 }
 
 /// Follows the log from `seq` on, for as long as the page lives.
-pub fn connect(ui: Ui, seq: i64) {
-    let live = Rc::new(LiveConnection {
-        ui,
+pub fn connect(seq: i64) {
+    let listener = Rc::new(Listener {
+        live: Live::get(),
+        navigator: Navigator::get(),
+        follow: Follow::get(),
+        member: session().member.clone(),
         last_seq: Cell::new(seq),
         source: RefCell::new(None),
         heard_at: Cell::new(0.0),
         last_pulse: Cell::new(None),
     });
-    live.open();
-    let (on_shown, on_online) = (live.clone(), live.clone());
+    listener.open();
+    let on_shown = listener.clone();
     listen(&document(), "visibilitychange", move |_| on_shown.open());
+    let on_online = listener.clone();
     listen(&window(), "online", move |_| on_online.open());
-    set_interval(move || live.tick(), Duration::from_secs(1));
+    set_interval(move || listener.tick(), Duration::from_secs(1));
 }
 
-impl LiveConnection {
+/// Tells the others what this tab shows.
+pub fn report_position(navigator: Navigator) {
+    let url = navigator.url.get_untracked();
+    spawn_local(async move {
+        let _ = report_move(tab_id(), url).await;
+    });
+}
+
+impl Listener {
     fn close(&self) {
         self.source.take().iter().for_each(EventSource::close);
+    }
+
+    fn set_connection(&self, connection: Connection) {
+        let current = self.live.connection.get_untracked();
+        // Trying again while signed out says nothing new.
+        if current != connection
+            && (current, connection) != (Connection::SignedOut, Connection::Offline)
+        {
+            self.live.connection.set(connection);
+        }
     }
 
     /// The browser gives up for good after an error status, so reconnecting is ours to do.
@@ -58,18 +83,17 @@ impl LiveConnection {
         if document().hidden() {
             return;
         }
-        if let Some((wall, then)) = self.last_pulse.get() {
-            self.ui
-                .wall
-                .set(wall + (Date::now() - then) as i64 * MILLISECOND);
+        if let Some((wall_time, then)) = self.last_pulse.get() {
+            let elapsed = (Date::now() - then) as i64 * MILLISECOND;
+            self.live.wall_time.set(wall_time + elapsed);
         }
-        let patience = if self.source.borrow().is_some() {
+        let timeout = if self.source.borrow().is_some() {
             DEAD_AFTER_MS
         } else {
             RECONNECT_AFTER_MS
         };
-        if (Date::now() - self.heard_at.get()).abs() >= patience {
-            self.ui.offline.set(true);
+        if (Date::now() - self.heard_at.get()).abs() >= timeout {
+            self.set_connection(Connection::Offline);
             self.open();
         }
     }
@@ -80,110 +104,110 @@ impl LiveConnection {
             return;
         }
         self.heard_at.set(Date::now());
-        let (ui, on_error, on_message) = (self.ui, self.clone(), self.clone());
         let asked = [
             ("after", self.last_seq.get().to_string()),
             ("tab", tab_id()),
-            ("view", ui.url.get_untracked()),
+            ("view", self.navigator.url.get_untracked()),
         ];
         let query = serde_urlencoded::to_string(asked).unwrap_or_default();
         let Ok(source) = EventSource::new(&format!("/ui/live?{query}")) else {
             return;
         };
+        let this = self.clone();
         listen(&source, "open", move |_| {
-            ui.offline.set(false);
-            ui.say_where();
+            this.set_connection(Connection::Online);
+            report_position(this.navigator);
         });
-        listen(&source, "error", move |_| {
-            let was_refused = on_error
-                .source
-                .borrow()
-                .as_ref()
-                .is_some_and(|it| it.ready_state() == EventSource::CLOSED);
-            on_error.close();
-            on_error.heard_at.set(Date::now());
-            ui.offline.set(true);
-            ui.participants.set(Vec::new());
-            if was_refused {
-                spawn_local(async move { ui.signed_out.set(requests::is_signed_out().await) });
-            }
-        });
+        let this = self.clone();
+        listen(&source, "error", move |_| this.on_error());
+        let this = self.clone();
         listen(&source, "message", move |message| {
-            let text = message
-                .unchecked_into::<MessageEvent>()
-                .data()
-                .as_string()
-                .unwrap_or_default();
-            on_message.heard_at.set(Date::now());
-            match serde_json::from_str(&text).map(|Sent(update)| update) {
-                Ok(LiveUpdate::Event(event)) => on_message.on_event(*event),
-                Ok(LiveUpdate::Drafts(drafts)) => ui.drafts.set(drafts),
-                Ok(LiveUpdate::Presence(participants)) => ui.participants.set(participants),
-                Ok(LiveUpdate::Pulse { wall, member }) => on_message.on_pulse(wall, &member),
-                // Whatever else it is, such as news from a newer server, reading again is right.
-                _ if person_is_reading() => ui.read_log.now(),
-                _ => ui.read_again(),
-            }
+            this.on_message(&property(&message, "data").as_string().unwrap_or_default());
         });
         self.source.replace(Some(source));
     }
 
-    fn on_pulse(&self, wall: Time, member: &Member) {
-        self.last_pulse.set(Some((wall, Date::now())));
-        self.ui.signed_out.set(false);
-        let standing = |member: &Member| (member.person.id, member.role, member.passkeys > 0);
+    fn on_error(self: &Rc<Self>) {
+        let state = self.source.borrow().as_ref().map(EventSource::ready_state);
+        self.close();
+        self.heard_at.set(Date::now());
+        self.set_connection(Connection::Offline);
+        self.live.participants.set(Vec::new());
+        if state == Some(EventSource::CLOSED) {
+            let this = self.clone();
+            spawn_local(async move {
+                if requests::is_signed_out().await {
+                    this.set_connection(Connection::SignedOut);
+                }
+            });
+        }
+    }
+
+    fn on_message(&self, text: &str) {
+        self.heard_at.set(Date::now());
+        match serde_json::from_str(text) {
+            Ok(LiveUpdate::Event(event)) => self.on_event(*event),
+            Ok(LiveUpdate::Drafts(drafts)) => self.live.drafts.set(drafts),
+            Ok(LiveUpdate::Presence(participants)) => self.live.participants.set(participants),
+            Ok(LiveUpdate::Pulse { wall, member }) => self.on_pulse(wall, &member),
+            // Whatever else it is, such as news from a newer server, reading again is right.
+            _ if person_is_reading() => self.live.refresh_panel(),
+            _ => self.live.refresh(),
+        }
+    }
+
+    fn on_pulse(&self, wall_time: Time, member: &Member) {
+        self.last_pulse.set(Some((wall_time, Date::now())));
+        let access = |member: &Member| (member.person.id, member.role, member.passkeys > 0);
+        let drawn_for = self.member.as_ref().map(access);
         // The tools that were offered, and the buttons that work, were chosen for who this was.
-        if self
-            .ui
-            .known_session()
-            .and_then(|session| session.member)
-            .is_some_and(|was| standing(&was) != standing(member))
-        {
-            window().location().reload().unwrap_or(());
-        } else if self.ui.read_failed.get_value() {
-            self.ui.read_again();
+        if drawn_for.is_some_and(|was| was != access(member)) {
+            let _ = location().reload();
+        } else if self.live.read_failed.get_value() {
+            self.live.refresh();
         }
     }
 
     fn on_event(&self, event: Event) {
         self.last_seq.set(event.seq);
-        let shown = View::parse(&self.ui.url.get_untracked()).unwrap_or_default();
-        let changes_the_page = match event.body {
+        let live = self.live;
+        let navigator = self.navigator;
+        let is_on_audit = shown(navigator).place == Place::Audit;
+        match event.body {
             EventBody::ToolCalled(call) => {
-                if let (true, Ok(finding)) = (call.moves_tab == Some(tab_id()), call.outcome) {
-                    self.ui.follow(finding.focus);
+                if let Ok(finding) = call.outcome
+                    && call.moves_tab == Some(tab_id())
+                {
+                    self.follow.agent_went_to(finding.focus);
                 }
-                let ui = self.ui;
-                return set_timeout(move || show_call(ui, event.seq), AFTER_THE_MOVE);
+                let show = move || show_call(live, navigator, event.seq);
+                set_timeout(show, AFTER_THE_MOVE);
             }
-            EventBody::Said { .. } => false,
+            EventBody::Said { .. } if !is_on_audit => live.refresh_panel(),
             // Reading again could be refused in its turn, and so on for ever.
-            EventBody::Refused { .. } if shown.place != Place::Audit => return,
-            _ => true,
-        };
-        if changes_the_page || shown.place == Place::Audit {
-            self.ui.read_again()
-        } else {
-            self.ui.read_log.now()
+            EventBody::Refused { .. } if !is_on_audit => {}
+            _ => live.refresh(),
         }
     }
 }
 
-/// An incident's Overview shows who has looked where, and the ledger lists the call.
-fn show_call(ui: Ui, seq: i64) {
-    let View { place, tab, .. } = View::parse(&ui.url.get_untracked()).unwrap_or_default();
-    match (place, tab) {
-        (Place::Incident(_), Tab::Overview) | (Place::Audit, _) => ui.read_again(),
-        _ => ui.read_log.unless_read(seq),
+fn shown(navigator: Navigator) -> View {
+    View::parse(&navigator.url.read_untracked()).unwrap_or_default()
+}
+
+/// An incident's Overview shows who has looked where, and the audit log lists the call.
+fn show_call(live: Live, navigator: Navigator, seq: i64) {
+    let view = shown(navigator);
+    match (view.place, view.tab) {
+        (Place::Incident(_), Tab::Overview) | (Place::Audit, _) => live.refresh(),
+        _ if live.panel_seq.get_value() < seq => live.refresh_panel(),
+        _ => {}
     }
 }
 
 /// New rows would move the line that someone has opened, or the text that they are copying.
 fn person_is_reading() -> bool {
-    let selecting = window()
-        .get_selection()
-        .ok()
-        .flatten()
-        .is_some_and(|selection| !selection.is_collapsed());
-    selecting || !elements("details.log[open]").is_empty()
+    let selection = window().get_selection().ok().flatten();
+    selection.is_some_and(|selection| !selection.is_collapsed())
+        || find("details.log[open]").is_some()
 }

@@ -1,40 +1,77 @@
 //! The forms of the pages before signing in.
 
 use leptos::prelude::*;
+use serde_json::Value;
 use sitrep_model::Problem;
 use wasm_bindgen::JsCast;
+use web_sys::{HtmlFormElement, SubmitEvent, UrlSearchParams};
 
-use super::requests::{Submitted, action_of, submit};
-use super::{elements, listen, passkey};
+use super::requests::{action_of, fields_of, post};
+use super::{browser_zone, elements, listen, passkey, set_cookie};
+use crate::state::ZONE_COOKIE;
 
 /// Takes the forms over from the browser, and marks the page with `data-ready` for the browser tests.
 pub fn hydrate_login() {
-    match passkey::is_supported() {
-        true => elements("button[disabled]")
-            .iter()
-            .for_each(|button| button.remove_attribute("disabled").unwrap_or(())),
-        false => elements(".no-passkeys")
-            .iter()
-            .for_each(|notice| notice.remove_attribute("hidden").unwrap_or(())),
+    set_cookie(ZONE_COOKIE, &browser_zone());
+    if passkey::is_supported() {
+        for button in elements("button[disabled]") {
+            let _ = button.remove_attribute("disabled");
+        }
+    } else {
+        for notice in elements(".no-passkeys") {
+            let _ = notice.remove_attribute("hidden");
+        }
     }
     listen(&document(), "submit", |event| {
-        let Some(Submitted { form, fields }) = Submitted::take(event.unchecked_ref()) else {
-            return;
-        };
-        wasm_bindgen_futures::spawn_local(async move {
-            let reply = submit(&form, &action_of(&form), fields).await;
-            match Problem::in_result(&reply) {
-                Some(problem) => elements("[role=alert]")
-                    .iter()
-                    .for_each(|it| it.set_text_content(Some(&problem.to_string()))),
-                None => window()
-                    .location()
-                    .replace(reply["next"].as_str().unwrap_or("/"))
-                    .unwrap_or(()),
-            }
-        });
+        submit(event.unchecked_ref());
     });
     for page in elements("main") {
         let _ = page.set_attribute("data-ready", "");
+    }
+}
+
+fn submit(event: &SubmitEvent) {
+    event.prevent_default();
+    let form: HtmlFormElement = event_target(event);
+    let Some(fields) = fields_of(&form) else {
+        return;
+    };
+    if form.has_attribute("aria-busy") {
+        return;
+    }
+    if let Some(button) = event.submitter()
+        && let Some(name) = button.get_attribute("name")
+    {
+        fields.append(&name, &button.get_attribute("value").unwrap_or_default());
+    }
+    let _ = form.set_attribute("aria-busy", "true");
+    wasm_bindgen_futures::spawn_local(async move {
+        let outcome = sign_in(&action_of(&form), fields).await;
+        let _ = form.remove_attribute("aria-busy");
+        match outcome {
+            Ok(reply) => {
+                let _ = location().replace(reply["next"].as_str().unwrap_or("/"));
+            }
+            Err(problem) => {
+                for alert in elements("[role=alert]") {
+                    alert.set_text_content(Some(&problem.to_string()));
+                }
+            }
+        }
+    });
+}
+
+/// Sends the fields, and again with the answer to each passkey prompt.
+async fn sign_in(action: &str, fields: UrlSearchParams) -> Result<Value, Problem> {
+    fields.set("passkey", passkey::first_field());
+    loop {
+        let reply = post(action, fields.clone().into()).await;
+        if let Some(problem) = Problem::in_result(&reply) {
+            return Err(problem);
+        }
+        match reply.get("passkey") {
+            Some(prompt) => fields.set("passkey", &passkey::answer(prompt).await?),
+            None => return Ok(reply),
+        }
     }
 }

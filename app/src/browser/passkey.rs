@@ -25,6 +25,11 @@ pub fn is_supported() -> bool {
         .unwrap_or(false)
 }
 
+/// Returns the `passkey` field of a first attempt, which tells the server whether a prompt can be shown.
+pub fn first_field() -> &'static str {
+    if is_supported() { "ask" } else { "" }
+}
+
 async fn credential_for(prompt: &Value) -> Result<String, JsValue> {
     let wrapped = |options: JsValue| {
         let wrapper = Object::new();

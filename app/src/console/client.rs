@@ -5,6 +5,8 @@ use js_sys::Date;
 use leptos::prelude::*;
 use serde_json::{Value, json};
 
+use crate::reply::unreachable_server;
+
 pub const VERSIONS: [&str; 2] = ["2026-07-28", "2025-11-25"];
 const EXCHANGES_KEPT: usize = 100;
 
@@ -103,10 +105,7 @@ impl Client {
             Ok::<_, gloo_net::Error>((reply.status(), kind, body))
         };
         let (response, outcome) = match answer.await {
-            Err(cause) => (
-                cause.to_string(),
-                Err(format!("Sitrep did not answer ({cause})")),
-            ),
+            Err(cause) => (cause.to_string(), Err(unreachable_server().to_string())),
             Ok((status, kind, body)) => {
                 let messages = messages(&kind, &body);
                 let last = messages.last().cloned().unwrap_or_default();

@@ -4,8 +4,9 @@ use std::net::SocketAddr;
 
 use leptos::prelude::*;
 
-use crate::api::Session;
-use crate::ui::{Copyable, card, empty};
+use super::functions::load_connect;
+use crate::state::session;
+use crate::ui::{Card, Copyable, Empty, Page, PageHead, use_page};
 
 const TOKEN_HEADER: &str =
     "\nexport OTEL_EXPORTER_OTLP_HEADERS=\"authorization=Bearer%20$SITREP_TOKEN\"";
@@ -71,20 +72,34 @@ fn recipe(name: &'static str, about: impl Into<String>, settings: String) -> Any
     .into_any()
 }
 
-pub fn connect(session: Option<Session>, receiving: bool) -> AnyView {
-    let Some(session @ Session { story: None, .. }) = session else {
-        return empty(
-            "This server takes no data",
-            "The demo makes up its own. Run `sitrep serve` for yours.",
-        );
-    };
-    let Session { url, addresses, .. } = session.clone();
+#[component]
+pub fn ConnectPage() -> impl IntoView {
+    view! {
+        <Page read=use_page(load_connect) title=|_| "Connect".to_owned() let:is_receiving>
+            <Instructions is_receiving />
+        </Page>
+    }
+}
+
+#[component]
+pub fn Instructions(#[prop(into)] is_receiving: Signal<bool>) -> impl IntoView {
+    let session = session();
+    if session.scenario.is_some() {
+        return view! {
+            <Empty heading="This server takes no data">
+                "The demo makes up its own. Run " <code>"sitrep serve"</code> " for yours."
+            </Empty>
+        }
+        .into_any();
+    }
+    let url = &session.url;
+    let addresses = &session.addresses;
     let grpc = addresses
         .otlp_grpc
-        .map(|listener| Endpoint::of(listener, &url));
+        .map(|listener| Endpoint::of(listener, url));
     let http = addresses
         .otlp_http
-        .map(|listener| Endpoint::of(listener, &url));
+        .map(|listener| Endpoint::of(listener, url));
     let http = http.unwrap_or(Endpoint {
         url: url.clone(),
         needs_token: true,
@@ -151,39 +166,44 @@ pub fn connect(session: Option<Session>, receiving: bool) -> AnyView {
             session.command("token create --role ingest")
         ),
     );
-    let token = card(
-        "Make a token",
-        "It can send, but never read or approve",
-        token,
-    );
-    let telemetry = card("Send telemetry", "Any one of these", telemetry.into_any());
-    // The quickest way to a first result leads.
-    let first = if http.needs_token {
-        vec![token, telemetry]
-    } else {
-        vec![telemetry, token]
+    let token = view! {
+        <Card heading="Make a token" remark="It can send, but never read or approve">
+            {token}
+        </Card>
     };
-    let (heading, class, state) = match receiving {
-        true => ("Connect", "status connected", "Telemetry has arrived"),
-        false => (
-            "Waiting for telemetry",
-            "status listening",
-            "Listening. This page changes when the first data arrives",
-        ),
+    let telemetry = view! {
+        <Card heading="Send telemetry" remark="Any one of these">
+            {telemetry}
+        </Card>
+    };
+    let mut first = vec![telemetry.into_any(), token.into_any()];
+    // The quickest way to a first result leads.
+    if http.needs_token {
+        first.reverse();
+    }
+    let words = move || {
+        if is_receiving.get() {
+            ("Connect", "status connected", "Telemetry has arrived")
+        } else {
+            let state = "Listening. This page changes when the first data arrives";
+            ("Waiting for telemetry", "status listening", state)
+        }
     };
     view! {
         <div class="page">
-            <header class="page-head">
-                <h1>{heading}</h1>
-                <span class=class>{state}</span>
-            </header>
+            <PageHead title=Signal::derive(move || words().0.to_owned())>
+                <span class=move || words().1>{move || words().2}</span>
+            </PageHead>
             {first}
-            {card(
-                "Open incidents from alerts",
-                "An alert's service label says where it belongs",
-                alerts.into_any(),
-            )}
-            {card("Mark changes", "They show on charts and timelines", pipeline)}
+            <Card
+                heading="Open incidents from alerts"
+                remark="An alert's service label says where it belongs"
+            >
+                {alerts}
+            </Card>
+            <Card heading="Mark changes" remark="They show on charts and timelines">
+                {pipeline}
+            </Card>
         </div>
     }
     .into_any()

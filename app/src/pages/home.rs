@@ -2,87 +2,115 @@ use leptos::prelude::*;
 use sitrep_model::page::Home;
 use sitrep_model::{AlertList, Deployment, Health, Incident, Place, Time, View, format};
 
-use super::services::health_table;
-use crate::ui::{card, deployment_row, empty, severity_badge};
+use super::connect::Instructions;
+use super::functions::load_home;
+use super::services::HealthTable;
+use crate::state::zone;
+use crate::ui::{
+    Card, Empty, Page, PageHead, Rows, deployment_row, memo, severity_badge, use_page,
+};
 use crate::workspace::{alert_tally, figures};
 
-pub fn home(
-    Home {
-        open_count,
-        open_incidents,
-        fleet,
-        deployments,
-    }: Home,
-) -> AnyView {
-    let now = fleet.now;
-    let heading = match open_count {
+#[component]
+pub fn HomePage() -> impl IntoView {
+    view! {
+        <Page read=use_page(load_home) title=|_| "Home".to_owned() let:home>
+            <Show
+                when=move || !home.read().is_empty()
+                fallback=|| view! { <Instructions is_receiving=false /> }
+            >
+                <Dashboard home />
+            </Show>
+        </Page>
+    }
+}
+
+#[component]
+fn Dashboard(home: Memo<Home>) -> impl IntoView {
+    let now = memo(home, |home| home.fleet.now);
+    let title = memo(home, |home| match home.open_count {
         0 => "No open incidents".to_owned(),
         count => format::count(count, "open incident"),
-    };
-    let more = (open_count > open_incidents.len()).then(|| {
-        view! {
-            <a class="card row more" href="/incidents">
-                {format!("{} more", open_count - open_incidents.len())}
-            </a>
-        }
     });
-    let row = |deployment: Deployment| {
-        let service = View::at(Place::Service(deployment.release.service.clone()));
-        deployment_row(deployment, service, now, None, false)
+    let more = move || {
+        let home = home.read();
+        let omitted = home.open_count - home.open_incidents.len();
+        (omitted > 0).then(|| {
+            view! {
+                <a class="card row more" href="/incidents">
+                    {format!("{omitted} more")}
+                </a>
+            }
+        })
     };
-    let deployments = match deployments.is_empty() {
-        true => empty(
-            "No changes yet",
-            "Each new service.version in your telemetry shows here, and whatever your pipeline reports.",
-        ),
-        false => deployments.into_iter().map(row).collect_view().into_any(),
-    };
+    let all_changes = view! { <a href="/explore?tab=deployments">"All changes"</a> };
     view! {
         <div class="page">
-            <header class="page-head">
-                <h1>{heading}</h1>
+            <PageHead title>
                 <a class="button" href="/incidents">
                     "Declare an incident"
                 </a>
-            </header>
-            {open_incidents
-                .into_iter()
-                .map(|(incident, health, alerts)| open_incident(incident, health, &alerts, now))
-                .collect_view()}
+            </PageHead>
+            <Rows
+                each=move || home.read().open_incidents.clone()
+                key=|(incident, ..)| incident.id.to_string()
+                let:open
+            >
+                <OpenIncident open now />
+            </Rows>
             {more}
-            {health_table(fleet)}
-            {card(
-                "Latest changes",
-                view! { <a href="/explore?tab=deployments">"All changes"</a> },
-                deployments,
-            )}
+            <HealthTable fleet=memo(home, |home| home.fleet.clone()) />
+            <Card heading="Latest changes" aside=all_changes.into_any()>
+                {move || changes(&home.read().deployments, now.get())}
+            </Card>
         </div>
     }
-    .into_any()
 }
 
-fn open_incident(incident: Incident, health: Health, alerts: &AlertList, now: Time) -> AnyView {
-    let class = if alerts.firing > 0 {
-        "health critical"
-    } else {
-        "health healthy"
+fn changes(deployments: &[Deployment], now: Time) -> AnyView {
+    if deployments.is_empty() {
+        return view! {
+            <Empty heading="No changes yet">
+                "Each new service.version in your telemetry shows here, and whatever your pipeline reports."
+            </Empty>
+        }
+        .into_any();
+    }
+    let row = |deployment: &Deployment| {
+        let service = View::at(Place::Service(deployment.release.service.clone()));
+        deployment_row(deployment.clone(), service, now, None, false)
     };
-    let alerts =
-        (alerts.total > 0).then(|| view! { <span class=class>{alert_tally(alerts)}</span> });
-    let since = format!(
-        "{} · since {} UTC · {}",
-        incident.service,
-        format::near(incident.opened_at, now),
-        format::duration(incident.duration(now))
-    );
-    view! {
-        <a class="card open-incident" href=Place::Incident(incident.id.clone()).path()>
+    deployments.iter().map(row).collect_view().into_any()
+}
+
+#[component]
+fn OpenIncident(open: Memo<(Incident, Health, AlertList)>, now: Memo<Time>) -> impl IntoView {
+    let href = Place::Incident(open.read_untracked().0.id.clone()).path();
+    let content = move || {
+        let (incident, health, alerts) = open.get();
+        let class = match alerts.firing {
+            0 => "health healthy",
+            _ => "health critical",
+        };
+        let tally = alert_tally(&alerts);
+        let alerts = (alerts.total > 0).then(|| view! { <span class=class>{tally}</span> });
+        let since = format!(
+            "{} · since {} · {}",
+            incident.service,
+            zone().at(incident.opened_at, now.get()),
+            format::duration(incident.duration(now.get()))
+        );
+        view! {
             <header>
                 {severity_badge(&incident)}<h2>{incident.title.clone()}</h2>
                 <span class="aside">{alerts}{since}</span>
             </header>
             {figures(health, None)}
+        }
+    };
+    view! {
+        <a class="card open-incident" href=href>
+            {content}
         </a>
     }
-    .into_any()
 }

@@ -2,121 +2,136 @@ use leptos::prelude::*;
 use sitrep_model::page::Fleet;
 use sitrep_model::{HOUR, Health, HealthStatus, Place, Point, Reading, View, Window, format};
 
-use crate::ui::{Sparkline, card, empty, health_badge, health_class};
+use super::functions::load_services;
+use crate::state::zone;
+use crate::ui::{
+    Card, Empty, Page, PageHead, Rows, Sparkline, health_badge, health_class, memo, use_page,
+};
 
-pub fn services(fleet: Fleet) -> AnyView {
-    let heading = format::count(fleet.services.len(), "service");
+#[component]
+pub fn ServicesPage() -> impl IntoView {
     view! {
-        <div class="page">
-            <header class="page-head">
-                <h1>{heading}</h1>
-            </header>
-            {health_table(fleet)}
-        </div>
+        <Page read=use_page(load_services) title=|_| "Services".to_owned() let:fleet>
+            <div class="page">
+                <PageHead title=memo(
+                    fleet,
+                    |fleet| format::count(fleet.services.len(), "service"),
+                ) />
+                <HealthTable fleet />
+            </div>
+        </Page>
     }
-    .into_any()
 }
 
-pub fn health_table(
-    Fleet {
-        now,
-        historic,
-        services,
-        trouble,
-    }: Fleet,
-) -> AnyView {
-    let Some(judged) = services
-        .first()
-        .map(|(health, _)| format::window(health.window, now))
-    else {
-        if let Some(problem) = trouble {
-            return card(
-                "Service health",
-                (),
-                empty("The services are not known", problem.to_string()),
-            );
-        }
-        return card(
-            "Service health",
-            (),
-            empty(
-                "No services yet",
-                view! {
-                    "They appear when telemetry arrives. "
-                    <a href="/connect">"Send some"</a>
-                },
-            ),
-        );
+#[component]
+pub fn HealthTable(fleet: Memo<Fleet>) -> impl IntoView {
+    let judged = move || {
+        let fleet = fleet.read();
+        let (health, _) = fleet.services.first()?;
+        Some(zone().window(health.window, fleet.now))
     };
-    let starts = services
+    let notice = move || {
+        let fleet = fleet.read();
+        match (fleet.services.is_empty(), &fleet.trouble) {
+            (true, Some(problem)) => {
+                let text = problem.to_string();
+                view! { <Empty heading="The services could not be listed">{text}</Empty> }.into_any()
+            }
+            (true, None) => view! {
+                <Empty heading="No services yet">
+                    "They appear when telemetry arrives. " <a href="/connect">"Send some"</a>
+                </Empty>
+            }
+            .into_any(),
+            _ if fleet.historic.is_some() => view! {
+                <p class="notice">
+                    "Nothing has arrived in the last five minutes. This is how things stood when the data ends."
+                </p>
+            }
+            .into_any(),
+            _ => ().into_any(),
+        }
+    };
+    view! {
+        <Card heading="Service health" aside=judged.into_any()>
+            {notice}
+            <table class="fleet" hidden=move || fleet.read().services.is_empty()>
+                <thead>
+                    <tr>
+                        <th>"Service"</th>
+                        <th>"Health"</th>
+                        <th class="trend">"Error trend"</th>
+                        <th class="number">"Errors"</th>
+                        <th class="number">"p95"</th>
+                        <th class="number db_latency">"Database"</th>
+                        <th class="number request_rate">"Requests"</th>
+                    </tr>
+                </thead>
+                <tbody>
+                    <Rows
+                        each=move || fleet.read().services.clone()
+                        key=|(health, _)| health.service.clone()
+                        let:service
+                    >
+                        <ServiceRow service fleet />
+                    </Rows>
+                </tbody>
+            </table>
+        </Card>
+    }
+}
+
+fn trend_axis(fleet: &Fleet) -> Window {
+    let hour = fleet.historic.unwrap_or(Window::ending(fleet.now, HOUR));
+    let starts = fleet
+        .services
         .iter()
-        .filter_map(|(_, trend)| trend.first().map(|point| point.0));
-    let hour = historic.unwrap_or(Window::ending(now, HOUR));
-    let axis = Window {
+        .filter_map(|(_, trend)| Some(trend.first()?.0));
+    Window {
         from: starts.min().unwrap_or(hour.from),
         ..hour
+    }
+}
+
+fn cell(reading: Reading) -> impl IntoView {
+    let text = match (reading.value, reading.status) {
+        (Some(value), _) => format::value(value, reading.metric.unit()),
+        (None, HealthStatus::TooLarge) => "too much data".to_owned(),
+        (None, HealthStatus::Unanswered) => "unknown".to_owned(),
+        (None, _) => "–".to_owned(),
     };
-    let cell = |reading: Reading| {
-        let missing = match reading.status {
-            HealthStatus::TooLarge => "too much data",
-            HealthStatus::Unanswered => "unknown",
-            _ => "–",
-        };
-        let text = reading.value.map_or_else(
-            || missing.to_owned(),
-            |value| format::value(value, reading.metric.unit()),
-        );
+    let metric = reading.metric.name();
+    let class = format!("number {metric} {}", health_class(reading.status));
+    view! { <td class=class>{text}</td> }
+}
+
+#[component]
+fn ServiceRow(service: Memo<(Health, Vec<Point>)>, fleet: Memo<Fleet>) -> impl IntoView {
+    let name = service.read_untracked().0.service.clone();
+    let place = Place::Service(name.clone());
+    let href = move || {
+        let mut view = View::at(place.clone());
+        view.window = fleet.read().historic;
+        view.href()
+    };
+    let cells = move || {
+        let (health, points) = service.get();
+        let axis = trend_axis(&fleet.read());
         view! {
-            <td class=format!(
-                "number {} {}",
-                reading.metric.name(),
-                health_class(reading.status),
-            )>{text}</td>
+            <td>{health_badge(health.status)}</td>
+            <td class=format!("trend {}", health_class(health.status))>
+                <Sparkline points axis />
+            </td>
+            {health.readings.into_iter().map(cell).collect_view()}
         }
     };
-    let row = |(health, trend): (Health, Vec<Point>)| {
-        let href = View {
-            window: historic,
-            ..View::at(Place::Service(health.service.clone()))
-        }
-        .href();
-        view! {
-            <tr>
-                <th scope="row">
-                    <a href=href>{health.service}</a>
-                    <code class="muted">{health.version}</code>
-                </th>
-                <td>{health_badge(health.status)}</td>
-                <td class=format!("trend {}", health_class(health.status))>
-                    <Sparkline points=trend axis />
-                </td>
-                {health.readings.into_iter().map(cell).collect_view()}
-            </tr>
-        }
-    };
-    let table = view! {
-        {historic
-            .map(|_| {
-                view! {
-                    <p class="notice">
-                        "Nothing has arrived in the last five minutes. This is how things stood when the data ends."
-                    </p>
-                }
-            })}
-        <table>
-            <thead>
-                <tr>
-                    <th>"Service"</th>
-                    <th>"Health"</th>
-                    <th class="trend">"Error trend"</th>
-                    <th class="number">"Errors"</th>
-                    <th class="number">"p95"</th>
-                    <th class="number db_latency">"Database"</th>
-                    <th class="number">"Requests"</th>
-                </tr>
-            </thead>
-            <tbody>{services.into_iter().map(row).collect_view()}</tbody>
-        </table>
-    };
-    card("Service health", judged, table.into_any())
+    view! {
+        <tr>
+            <th scope="row">
+                <a href=href>{name}</a>
+                <code class="muted">{move || service.read().0.version.clone()}</code>
+            </th>
+            {cells}
+        </tr>
+    }
 }

@@ -2,113 +2,141 @@
 
 use leptos::prelude::*;
 use serde_json::{Map, Value};
-use sitrep_model::{Actor, ApprovalStatus, Event, EventBody, IncidentId, Time, ToolCall, format};
+use sitrep_model::page::Investigation;
+use sitrep_model::{Actor, ApprovalStatus, Event, EventBody, Time, ToolCall, Zone, format};
 
-use crate::state::Ui;
-use crate::ui::{
-    Icon, action_detail, actor_icon, by_identity, citations, empty, standing_badge, time,
-};
-use crate::watch::Watch;
+use crate::state::{Live, Times};
+use crate::ui::{Empty, Icon, action_detail, actor_icon, citations, hypothesis_badge, time};
 
-/// `writer` is the name of a model, and the incident on which its drafts are shown.
-pub fn feed(
-    mut events: Vec<Event>,
-    now: Time,
-    has_incident: bool,
-    writer: Option<(String, IncidentId)>,
-) -> AnyView {
+/// An event, with the heading of its run if it starts one. A run is one actor's events in one minute.
+#[derive(Clone, PartialEq)]
+struct Entry {
+    key: String,
+    seq: i64,
+    heading: Option<String>,
+}
+
+fn is_listed(event: &Event) -> bool {
     // The call that filed a request already says so.
-    events.retain(|event| match &event.body {
+    match &event.body {
         EventBody::ApprovalChanged { status, .. } => *status != ApprovalStatus::Pending,
         EventBody::ActionChanged(action) => !matches!(
             action.status,
             ApprovalStatus::Pending | ApprovalStatus::Executing
         ),
         _ => true,
-    });
-    let hint = match (has_incident, &writer) {
-        (false, _) => "",
-        (true, None) => {
-            "Ask your browser's agent, or press Investigate for the built-in, rule-based one. "
-        }
-        (true, Some(_)) => "Ask your browser's agent, or press Investigate for the model. ",
-    };
-    let nothing = events.is_empty().then(|| {
-        empty(
-            "Nothing yet",
-            format!("{hint}Each tool call shows here as it happens, with a link to its evidence."),
-        )
-    });
-    let mut previous = None;
-    let entry = |event: Event| {
-        let sentence = event.sentence();
-        let Event {
-            seq,
-            time: at,
-            actor,
-            body,
-            ..
-        } = event;
-        // A run of entries by one actor in one minute has one heading.
-        let heading = (actor.clone(), format::near(at, now));
+    }
+}
+
+fn entries(events: &[Event], now: Time, zone: &Zone) -> Vec<Entry> {
+    let mut entries = Vec::new();
+    let mut run = None;
+    for event in events.iter().filter(|event| is_listed(event)) {
+        let when = zone.at(event.time, now);
         // A hypothesis's first test stands under its note.
-        let is_first_test = matches!(body, EventBody::HypothesisJudged { was: None, .. });
-        let who = (!is_first_test && previous.replace(heading.clone()).as_ref() != Some(&heading))
-            .then(|| {
-                let class = if matches!(actor, Actor::Agent { .. }) {
-                    "who agent"
-                } else {
-                    "who"
-                };
-                view! {
-                    <p class=class title=actor.to_string()>
-                        {actor_icon(&actor).view()}
-                        <strong>{actor.name().to_owned()}</strong>
-                        <span class="muted">{actor.qualifier()}</span>
-                        {time(at, format!("{} UTC", heading.1))}
-                    </p>
-                }
-            });
-        let key = format!("{seq} {}", if who.is_some() { &heading.1 } else { "" });
-        (
-            key,
-            view! { <li>{who}{body_of(body, sentence)}</li> }.into_any(),
-        )
+        let is_first_test = matches!(event.body, EventBody::HypothesisJudged { was: None, .. });
+        let this_run = Some((&event.actor, when.clone()));
+        let starts_run = !is_first_test && run != this_run;
+        if starts_run {
+            run = this_run;
+        }
+        let heading = starts_run.then_some(when);
+        entries.push(Entry {
+            key: format!("{} {} {heading:?}", event.seq, zone.name),
+            seq: event.seq,
+            heading,
+        });
+    }
+    entries
+}
+
+#[component]
+pub fn Activity(investigation: Memo<Investigation>) -> impl IntoView {
+    let zone = Times::get().shown;
+    let drafts = Live::get().drafts;
+    let nothing = move || {
+        let read = investigation.read();
+        let hint = match (&read.incident, &read.model) {
+            _ if read.activity.iter().any(is_listed) => return None,
+            (None, _) => "",
+            (_, None) => {
+                "Ask your browser's agent, or press Investigate for the built-in, rule-based one. "
+            }
+            (_, Some(_)) => "Ask your browser's agent, or press Investigate for the model. ",
+        };
+        Some(view! {
+            <Empty heading="Nothing yet">
+                {hint} "Each tool call shows here as it happens, with a link to its evidence."
+            </Empty>
+        })
     };
-    // Once the list is full each new entry moves all the others, and a screen reader must not hear them again.
-    let entries = by_identity(events.into_iter().map(entry).collect());
-    let drafts = Ui::get().drafts;
+    let each = move || {
+        let read = investigation.read();
+        entries(&read.activity, read.now, &zone.read())
+    };
+    let row = move |entry: Entry| {
+        let read = investigation.read_untracked();
+        let event = read.activity.iter().find(|event| event.seq == entry.seq)?;
+        Some(row(event.clone(), entry.heading, &zone.read_untracked()))
+    };
     let draft = move || {
-        let (name, incident_id) = writer.clone()?;
-        let (_, text) = drafts
-            .watch()
-            .into_iter()
-            .find(|(id, _)| *id == incident_id)?;
+        let drafts = drafts.read();
+        let read = investigation.read();
+        let incident = read.incident.as_ref()?;
+        let (_, text) = drafts.iter().find(|(id, _)| *id == incident.id)?;
+        let name = format!("Model {}", read.model.as_ref()?);
         // Read out once it is whole, and not at every word.
         Some(view! {
             <li aria-hidden="true">
                 <p class="who agent">{Icon::Agent.view()}<strong>{name}</strong></p>
-                <p class="said draft prose">{text}</p>
+                <p class="said draft prose">{text.clone()}</p>
             </li>
         })
     };
     view! {
         <div class="feed">
-            {nothing}<ol aria-label="Activity" aria-live="polite">
-                {entries}
+            {nothing} <ol aria-label="Activity" aria-live="polite">
+                // Keyed, as a screen reader must not hear the old entries again when a new one moves them.
+                <For each key=|entry| entry.key.clone() children=row />
                 {draft}
             </ol>
         </div>
     }
-    .into_any()
 }
 
-fn body_of(body: EventBody, sentence: String) -> AnyView {
-    match body {
-        EventBody::ToolCalled(call) => tool_call(*call),
+fn row(event: Event, heading: Option<String>, zone: &Zone) -> AnyView {
+    let actor = &event.actor;
+    let class = match actor {
+        Actor::Agent { .. } => "who agent",
+        _ => "who",
+    };
+    let who = heading.map(|when| {
+        view! {
+            <p class=class title=actor.to_string()>
+                {actor_icon(actor).view()}
+                <strong>{actor.name().to_owned()}</strong>
+                <span class="muted">{actor.qualifier()}</span>
+                {time(event.time, when)}
+            </p>
+        }
+    });
+    view! { <li>{who}{body_of(event, zone)}</li> }.into_any()
+}
+
+fn body_of(event: Event, zone: &Zone) -> AnyView {
+    let at = event.time;
+    let local = |text: &str| zone.localise(text, at);
+    let sentence = local(&event.sentence());
+    match event.body {
+        EventBody::ToolCalled(mut call) => {
+            if let Ok(finding) = &mut call.outcome {
+                finding.summary = local(&finding.summary);
+            }
+            tool_call(*call)
+        }
         EventBody::Said { text, evidence } => view! {
             <p class="said">
-                <span class="prose">{text}</span>
+                <span class="prose">{local(&text)}</span>
                 {citations(evidence)}
             </p>
         }
@@ -128,7 +156,7 @@ fn body_of(body: EventBody, sentence: String) -> AnyView {
             ..
         } => {
             let flipped = was.map(|was| format!("Was {}: {text} ", was.label().to_lowercase()));
-            view! { <p class="judged">{standing_badge(status)}{flipped}{figures}</p> }.into_any()
+            view! { <p class="judged">{hypothesis_badge(status)}{flipped}{figures}</p> }.into_any()
         }
         EventBody::ApprovalChanged { status, detail, .. } => {
             let detail = detail.map(|text| view! { <span class="muted prose">{text}</span> });
@@ -158,15 +186,14 @@ fn body_of(body: EventBody, sentence: String) -> AnyView {
     }
 }
 
-fn tool_call(
-    ToolCall {
+fn tool_call(call: ToolCall) -> AnyView {
+    let ToolCall {
         tool,
         arguments,
         duration_ms,
         outcome,
         ..
-    }: ToolCall,
-) -> AnyView {
+    } = call;
     let arguments = match serde_json::from_str::<Map<String, Value>>(&arguments) {
         Ok(given) => {
             let given = given.iter().filter(|(_, value)| !value.is_null());

@@ -1,200 +1,102 @@
-//! What a plan says: the change, what it undoes, what it rests on, and what would count as success.
+//! What a plan says: the change, its evidence, what it reverts, and what would count as success.
 
 use leptos::prelude::*;
 use sitrep_model::page::Request;
 use sitrep_model::{
-    Actor, Approval, ApprovalState, Change, Citation, CitedHypothesis, Conditions, Deployment,
-    EvidenceChange, HealthStatus, Permission, Plan, PlanEdit, RollbackCommand, format,
+    ActionCall, Actor, Approval, ApprovalState, Citation, CitedHypothesis, Conditions, Deployment,
+    EvidenceChange, Permission, Plan, PlanEdit, RollbackCommand, format,
 };
 
-use crate::state::Ui;
-use crate::ui::{by_identity, byline, diff, health_badge, standing_badge};
+use super::scope::Scope;
+use crate::state::barred_from;
+use crate::ui::{WhenSome, byline, diff, hypothesis_badge, memo};
 
-fn part(heading: &'static str, body: impl IntoView + 'static) -> AnyView {
+#[component]
+fn Part(heading: &'static str, children: Children) -> impl IntoView {
     view! {
         <section>
             <h3>{heading}</h3>
-            <div>{body.into_any()}</div>
+            <div>{children()}</div>
         </section>
     }
-    .into_any()
 }
 
-pub fn case(request: &Request) -> AnyView {
-    let Request {
-        approval,
-        evidence,
-        undoes,
-        ..
-    } = request.clone();
-    let edits = edits(&approval);
-    let grounds = grounds(&approval, evidence);
-    let Approval {
-        change,
-        conditions,
-        reason,
-        proposed_by,
-        state,
-        ..
-    } = approval;
-    let why = part(
-        "Why",
-        view! {
-            <p class="prose">{reason}</p>
-            <p class="muted">{format!("Proposed by {proposed_by}")}</p>
-        },
-    );
-    let plan = match change {
-        Change::Rollback(plan) => plan,
-        Change::ToolCall(call) => {
-            let to = format!(
-                "Once, to {} on the server {} ({}):",
-                call.tool,
-                call.server,
-                call.kind.label().to_lowercase()
-            );
-            return view! {
-                <div class="case" tabindex="0">
-                    {part(
-                        "Payload",
-                        view! {
-                            <p class="muted">{to}</p>
-                            <pre tabindex="0">{call.arguments}</pre>
-                            {edits}
-                        },
-                    )}
-                    {why}
-                    {call.needs_approval.then(|| part("Rests on", grounds))}
-                    {(!conditions.criteria.is_empty())
-                        .then(|| part("Recovered if", criteria(&conditions)))}
-                </div>
-            }
-            .into_any();
-        }
-    };
-    let commands = || plan.steps.iter().map(|step| step.command.clone());
-    let warning = |text: String| view! { <p class="notice">{text}</p> };
-    let warnings = commands()
-        .flat_map(|command| command.live.warnings)
-        .map(warning)
-        .collect_view();
-    let is_open =
-        state.status().is_undecided() && Ui::get().barred_from(Permission::Propose).is_none();
+#[component]
+pub fn Case(request: Memo<Request>, is_editable: bool) -> impl IntoView {
+    let approval = memo(request, |request| request.approval.clone());
+    let evidence = memo(request, |request| request.evidence.clone());
+    let is_editable = is_editable && barred_from(Permission::Propose).is_none();
+    let first = approval.get_untracked();
+    let plan = move || approval.read().plan().cloned();
+    let needs_approval = first.action().is_none_or(|call| call.needs_approval);
     view! {
         <div class="case" tabindex="0">
-            {part(
-                "Change",
-                view! {
-                    {scope(&plan, is_open)}
-                    {edits}
-                    {warnings}
-                },
-            )}
-            {why}
-            {part("Rests on", grounds)}
-            {part("Undoes", commands().map(|command| undone(command, &undoes)).collect_view())}
-            {part("Recovered if", criteria(&conditions))}
-            {part(
-                "Payload",
-                view! {
+            <Part heading=if first.action().is_some() {
+                "Payload"
+            } else {
+                "Change"
+            }>
+                {move || approval.read().action().map(call_payload)} <WhenSome value=plan let:plan>
+                    <Scope plan is_editable />
+                </WhenSome> {move || edits(&approval.read())}
+                {move || approval.read().plan().map(warnings)}
+            </Part>
+            <Part heading="Why">
+                <p class="prose">{move || approval.read().reason.clone()}</p>
+                <p class="muted">{format!("Proposed by {}", first.proposed_by)}</p>
+            </Part>
+            <Show when=move || needs_approval>
+                <Part heading="Evidence">{move || grounds(&approval.read(), evidence.get())}</Part>
+            </Show>
+            <Show when=move || approval.read().plan().is_some()>
+                <Part heading="Changes to be reverted">{move || reverted(&request.read())}</Part>
+            </Show>
+            <Show when=move || !approval.read().conditions.criteria.is_empty() || plan().is_some()>
+                <Part heading="Recovered if">{move || criteria(&approval.read().conditions)}</Part>
+            </Show>
+            <Show when=move || approval.read().plan().is_some()>
+                <Part heading="Payload">
                     <details class="payload">
                         <summary>"What will be sent"</summary>
-                        {commands().map(payload).collect_view()}
+                        {move || commands(&approval.read()).map(payload).collect_view()}
                     </details>
-                },
-            )}
+                </Part>
+            </Show>
         </div>
+    }
+}
+
+fn commands(approval: &Approval) -> impl Iterator<Item = RollbackCommand> {
+    approval.steps().iter().map(|step| step.command.clone())
+}
+
+fn call_payload(call: &ActionCall) -> AnyView {
+    let to = format!(
+        "Once, to {} on the server {} ({}):",
+        call.tool,
+        call.server,
+        call.kind.label().to_lowercase()
+    );
+    view! {
+        <p class="muted">{to}</p>
+        <pre tabindex="0">{call.arguments.clone()}</pre>
     }
     .into_any()
 }
 
-/// The fields never change while the plan is open, as that would end an agent's call to the form.
-fn scope(plan: &Plan, is_open: bool) -> AnyView {
-    let option = |target: &sitrep_model::Target| {
-        let version = target.version.clone();
-        let option = view! {
-            <option
-                value=version.clone()
-                title=target.detail.clone()
-                selected=version == plan.to_version
-            >
-                {version.clone()}
-            </option>
-        };
-        (version, option.into_any())
-    };
-    let row = |(name, health): &(String, HealthStatus)| {
-        let rollback = plan.step(name).map(|step| step.command.rollback.clone());
-        let target = match (*name == plan.service, &rollback) {
-            (true, _) => view! {
-                <select
-                    name="to_version"
-                    aria-label=format!("Target version of {name}")
-                    disabled=!is_open
-                    hidden=rollback.is_none()
-                    data-target=plan.to_version.clone()
-                >
-                    // Drawing an option again would select it, over a choice that is still being saved.
-                    {by_identity(plan.targets.iter().map(option).collect())}
-                </select>
-            }
-            .attr(
-                "toolparamdescription",
-                "The version that the proposed service goes back to.",
-            )
-            .into_any(),
-            (false, rollback) => {
-                view! { <code class="target">{rollback.clone().map(|it| it.to_version)}</code> }
-                    .into_any()
-            }
-        };
-        let from = rollback
-            .as_ref()
-            .map_or("stays".to_owned(), |it| format!("{} →", it.from_version));
-        // One checkbox by itself would read as a boolean to an agent, and could only empty the plan.
-        let kind = if plan.services.len() > 1 {
-            "checkbox"
-        } else {
-            "hidden"
-        };
-        view! {
-            <div class="service" class:excluded=rollback.is_none()>
-                <label>
-                    <input
-                        type=kind
-                        name="scope"
-                        value=name.clone()
-                        checked=rollback.is_some()
-                        disabled=!is_open
-                    />
-                    <strong>{name.clone()}</strong>
-                </label>
-                {health_badge(*health)}
-                <span class="versions">
-                    <span>{from}</span>
-                    {target}
-                </span>
-            </div>
-        }
-    };
-    let rows = plan
-        .services
-        .iter()
-        .filter(|(name, _)| is_open || plan.step(name).is_some() || plan.dropped.contains(name));
-    let fields = view! {
-        <fieldset class="scope" aria-label="Services to roll back">
-            {rows.map(row).collect_view()}
-        </fieldset>
-    };
-    view! {
-        <input type="hidden" name="has_scope" value="yes" />
-        {fields
-            .attr(
-                "toolparamdescription",
-                "The services to roll back. Leave out those that are healthy.",
-            )}
-    }
-    .into_any()
+fn warnings(plan: &Plan) -> AnyView {
+    let texts = plan.steps.iter().flat_map(|it| &it.command.live.warnings);
+    texts
+        .map(|text| view! { <p class="notice">{text.clone()}</p> })
+        .collect_view()
+        .into_any()
+}
+
+fn reverted(request: &Request) -> AnyView {
+    commands(&request.approval)
+        .map(|command| undone(command, &request.undoes))
+        .collect_view()
+        .into_any()
 }
 
 fn edits(approval: &Approval) -> Option<AnyView> {
@@ -279,7 +181,7 @@ fn cited_hypothesis(approval: &Approval, cited: &CitedHypothesis) -> AnyView {
     view! {
         <li>
             <p>
-                {standing_badge(status)}
+                {hypothesis_badge(status)}
                 <span>{cited.text.clone()}<span class="muted">{remark}</span></span>
             </p>
         </li>

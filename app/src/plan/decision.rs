@@ -1,122 +1,182 @@
 //! The buttons of a plan, and what stands between this person and an approval.
 
 use leptos::prelude::*;
-use sitrep_model::{Approval, ApprovalStatus, Place};
+use sitrep_model::{Approval, ApprovalStatus, Member, Place, Problem};
 
-use crate::state::Ui;
-use crate::ui::{Copyable, Icon, by_identity, shell_word};
-use crate::watch::Watch;
+use crate::browser::passkey;
+use crate::state::{Requests, session};
+use crate::ui::{Confirm, Copyable, Icon, ProblemText, shell_word};
 
-/// `decline` is the word on the button that rejects it.
-pub fn decision(approval: &Approval, decline: &'static str) -> Option<AnyView> {
-    let ui = Ui::get();
-    let session = ui.known_session()?;
-    let (me, policy, id) = (
-        session.member.clone()?,
-        approval.policy,
-        approval.id.clone(),
-    );
-    let barred = approval
-        .ensure_may_approve(&me)
-        .err()
-        .map(|problem| problem.message);
-    let cannot_decline = approval.ensure_may_reject(&me).is_err();
-    let has_none = policy.passkey && me.passkeys == 0;
-    let lacks_passkey = move || has_none || policy.passkey && !ui.passkeys_work.watch();
-    let is_barred = barred.is_some();
-    let why_not = move || match &barred {
+/// `settling` is the `aria-disabled` of buttons that have only just appeared.
+#[component]
+pub fn Decision(
+    approval: Memo<Approval>,
+    in_dialog: bool,
+    problem: RwSignal<Option<Problem>>,
+    settling: Signal<Option<&'static str>>,
+) -> impl IntoView {
+    let me = StoredValue::new(session().member.clone()?);
+    let id = approval.read_untracked().id.clone();
+    let is_action = approval.read_untracked().action().is_some();
+    let passkeys_work = RwSignal::new(true);
+    Effect::new(move || passkeys_work.set(passkey::is_supported()));
+
+    let barred = Memo::new(move |_| {
+        let refusal = approval.read().ensure_may_approve(&me.read_value()).err();
+        refusal.map(|problem| problem.message)
+    });
+    let needs_passkey = Memo::new(move |_| approval.read().policy.passkey);
+    let has_none = me.read_value().passkeys == 0;
+    let cannot_approve = Memo::new(move |_| {
+        barred.read().is_some() || needs_passkey.get() && (has_none || !passkeys_work.get())
+    });
+    let may_decline =
+        Memo::new(move |_| approval.read().ensure_may_reject(&me.read_value()).is_ok());
+    let terms = move || match barred.get() {
         Some(reason) => format!("{reason}."),
+        None if !cannot_approve.get() => approval.read().policy.explanation().to_owned(),
         None if has_none => "Approving takes a passkey, and you have none.".to_owned(),
-        None if lacks_passkey() => {
-            "Approving takes a passkey, and this browser has none.".to_owned()
-        }
-        None => policy.explanation().to_owned(),
+        None => "Approving takes a passkey, and this browser has none.".to_owned(),
     };
-
-    let link = format!("{}{}", session.url, Place::Approval(id.clone()).path());
-    let named = format!("--name {}", shell_word(&me.person.name));
-    let on_server = (!is_barred).then(|| {
-        let enrol = has_none.then(|| {
-            view! {
-                <p>"To add a passkey, ask an admin for a link, or run:"</p>
-                <Copyable text=session.command(&format!("login --passkey {named}")) />
-            }
-        });
-        view! {
-            <p>"Or approve on the server:"</p>
-            <Copyable text=session.command(&format!("approve {id} {named}")) />
-            {enrol}
-        }
-    });
-    let (summary, lead) = match is_barred {
-        true => ("Send it to an approver", "It opens on this request:"),
-        false => (
-            "Approve somewhere else",
-            "Open this on a device that has your passkey:",
-        ),
-    };
-    let elsewhere = (is_barred || policy.passkey).then(|| {
-        let details = view! {
-            <details class="elsewhere commands" open=move || is_barred || lacks_passkey()>
-                <summary>{summary}</summary>
-                <p>{lead}</p>
-                <Copyable text=link />
-                {on_server}
-            </details>
-        };
-        // Drawing it again would close it while the person reads it.
-        by_identity(vec![(format!("{id} {is_barred}"), details.into_any())])
-    });
-    // The second click of a double click would land on the next request.
-    let single_click = |event: leptos::ev::MouseEvent| {
-        if event.detail() > 1 {
-            event.prevent_default();
-        }
-    };
-    let route = |action: &str| format!("/api/approvals/{id}/{action}");
+    // On a stale plan Approve gives the refusal, which an agent that filled in the form is waiting to hear.
+    let is_pending = move || approval.read().status() == ApprovalStatus::Pending;
     let note = view! {
         <textarea
             name="note"
             rows="1"
             maxlength="1000"
-            hidden=cannot_decline
+            hidden=move || !may_decline.get()
             aria-label="Reply to the proposer"
             placeholder="Reply to the proposer (optional)"
         ></textarea>
     };
-    // On a stale plan Approve gives the refusal, which an agent that filled in the form is waiting to hear.
-    let class = if approval.status() == ApprovalStatus::Pending {
-        "button primary"
-    } else {
-        "button"
-    };
-    let buttons = view! {
+    Some(view! {
         <div class="deciding">
-            <p class="terms">{why_not}</p>
-            {elsewhere}
+            <p class="terms">{terms}</p>
+            <Show when=move || barred.read().is_some() || needs_passkey.get()>
+                <Elsewhere approval me=me.get_value() barred is_open=cannot_approve />
+            </Show>
             {note.attr("toolparamdescription", "The person's own reply. Leave it out.")}
+            <ProblemText problem />
+            <Decline approval me=me.get_value() in_dialog may_decline settling />
             <button
                 class="button"
-                formaction=route("reject")
-                disabled=cannot_decline
-                on:click=single_click
+                class:primary=is_pending
+                disabled=move || cannot_approve.get()
+                aria-disabled=move || settling.get()
             >
-                {decline}
-            </button>
-            <button class=class disabled=move || is_barred || lacks_passkey() on:click=single_click>
-                {policy.passkey.then(|| Icon::Key.view())}
+                {move || needs_passkey.get().then(|| Icon::Key.view())}
                 "Approve"
             </button>
             <noscript>
                 <button
                     class="button"
-                    hidden=approval.action().is_some()
-                    formaction=route("revise")
+                    hidden=is_action
+                    formaction=format!("/api/approvals/{id}/revise")
                 >
                     "Update the plan"
                 </button>
             </noscript>
         </div>
+    })
+}
+
+/// Withdraws the person's own request at once. Anyone else's is rejected for the whole team, so that asks first.
+#[component]
+fn Decline(
+    approval: Memo<Approval>,
+    me: Member,
+    in_dialog: bool,
+    may_decline: Memo<bool>,
+    settling: Signal<Option<&'static str>>,
+) -> impl IntoView {
+    let first = approval.get_untracked();
+    let route = format!("/api/approvals/{}/reject", first.id);
+    let disabled = move || !may_decline.get();
+    let proposer = first.proposed_by.person();
+    if proposer.is_some_and(|proposer| proposer.id == me.person.id) {
+        return view! {
+            <button
+                class="button"
+                formaction=route
+                disabled=disabled
+                aria-disabled=move || settling.get()
+            >
+                {if in_dialog { "Cancel" } else { "Reject" }}
+            </button>
+        }
+        .into_any();
+    }
+    let awaited = Requests::get().awaited;
+    let id = first.id.clone();
+    let label = move || {
+        if in_dialog && awaited.read().contains(&id) {
+            "Cancel"
+        } else {
+            "Reject"
+        }
     };
-    Some(buttons.into_any())
+    let confirmation = format!("reject-{}", first.id);
+    let consequence = format!(
+        "It was proposed by {}. Rejecting ends it for everyone, and nothing is sent.",
+        first.proposed_by
+    );
+    view! {
+        <button type="button" class="button" popovertarget=confirmation.clone() disabled=disabled>
+            {label}
+        </button>
+        <Confirm id=confirmation.clone() question="Reject this request?" consequence>
+            <button class="button danger" formaction=route>
+                "Reject for everyone"
+            </button>
+        </Confirm>
+    }
+    .into_any()
+}
+
+/// The other ways to an approval: another device, the server's terminal, or another person.
+#[component]
+fn Elsewhere(
+    approval: Memo<Approval>,
+    me: Member,
+    barred: Memo<Option<String>>,
+    is_open: Memo<bool>,
+) -> impl IntoView {
+    let session = session();
+    let id = approval.read_untracked().id.clone();
+    let link = format!("{}{}", session.url, Place::Approval(id.clone()).path());
+    let named = format!("--name {}", shell_word(&me.person.name));
+    let approve = session.command(&format!("approve {id} {named}"));
+    let enrol = (me.passkeys == 0).then(|| session.command(&format!("login --passkey {named}")));
+    let on_server = move || {
+        let enrol = enrol.clone().map(|text| {
+            view! {
+                <p>"To add a passkey, ask an admin for a link, or run:"</p>
+                <Copyable text />
+            }
+        });
+        let text = approve.clone();
+        barred.read().is_none().then(|| {
+            view! {
+                <p>"Or approve on the server:"</p>
+                <Copyable text />
+                {enrol}
+            }
+        })
+    };
+    let words = move || match *barred.read() {
+        Some(_) => ("Send it to an approver", "It opens on this request:"),
+        None => (
+            "Approve somewhere else",
+            "Open this on a device that has your passkey:",
+        ),
+    };
+    view! {
+        <details class="elsewhere commands" open=move || is_open.get()>
+            <summary>{move || words().0}</summary>
+            <p>{move || words().1}</p>
+            <Copyable text=link />
+            {on_server}
+        </details>
+    }
 }

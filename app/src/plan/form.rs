@@ -1,207 +1,325 @@
-//! How the plan's form behaves. Each change becomes a revision at once, and the dialog's form is also a declarative
-//! WebMCP tool: an agent fills it in, and its call waits until the form is submitted.
+//! The form of a waiting request. Each change of its target or scope becomes a revision at once.
 //!
-//! A browser ends such a call if the form is removed or its fields change, even while the answer is on its way.
+//! It is no `<ActionForm>`, as its fields are a WebMCP tool's parameters and its reply is that tool's result. Before
+//! hydration it posts to the documented routes, and afterwards it calls the same server functions.
 
-use std::cell::Cell;
 use std::time::Duration;
 
-use js_sys::{Date, Function, JSON, Reflect};
+use js_sys::Date;
+use leptos::ev::{Event, SubmitEvent};
+use leptos::html;
 use leptos::prelude::*;
 use leptos::task::spawn_local;
-use serde_json::Value;
-use sitrep_model::Problem;
-use wasm_bindgen::{JsCast, JsValue};
-use wasm_bindgen_futures::future_to_promise;
-use web_sys::{Element, Event, HtmlFormElement, SubmitEvent};
+use serde_json::json;
+use sitrep_model::page::Request;
+use sitrep_model::results::ProposalResult;
+use sitrep_model::{ApprovalId, Plan, Problem};
+use web_sys::{Element, HtmlFormElement};
 
-use crate::browser::requests::{self, Submitted, fields_of};
-use crate::browser::{elements, listen, sleep};
-use crate::state::Ui;
+use super::case::Case;
+use super::decision::Decision;
+use super::form_tool;
+use super::functions::{approve_request, reject_request, revise_plan};
+use super::refusal::Refusal;
+use crate::browser::requests::fields_of;
+use crate::browser::{draft, elements_in, focus, passkey, pointer, set_property, sleep};
+use crate::reply::{Failure, Step};
+use crate::state::{Live, Notice, Requests, session};
+use crate::ui::{close_confirmations, memo};
 
-const TOOL: [(&str, &str); 3] = [
-    ("tooltitle", "Fill in the recovery plan"),
-    (
-        "tooldescription",
-        "Fills in the open recovery plan: the version to go back to, and which services to include. It submits nothing. \
-         The call waits until the person, who may change it, presses Approve or Cancel, and returns their decision and \
-         edits. Never press those buttons yourself.",
-    ),
-    ("toolname", "fill_recovery_plan"),
-];
-/// Each one that comes and goes is two changes of the tool set, of which some hosts allow only a few a page load.
-const FORMS_OFFERED: u32 = 2;
 /// An agent's fill changes the fields one by one, and only then says that it was an agent's.
 const FILL_TAKES: Duration = Duration::from_millis(40);
-const MOMENT: Duration = Duration::from_millis(15);
+const POLL_INTERVAL: Duration = Duration::from_millis(15);
 
-thread_local! {
-    static OFFERED: Cell<u32> = const { Cell::new(0) };
-    static FILLED_AT: Cell<f64> = const { Cell::new(0.0) };
-    /// The changes that have been made, and how many of them have been dealt with.
-    static CHANGES: Cell<(u32, u32)> = const { Cell::new((0, 0)) };
+#[derive(Clone, Copy)]
+pub enum Shown {
+    /// In the dialog, which this callback opens.
+    Dialog(Callback<bool>),
+    Card,
 }
 
-fn get(object: &JsValue, name: &str) -> JsValue {
-    Reflect::get(object, &name.into()).unwrap_or_default()
+/// What the form holds. A request for an action has only the note.
+#[derive(Clone)]
+struct Fields {
+    to_version: Option<String>,
+    scope: Option<Vec<String>>,
+    note: Option<String>,
 }
 
-fn is_saving() -> bool {
-    let (made, dealt_with) = CHANGES.get();
-    made != dealt_with
-}
-
-fn number_in(element: &Element, attribute: &str) -> u64 {
-    element
-        .get_attribute(attribute)
-        .and_then(|text| text.parse().ok())
-        .unwrap_or(0)
-}
-
-/// The revision as drawn, and as this form last saved it, which can be ahead.
-fn revisions(form: &Element) -> (u64, u64) {
-    let field = form.query_selector("[name=revision]").ok().flatten();
-    (
-        field.map_or(0, |field| number_in(&field, "value")),
-        number_in(form, "data-saved"),
-    )
-}
-
-fn seen_revision(form: &Element) -> String {
-    let (drawn, saved) = revisions(form);
-    drawn.max(saved).to_string()
-}
-
-/// After each draw: makes the fields show the plan, and offers the dialog's form to agents.
-pub fn settle() {
-    let is_current = |form: &Element| !is_saving() && revisions(form).0 >= revisions(form).1;
-    for field in elements("form.plan [name=scope], form.plan [name=to_version]") {
-        let form = field.closest("form").ok().flatten();
-        if !form.is_some_and(|form| is_current(&form)) {
-            continue;
-        }
-        let _ = match field.get_attribute("data-target") {
-            Some(version) => Reflect::set(&field, &"value".into(), &version.into()),
-            None => Reflect::set(
-                &field,
-                &"checked".into(),
-                &field.has_attribute("checked").into(),
-            ),
-        };
-    }
-    for form in elements("dialog form.plan[data-fillable]:not([toolname])") {
-        if OFFERED.get() == 0 {
-            listen_for_fills();
-        }
-        if OFFERED.get() < FORMS_OFFERED {
-            OFFERED.set(OFFERED.get() + 1);
-            TOOL.iter()
-                .for_each(|(name, value)| form.set_attribute(name, value).unwrap_or(()));
-        }
+impl Fields {
+    fn of(form: &HtmlFormElement) -> Option<Fields> {
+        let fields = fields_of(form)?;
+        let ticked = fields.get_all("scope");
+        let ticked = ticked.iter().filter_map(|name| name.as_string());
+        Some(Fields {
+            to_version: fields.get("to_version"),
+            scope: fields.has("has_scope").then(|| ticked.collect()),
+            note: fields.get("note"),
+        })
     }
 }
 
-fn listen_for_fills() {
-    let Ok(host) = get(&document(), "modelContext").dyn_into::<web_sys::EventTarget>() else {
-        return;
-    };
-    listen(&host, "toolactivated", |event| {
-        if get(&event, "toolName") == TOOL[2].1 {
-            FILLED_AT.set(Date::now());
-            // The browser has put the focus on a button, which a stray Enter would press.
-            elements("dialog .case").into_iter().for_each(|case| {
-                case.unchecked_into::<web_sys::HtmlElement>()
-                    .focus()
-                    .unwrap_or(())
-            });
-        }
-    });
+/// The person's changes on their way to the server.
+#[derive(Clone, Copy, Default)]
+struct Edits {
+    made: u32,
+    saved: u32,
+    /// The revision that this form last saved, which can be ahead of the one that it shows.
+    revision: u32,
+    /// When an agent last filled the form in, by the browser's clock.
+    filled_at: f64,
 }
 
-pub fn changed(ui: Ui, event: &Event) {
-    let field = event_target::<Element>(event);
-    let is_plan = matches!(
-        field.get_attribute("name").as_deref(),
-        Some("scope" | "to_version")
-    );
-    let Some(form) = field.closest("form").ok().flatten().filter(|_| is_plan) else {
-        return;
-    };
-    let (form, changed_at) = (form.unchecked_into::<HtmlFormElement>(), Date::now());
-    let (made, dealt_with) = CHANGES.get();
-    CHANGES.set((made + 1, dealt_with));
-    spawn_local(async move {
+impl Edits {
+    fn is_saving(self) -> bool {
+        self.made != self.saved
+    }
+}
+
+/// Its tasks can outlive the form, so it holds nothing that ends with it but `problem`.
+#[derive(Clone)]
+struct Controller {
+    id: ApprovalId,
+    edits: ArcRwSignal<Edits>,
+    problem: RwSignal<Option<Problem>>,
+    live: Live,
+    requests: Requests,
+    notice: Notice,
+}
+
+impl Controller {
+    fn edits(&self) -> Edits {
+        self.edits.get_untracked()
+    }
+
+    fn show(&self, problem: Option<Problem>) {
+        if let Some(unshown @ Some(_)) = self.problem.try_set(problem) {
+            self.notice.0.set(unshown);
+        }
+    }
+
+    /// Saves the form as a revision of the one that the person saw.
+    async fn save(self, form: HtmlFormElement, seen: u32) {
+        let changed_at = Date::now();
+        let earlier = self.edits().made;
+        self.edits.write().made += 1;
         sleep(FILL_TAKES).await;
-        while CHANGES.get().1 != made {
-            sleep(MOMENT).await;
+        while self.edits().saved != earlier {
+            sleep(POLL_INTERVAL).await;
         }
+        let edits = self.edits();
         // A later change will save this one with its own.
-        if let Some(fields) = fields_of(&form).filter(|_| CHANGES.get().0 == made + 1) {
-            fields.set("revision", &seen_revision(&form));
-            let id = form.get_attribute("data-plan").unwrap_or_default();
-            let reply = requests::revise(&id, fields, FILLED_AT.get() >= changed_at).await;
-            reply["revision"]
-                .as_u64()
-                .map(|revision| form.set_attribute("data-saved", &revision.to_string()));
-            ui.problem.set(Problem::in_result(&reply));
-            ui.read_again();
+        if edits.made == earlier + 1
+            && let Some(fields) = Fields::of(&form)
+        {
+            let revision = Some(seen.max(edits.revision));
+            let by_agent = edits.filled_at >= changed_at;
+            let id = self.id.clone();
+            let reply = revise_plan(
+                id,
+                revision,
+                fields.to_version,
+                fields.scope,
+                None,
+                by_agent,
+            );
+            match reply.await {
+                Ok(ProposalResult::Rollback(saved)) => self.edits.write().revision = saved.revision,
+                Ok(ProposalResult::Action(_)) => {}
+                Err(failure) => self.show(Some(failure.into_problem())),
+            }
+            self.live.refresh();
         }
-        CHANGES.set((CHANGES.get().0, made + 1));
-    });
-}
-
-async fn decide(
-    ui: Ui,
-    Submitted { form, fields }: Submitted,
-    action: String,
-    revision: Option<String>,
-) -> Value {
-    let _ = form.set_attribute("aria-busy", "true");
-    while is_saving() {
-        sleep(MOMENT).await;
+        self.edits.write().saved += 1;
     }
-    // What was on screen at the click, or what the person's own last change made of it. Never one that came meanwhile.
-    fields.set(
-        "revision",
-        &revision.unwrap_or_else(|| revisions(&form).1.to_string()),
-    );
-    let reply = requests::submit(&form, &action, fields).await;
-    ui.problem.set(Problem::in_result(&reply));
-    reply
-}
 
-pub fn submitted(ui: Ui, event: &SubmitEvent) {
-    let Some(submission) = Submitted::take(event) else {
-        return;
-    };
-    let action = event
-        .submitter()
-        .and_then(|it| it.get_attribute("formaction"))
-        .unwrap_or(requests::action_of(&submission.form));
-    let revision = (!is_saving()).then(|| seen_revision(&submission.form));
-    let answers_an_agent = get(event, "agentInvoked").is_truthy();
-    ui.plan_is_held.set_value(answers_an_agent);
-    let answer = future_to_promise(async move {
-        let reply = decide(ui, submission, action, revision).await;
-        // Later than the promise, so that the form is still there when the browser takes its answer.
-        let release = move || {
-            ui.plan_is_held.set_value(false);
-            ui.read_again();
+    /// Approves what was on screen at the click, or what the person's own last change made of it. Never a revision that
+    /// came meanwhile.
+    async fn approve(&self, fields: Fields, seen: u32) -> Result<ProposalResult, Problem> {
+        while self.edits().is_saving() {
+            sleep(POLL_INTERVAL).await;
+        }
+        let revision = Some(seen.max(self.edits().revision));
+        let mut passkey = passkey::first_field().to_owned();
+        loop {
+            let Fields {
+                to_version,
+                scope,
+                note,
+            } = fields.clone();
+            let id = self.id.clone();
+            let step = approve_request(id, revision, to_version, scope, None, note, Some(passkey));
+            match step.await.map_err(Failure::into_problem)? {
+                Step::Prompt { passkey: prompt } => passkey = passkey::answer(&prompt).await?,
+                Step::Done(result) => {
+                    self.requests.approved.set(Some(self.id.clone()));
+                    return Ok(result);
+                }
+            }
+        }
+    }
+
+    fn submit(self, event: &SubmitEvent, seen: u32) {
+        event.prevent_default();
+        let form: HtmlFormElement = event_target(event);
+        let Some(fields) = Fields::of(&form) else {
+            return;
         };
-        set_timeout(
-            release,
-            if answers_an_agent {
+        if form.has_attribute("aria-busy") {
+            return;
+        }
+        let _ = form.set_attribute("aria-busy", "true");
+        close_confirmations();
+        self.show(None);
+        let route = event
+            .submitter()
+            .and_then(|button| button.get_attribute("formaction"));
+        let rejects = route.is_some_and(|route| route.ends_with("/reject"));
+        let answers_an_agent = form_tool::answers_an_agent(event);
+        self.requests.is_answering.set(answers_an_agent);
+        form_tool::respond(event, async move {
+            let outcome = if rejects {
+                let reply = reject_request(self.id.clone(), fields.note).await;
+                reply.map_err(Failure::into_problem)
+            } else {
+                self.approve(fields, seen).await
+            };
+            let _ = form.remove_attribute("aria-busy");
+            self.show(outcome.clone().err());
+            // Later than the result, so that the form is still there when the browser takes it.
+            let delay = if answers_an_agent {
                 FILL_TAKES
             } else {
                 Duration::ZERO
-            },
-        );
-        JSON::parse(&reply.to_string())
-    });
-    if let (true, Ok(respond)) = (
-        answers_an_agent,
-        get(event, "respondWith").dyn_into::<Function>(),
-    ) {
-        let _ = respond.call1(event, &answer);
+            };
+            let release = move || {
+                self.requests.is_answering.set(false);
+                self.live.refresh();
+            };
+            set_timeout(release, delay);
+            match outcome {
+                Ok(result) => {
+                    draft::discard(&form);
+                    json!(result)
+                }
+                Err(problem) => problem.to_result(),
+            }
+        });
     }
+}
+
+/// Makes the fields show the plan. They are not bound to it, as they are ahead of it while a change is being saved.
+fn show_plan(form: &Element, plan: &Plan) {
+    for select in elements_in(form, "[name=to_version]") {
+        set_property(&select, "value", &plan.to_version);
+    }
+    for checkbox in elements_in(form, "[name=scope]") {
+        let service = checkbox.get_attribute("value").unwrap_or_default();
+        set_property(&checkbox, "checked", plan.step(&service).is_some());
+    }
+}
+
+#[component]
+pub fn PlanForm(request: Memo<Request>, shown: Shown) -> impl IntoView {
+    let approval = memo(request, |request| request.approval.clone());
+    let first = approval.get_untracked();
+    let node_ref = NodeRef::<html::Form>::new();
+    let problem = RwSignal::new(None);
+    let controller = Controller {
+        id: first.id.clone(),
+        edits: ArcRwSignal::default(),
+        problem,
+        live: Live::get(),
+        requests: Requests::get(),
+        notice: Notice::get(),
+    };
+    let edits = RwSignal::from(controller.edits.clone());
+    let revision = memo(approval, |approval| approval.revision);
+
+    Effect::new(move || {
+        let approval = approval.get();
+        let edits = edits.get();
+        if let (Some(form), Some(plan)) = (node_ref.get(), approval.plan().cloned())
+            && !edits.is_saving()
+            && approval.revision >= edits.revision
+        {
+            // Later, so that a service or a version that has just been added has its field.
+            queue_microtask(move || show_plan(&form, &plan));
+        }
+    });
+    // An error is about the plan as it was. A stale plan says why in its own notice.
+    let state = memo(approval, |approval| (approval.revision, approval.status()));
+    Effect::watch(
+        move || state.get(),
+        move |_, _, _| problem.update(|problem| drop(problem.take_if(|it| !is_conflict(it)))),
+        false,
+    );
+    let others_revision = Memo::new(move |last: Option<&u32>| {
+        let edits = edits.get_untracked();
+        let current = revision.get();
+        match last {
+            Some(last) if edits.is_saving() || edits.revision == current => *last,
+            _ => current,
+        }
+    });
+    let settling = pointer::settling(move || others_revision.track());
+
+    let me = session().member.clone();
+    let is_fillable =
+        first.plan().is_some() && me.is_some_and(|me| first.ensure_may_approve(&me).is_ok());
+    node_ref.on_load(move |form| {
+        draft::restore(&form);
+        if let Shown::Dialog(set_open) = shown
+            && is_fillable
+        {
+            let filled = Element::from(form.clone());
+            form_tool::offer(&form, move || {
+                edits.write().filled_at = Date::now();
+                set_open.run(true);
+                // The browser has put the focus on a button, which a stray Enter would press.
+                elements_in(&filled, ".case")
+                    .iter()
+                    .for_each(focus::move_to);
+            });
+        }
+    });
+
+    let saver = controller.clone();
+    let changed = move |event: Event| {
+        let name = event_target::<Element>(&event).get_attribute("name");
+        if let Some(form) = node_ref.get_untracked()
+            && matches!(name.as_deref(), Some("scope" | "to_version"))
+        {
+            problem.set(None);
+            spawn_local(saver.clone().save(form, revision.get_untracked()));
+        }
+    };
+    let typed = move |_| {
+        if let Some(form) = node_ref.get_untracked() {
+            draft::save(&form);
+        }
+    };
+    let submit = move |event| controller.clone().submit(&event, revision.get_untracked());
+    view! {
+        <Refusal request />
+        <form
+            class="plan"
+            method="post"
+            action=format!("/api/approvals/{}/approve", first.id)
+            data-draft=format!("reply {}", first.id)
+            node_ref=node_ref
+            on:change=changed
+            on:input=typed
+            on:submit=submit
+        >
+            <input type="hidden" name="revision" value=move || revision.get() />
+            <Case request is_editable=true />
+            <Decision approval in_dialog=matches!(shown, Shown::Dialog(_)) problem settling />
+        </form>
+    }
+}
+
+/// A conflict says that the plan changed under the person, which the change itself must not take away.
+fn is_conflict(problem: &Problem) -> bool {
+    problem.code == sitrep_model::ErrorCode::Conflict
 }

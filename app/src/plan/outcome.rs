@@ -1,17 +1,20 @@
 //! What became of an approved plan: each service's step, before and after, and the way on.
 
+use leptos::html;
 use leptos::prelude::*;
 use sitrep_model::{
-    Approval, ApprovalId, ApprovalStatus, CheckResult, HypothesisStatus, IssueDraft, Permission,
-    Place, Plan, PlanStep, ProbeAnswer, Probed, Recovery, RecoveryState, Remediation, Remedy,
-    StepState, format,
+    Approval, ApprovalId, ApprovalStatus, CheckResult, HypothesisStatus, Permission, Place, Plan,
+    PlanStep, ProbeAnswer, Probed, Recovery, RecoveryState, StepState, Zone, format,
 };
 
-use crate::state::Ui;
-use crate::ui::{Copyable, Icon, PostForm, byline};
+use super::functions::{ConfirmRollout, RejectRequest};
+use super::remedy::Remedies;
+use crate::browser::{bring_into_view, focus, pointer};
+use crate::state::{Requests, Times, session};
+use crate::ui::{Copyable, Form, FormAction, Hidden, Icon, Rows, memo};
 
-/// Its word, and the class that colours it.
-fn verdict(approval: &Approval) -> (&'static str, &'static str) {
+/// Returns what became of an approved request in a few words, and the class that colours them.
+pub fn verdict(approval: &Approval) -> (&'static str, &'static str) {
     let by_hand = approval
         .plan()
         .and_then(Plan::current)
@@ -52,59 +55,53 @@ fn verdict(approval: &Approval) -> (&'static str, &'static str) {
     }
 }
 
-fn step_row(
-    id: &ApprovalId,
-    PlanStep {
-        command: order,
-        state,
-        detail,
-        needs_manual_confirmation,
-        ..
-    }: PlanStep,
-) -> AnyView {
-    let service = order.rollback.service.clone();
-    let command = (state == StepState::ByHand).then(|| {
+#[component]
+fn Step(id: ApprovalId, step: Memo<PlanStep>) -> impl IntoView {
+    let confirm = FormAction::<ConfirmRollout>::new();
+    let command = step.get_untracked().command;
+    let state = memo(step, |step| step.state);
+    let service = command.rollback.service.clone();
+    let by_hand = move || {
+        let text = command.payload.clone();
+        (state.get() == StepState::ByHand).then(|| {
+            view! {
+                <div class="commands">
+                    <Copyable text />
+                </div>
+            }
+        })
+    };
+    let awaits_word = move || step.read().needs_manual_confirmation && state.get().is_under_way();
+    let confirmation = move || {
+        let id = id.to_string();
+        let service = service.clone();
         view! {
-            <div class="commands">
-                <Copyable text=order.payload />
-            </div>
-        }
-    });
-    let word = (needs_manual_confirmation && state.is_under_way()).then(|| {
-        view! {
-            <PostForm
-                action=format!("/api/approvals/{id}/rollout")
-                class="filters"
-                needs=Permission::Propose
-            >
-                <input type="hidden" name="service" value=service />
+            <Form action=confirm class="filters" needs=Permission::Propose>
+                <Hidden name="id" value=id />
+                <Hidden name="service" value=service />
                 <button class="button" name="done" value="true">
                     "It has finished"
                 </button>
                 <button class="button" name="done" value="false">
                     "It failed"
                 </button>
-            </PostForm>
+            </Form>
         }
-    });
-    let class = if state.has_failed() {
-        "tag failed"
-    } else {
-        "tag"
     };
     view! {
         <li>
             <p>
-                <span class=class>{state.label()}</span>
+                <span class="tag" class:failed=move || state.get().has_failed()>
+                    {move || state.get().label()}
+                </span>
                 " "
-                {order.rollback.to_string()}
+                {command.rollback.to_string()}
             </p>
-            <p class="muted">{detail}</p>
-            {command}
-            {word}
+            <p class="muted">{move || step.get().detail}</p>
+            {by_hand}
+            <Show when=awaits_word>{confirmation()}</Show>
         </li>
     }
-    .into_any()
 }
 
 fn cell(text: String, is_good: Option<bool>) -> AnyView {
@@ -125,18 +122,17 @@ fn cell(text: String, is_good: Option<bool>) -> AnyView {
     .into_any()
 }
 
-fn side_by_side(
-    Recovery {
+fn side_by_side(recovery: Recovery, zone: &Zone) -> AnyView {
+    let Recovery {
         before,
         after,
         probes,
         settled,
         checked_at,
         ..
-    }: Recovery,
-) -> AnyView {
+    } = recovery;
     let when = if settled {
-        format!("After, {}", format::clock(checked_at))
+        format!("After, {}", zone.at(checked_at, checked_at))
     } else {
         "After".to_owned()
     };
@@ -204,84 +200,18 @@ fn side_by_side(
     .into_any()
 }
 
-fn way_on(
-    id: &ApprovalId,
-    Remediation {
-        proposed_by,
-        diagnosis,
-        recommendation,
-        draft,
-    }: Remediation,
-) -> AnyView {
-    if let Some(IssueDraft {
-        remedy,
-        chosen_by,
-        title,
-        markdown,
-        new_issue_url,
-    }) = draft
-    {
-        let file = new_issue_url.map(|url| {
-            view! {
-                <a class="button" href=url target="_blank" rel="noreferrer">
-                    {Icon::Outside.view()}
-                    "Open as a new issue"
-                </a>
-            }
-        });
-        return view! {
-            <section class="way-on commands" aria-label="Issue draft">
-                <h3>
-                    <span class="tag warning">"Draft"</span>
-                    " "
-                    {title}
-                </h3>
-                <p class="muted">
-                    {format!(
-                        "{} chose: {}. Nothing has been filed.",
-                        chosen_by.name,
-                        remedy.label().to_lowercase(),
-                    )}
-                </p>
-                <Copyable text=markdown />
-                {file}
-            </section>
-        }
-        .into_any();
-    }
-    let option = |remedy: Remedy| {
-        let mark = (remedy == recommendation)
-            .then(|| view! { <span class="citation">"Recommended"</span> });
-        view! {
-            <button class="remedy" name="remedy" value=remedy.name()>
-                <strong>{remedy.label()}</strong>
-                {mark}
-                <span class="muted">{remedy.meaning()}</span>
-            </button>
-        }
-    };
-    let options = Remedy::ALL.map(option).collect_view();
-    view! {
-        <section class="way-on" aria-label="What next">
-            <h3>"What next?"</h3>
-            <p>{byline(&proposed_by)}": "<span class="prose">{diagnosis}</span></p>
-            <PostForm action=format!("/api/approvals/{id}/remedy") needs=Permission::Propose>
-                {options}
-            </PostForm>
-        </section>
-    }
-    .into_any()
+fn may_stop(approval: &Approval) -> bool {
+    let me = session().member.clone();
+    approval.can_be_stopped() && me.is_some_and(|me| approval.ensure_may_reject(&me).is_ok())
 }
 
 /// Lets a person keep what has not been sent from being sent.
-fn stop_form(approval: &Approval) -> Option<AnyView> {
-    let me = Ui::get().known_session()?.member?;
-    if !approval.can_be_stopped() || approval.ensure_may_reject(&me).is_err() {
-        return None;
-    }
-    let action = format!("/api/approvals/{}/reject", approval.id);
-    let form = view! {
-        <PostForm action class="filters stop">
+#[component]
+fn StopForm(id: ApprovalId, action: FormAction<RejectRequest>) -> impl IntoView {
+    let settling = pointer::settling(|| {});
+    view! {
+        <Form action class="filters stop" draft=format!("stop {id}")>
+            <Hidden name="id" value=id.to_string() />
             <input
                 class="grow"
                 name="note"
@@ -290,66 +220,84 @@ fn stop_form(approval: &Approval) -> Option<AnyView> {
                 placeholder="Why? (optional)"
                 autocomplete="off"
             />
-            <button class="button">{Icon::Stop.view()}"Stop before the next step"</button>
-        </PostForm>
-    };
-    Some(form.into_any())
+            <button class="button" aria-disabled=move || settling.get()>
+                {Icon::Stop.view()}
+                "Stop before the next step"
+            </button>
+        </Form>
+    }
 }
 
-/// `None` for a plan that was never approved.
-pub fn outcome(approval: &Approval) -> Option<AnyView> {
-    let (word, class) = Some(verdict(approval)).filter(|_| approval.status().is_approved())?;
-    let id = &approval.id;
-    let outcome = approval.state.outcome().map(str::to_owned);
-    let call = approval.action().map(|call| {
-        view! {
-            <li>
-                <p>
-                    <code>{call.name()}</code>
-                </p>
-                <p class="prose">{outcome}</p>
-            </li>
+/// What became of an approved request. It takes the focus if the person has just approved it.
+#[component]
+pub fn Outcome(approval: Memo<Approval>) -> impl IntoView {
+    let id = StoredValue::new(approval.read_untracked().id.clone());
+    let zone = Times::get().shown;
+    let stop = FormAction::<RejectRequest>::new();
+    let node_ref = NodeRef::<html::Section>::new();
+    let approved = Requests::get().approved;
+    Effect::new(move || {
+        if let Some(section) = node_ref.get()
+            && approved.get() == Some(id.get_value())
+        {
+            focus::move_to(&section);
+            bring_into_view(&section);
         }
     });
-    let recovery = approval
-        .recovery()
-        .cloned()
-        .filter(|_| approval.status() == ApprovalStatus::Executed);
-    let (why, table) = recovery
-        .map(|it| (it.explanation(), side_by_side(it)))
-        .unzip();
-    let why = match approval.status() {
-        ApprovalStatus::Stopped => Some("Recovery is not verified after a stop.".to_owned()),
-        _ => why,
+    let recovery = memo(approval, |approval| {
+        let has_run = approval.status() == ApprovalStatus::Executed;
+        approval.recovery().filter(|_| has_run).cloned()
+    });
+    let why = move || {
+        if approval.read().status() == ApprovalStatus::Stopped {
+            return Some("Recovery is not verified after a stop.".to_owned());
+        }
+        let recovery = recovery.get()?;
+        let text = recovery.explanation();
+        Some(zone.read().localise(&text, recovery.checked_at))
     };
-    let view = view! {
-        <section class=format!("recovery {class}") aria-label="Recovery">
+    let call = move || {
+        let approval = approval.read();
+        let name = approval.action()?.name();
+        let result = approval.state.outcome().map(str::to_owned);
+        Some(view! {
+            <li>
+                <p>
+                    <code>{name}</code>
+                </p>
+                <p class="prose">{result}</p>
+            </li>
+        })
+    };
+    view! {
+        <section
+            class=move || format!("recovery {}", verdict(&approval.read()).1)
+            aria-label="Recovery"
+            tabindex="-1"
+            node_ref=node_ref
+        >
             <header>
                 <h2>
-                    <span role="status">{word}</span>
+                    <span role="status">{move || verdict(&approval.read()).0}</span>
                 </h2>
-                <a href=Place::Approval(id.clone()).path()>{id.to_string()}</a>
+                <a href=Place::Approval(id.get_value()).path()>{id.get_value().to_string()}</a>
                 <p>{why}</p>
             </header>
-            {table}
-            {approval.state.remediation().cloned().map(|remediation| way_on(id, remediation))}
+            <Remedies approval />
+            {move || Some(side_by_side(recovery.get()?, &zone.read()))}
             <ul aria-label="Steps">
                 {call}
-                {approval.steps().iter().cloned().map(|step| step_row(id, step)).collect_view()}
+                <Rows
+                    each=move || approval.read().steps().to_vec()
+                    key=|step| step.command.rollback.to_string()
+                    let:step
+                >
+                    <Step id=id.get_value() step />
+                </Rows>
             </ul>
-            {stop_form(approval)}
+            <Show when=move || may_stop(&approval.read())>
+                <StopForm id=id.get_value() action=stop />
+            </Show>
         </section>
-    };
-    Some(view.into_any())
-}
-
-pub fn outcome_in_panel(approval: &Approval) -> Option<AnyView> {
-    outcome(approval).map(|outcome| {
-        view! {
-            <div class="latest" tabindex="0">
-                {outcome}
-            </div>
-        }
-        .into_any()
-    })
+    }
 }

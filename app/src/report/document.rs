@@ -4,33 +4,34 @@ use leptos::prelude::*;
 use sitrep_model::page::Report;
 use sitrep_model::{Actor, Block, Permission, ReportView, Section, Showing};
 
-use super::editor::{conflict, editor};
-use super::{Routes, exhibit};
-use crate::state::Ui;
-use crate::ui::{Icon, by_identity, byline};
+use super::editor::{Editor, conflict};
+use super::functions::EditBlock;
+use super::{exhibit, href};
+use crate::state::barred_from;
+use crate::ui::{FormAction, Icon, byline};
 
-fn block(
-    report: &Report,
-    html: &str,
-    Block {
+fn block(report: &Report, html: &str, block: &Block) -> AnyView {
+    let Block {
         id,
         version,
         content,
         author,
         reviewer,
-    }: &Block,
-    is_editable: bool,
-) -> AnyView {
-    let edit = is_editable.then(|| {
-        let href = report.href(ReportView {
-            edit: Some(*id),
-            version: Some(*version),
-            ..ReportView::default()
-        });
+    } = block;
+    let edit = is_editable(report).then(|| {
+        let href = href(
+            report,
+            ReportView {
+                edit: Some(*id),
+                version: Some(*version),
+                ..ReportView::default()
+            },
+        );
         view! {
             <a
                 class="edit"
                 href=href
+                data-noscroll
                 aria-label=format!("Edit this block of {}", content.section.label())
             >
                 "Edit"
@@ -68,97 +69,118 @@ fn block(
     .into_any()
 }
 
-/// One flat list by identity, so that whatever others change around an open editor, what is typed in it stays.
-pub fn document(report: &Report) -> AnyView {
+fn heading(report: &Report, section: Section) -> AnyView {
+    let adding = ReportView {
+        add: Some(section),
+        ..ReportView::default()
+    };
+    let add = is_editable(report).then(|| {
+        view! {
+            <a
+                class="icon-button"
+                href=href(report, adding)
+                data-noscroll
+                aria-label=format!("Add to {}", section.label())
+                title="Add a block"
+            >
+                {Icon::Plus.view()}
+            </a>
+        }
+    });
+    view! { <h2>{section.label()}{add}</h2> }.into_any()
+}
+
+/// Checks whether to offer editing: on the latest version, one block at a time.
+fn is_editable(report: &Report) -> bool {
+    let view = &report.view.report;
+    view.edit.is_none()
+        && view.add.is_none()
+        && view.version.is_none()
+        && barred_from(Permission::Note).is_none()
+}
+
+#[derive(Clone)]
+enum Part {
+    Heading(Section),
+    Empty,
+    Block(u32),
+    Conflict,
+    Editor,
+}
+
+fn find_block(report: &Report, id: Option<u32>) -> Option<&(String, Block)> {
+    report.blocks.iter().find(|(_, block)| Some(block.id) == id)
+}
+
+/// Lists the document's parts. Each key changes with what its part shows, except the editor's, which keeps its text.
+fn parts(report: &Report) -> Vec<(String, Part)> {
     let ReportView {
         version, edit, add, ..
     } = report.view.report;
-    let is_open = edit.is_some() || add.is_some();
-    let is_editable =
-        !is_open && version.is_none() && Ui::get().barred_from(Permission::Note).is_none();
-    let (mut rows, opened) = (
-        Vec::new(),
-        format!("editor {} {edit:?} {version:?} {add:?}", report.incident.id),
-    );
-    let whose = format!("{} {is_editable}", report.incident.id);
-    let edited = report
-        .blocks
-        .iter()
-        .map(|(_, block)| block)
-        .find(|block| Some(block.id) == edit);
-    let has_conflict = edit.is_some() && edited.map(|block| block.version) != version;
-    let with_editor = |rows: &mut Vec<(String, AnyView)>| {
-        rows.extend(has_conflict.then(|| {
-            (
-                format!("conflict {:?}", edited.map(|it| it.version)),
-                conflict(edited),
-            )
-        }));
-        rows.push((opened.clone(), editor(report, edited)));
-    };
+    let is_editable = is_editable(report);
+    let latest = find_block(report, edit).map(|(_, block)| block.version);
+    let has_conflict = edit.is_some() && latest != version;
+    let mut editor = Vec::new();
+    if has_conflict {
+        editor.push((format!("conflict {latest:?}"), Part::Conflict));
+    }
+    editor.push((format!("editor {edit:?} {version:?} {add:?}"), Part::Editor));
+
+    let mut parts = Vec::new();
     for section in Section::ALL {
-        let href = report.href(ReportView {
-            add: Some(section),
-            ..ReportView::default()
-        });
-        let link = is_editable.then(|| {
-            view! {
-                <a
-                    class="icon-button"
-                    href=href
-                    aria-label=format!("Add to {}", section.label())
-                    title="Add a block"
-                >
-                    {Icon::Plus.view()}
-                </a>
-            }
-        });
-        rows.push((
-            format!("{section:?} {whose}"),
-            view! { <h2>{section.label()}{link}</h2> }.into_any(),
-        ));
-        let own = Vec::from_iter(
-            report
-                .blocks
-                .iter()
-                .filter(|(_, block)| block.content.section == section),
-        );
+        parts.push((format!("{section:?} {is_editable}"), Part::Heading(section)));
+        let blocks = report.blocks.iter().map(|(_, block)| block);
+        let own: Vec<_> = blocks.filter(|it| it.content.section == section).collect();
         if own.is_empty() && add != Some(section) {
-            rows.push((
-                format!("empty {section:?}"),
-                view! { <p class="muted">"None yet."</p> }.into_any(),
-            ));
+            parts.push((format!("empty {section:?}"), Part::Empty));
         }
-        for (html, it) in own {
-            let is_live = it
-                .content
-                .exhibit
-                .as_ref()
-                .is_some_and(|exhibit| exhibit.showing == Showing::Timeline);
-            let key = format!(
-                "{} {} {whose} {}",
-                it.id,
-                it.version,
-                if is_live { report.timeline.len() } else { 0 }
-            );
-            if Some(it.id) != edit || has_conflict || it.content.exhibit.is_some() {
-                rows.push((key, block(report, html, it, is_editable)));
+        for block in own {
+            let exhibit = block.content.exhibit.as_ref();
+            let mut key = format!("{} {} {is_editable}", block.id, block.version);
+            if exhibit.is_some_and(|exhibit| exhibit.showing == Showing::Timeline) {
+                key += &format!(" {}", report.timeline.len());
             }
-            if Some(it.id) == edit {
-                with_editor(&mut rows);
+            let is_edited = Some(block.id) == edit;
+            if !is_edited || has_conflict || exhibit.is_some() {
+                parts.push((key, Part::Block(block.id)));
+            }
+            if is_edited {
+                parts.append(&mut editor);
             }
         }
         if add == Some(section) && edit.is_none() {
-            with_editor(&mut rows);
+            parts.append(&mut editor);
         }
     }
-    if edit.is_some() && edited.is_none() {
-        with_editor(&mut rows);
+    // Someone has removed the block that is being edited.
+    if edit.is_some() {
+        parts.append(&mut editor);
     }
+    parts
+}
+
+#[component]
+pub fn Document(report: Memo<Report>) -> impl IntoView {
+    let action = FormAction::<EditBlock>::new();
+    let draw = move |(_, part): (String, Part)| {
+        let shown = report.read_untracked();
+        match part {
+            Part::Heading(section) => heading(&shown, section),
+            Part::Empty => view! { <p class="muted">"None yet."</p> }.into_any(),
+            Part::Block(id) => {
+                let found = find_block(&shown, Some(id));
+                found.map(|(html, it)| block(&shown, html, it)).into_any()
+            }
+            Part::Conflict => {
+                let theirs = find_block(&shown, shown.view.report.edit);
+                conflict(theirs.map(|(_, block)| block))
+            }
+            Part::Editor => view! { <Editor report action /> }.into_any(),
+        }
+    };
     view! {
-        <article class="card document" aria-label="Report">
-            {by_identity(rows)}
+        <article class="card document" aria-label="Report" tabindex="-1">
+            <For each=move || parts(&report.read()) key=|(key, _)| key.clone() children=draw />
         </article>
     }
-    .into_any()
 }

@@ -4,11 +4,12 @@ use leptos::prelude::*;
 use sitrep_model::page::Report;
 use sitrep_model::{Block, Content, Permission, ReportView, Section};
 
-use super::Routes;
-use crate::state::Ui;
-use crate::ui::{PostForm, Select, byline, options};
+use super::functions::EditBlock;
+use super::{IncidentField, href};
+use crate::browser::{draft, find};
+use crate::ui::{Form, FormAction, Hidden, Select, byline, options};
 
-/// It stands outside the editor, which is never drawn again. `theirs` is `None` if they removed the block.
+/// It stands outside the editor, which stays as it is. `theirs` is `None` if they removed the block.
 pub fn conflict(theirs: Option<&Block>) -> AnyView {
     let what = match theirs {
         Some(block) => view! {
@@ -39,28 +40,33 @@ pub fn conflict(theirs: Option<&Block>) -> AnyView {
     .into_any()
 }
 
-pub fn editor(report: &Report, block: Option<&Block>) -> AnyView {
+#[component]
+pub fn Editor(report: Memo<Report>, action: FormAction<EditBlock>) -> impl IntoView {
+    let opened = report.get_untracked();
     let ReportView {
         version, edit, add, ..
-    } = report.view.report;
-    let content = block.map_or(
-        Content {
+    } = opened.view.report;
+    let block = opened.blocks.iter().find(|(_, it)| Some(it.id) == edit);
+    let content = match block {
+        Some((_, block)) => block.content.clone(),
+        None => Content {
             section: add.unwrap_or_default(),
             ..Content::default()
         },
-        |block| block.content.clone(),
-    );
+    };
     let annotations = content.plot().map(|_| {
         view! {
             <label class="wide">
-                "Annotations, one a line, as in 14:15 Paged"<textarea name="annotations" rows="2">
+                "Annotations, one a line, in UTC, as in 14:15 Paged"
+                <textarea name="annotations" rows="2">
                     {content.annotation_lines().join("\n")}
                 </textarea>
             </label>
         }
     });
     let task = (content.section == Section::ActionItems).then(|| {
-        let (owner, done) = (content.owner.clone(), content.done.to_string());
+        let owner = content.owner.clone();
+        let done = content.done.to_string();
         view! {
             <label>
                 "Owner"<input name="owner" maxlength="60" value=owner autocomplete="off" />
@@ -79,31 +85,26 @@ pub fn editor(report: &Report, block: Option<&Block>) -> AnyView {
     let sections = Section::ALL
         .map(|section| (section.name(), section.label().to_owned()))
         .to_vec();
-    let (back, action) = (
-        report.href(ReportView::default()),
-        report.route("report/blocks"),
-    );
-    let (unsaved, own) = (Ui::get().unsaved, report.view.href());
-    let text = unsaved
-        .get_value()
-        .filter(|(editor, _)| *editor == own)
-        .map_or(content.text, |(_, typed)| typed);
-    let keep = move |event| unsaved.set_value(Some((own.clone(), event_target_value(&event))));
+    let seen = edit.map(|id| {
+        view! {
+            <Hidden name="block" value=id.to_string() />
+            <Hidden name="version" value=version.unwrap_or(0).to_string() />
+        }
+    });
+    let remove = edit.map(|_| {
+        view! {
+            <button class="button" name="take_out" value="true">
+                "Remove the block"
+            </button>
+        }
+    });
+    let back = href(&opened, ReportView::default());
+    let discard = |_| find("#editor").iter().for_each(draft::discard);
+    let name = format!("block {} {edit:?} {add:?}", opened.incident.id);
     view! {
-        <PostForm
-            action
-            class="editor fields"
-            needs=Permission::Note
-            attr:id="editor"
-            on:reset=move |_| unsaved.set_value(None)
-        >
-            {edit
-                .map(|id| {
-                    view! {
-                        <input type="hidden" name="block" value=id />
-                        <input type="hidden" name="version" value=version />
-                    }
-                })}
+        <Form action class="editor fields" needs=Permission::Note draft=name attr:id="editor">
+            <IncidentField report />
+            {seen}
             <textarea
                 class="wide"
                 name="text"
@@ -111,15 +112,14 @@ pub fn editor(report: &Report, block: Option<&Block>) -> AnyView {
                 maxlength="8000"
                 aria-label="Text"
                 placeholder="Markdown. Cite evidence by its id, such as ev-3."
-                on:input=keep
             >
-                {text}
+                {content.text}
             </textarea>
             {annotations}
             {task}
             <p class="wide filters">
                 <button class="button primary">"Save"</button>
-                <a class="button" href=back on:click=move |_| unsaved.set_value(None)>
+                <a class="button" href=back data-noscroll on:click=discard>
                     "Discard"
                 </a>
                 <Select
@@ -129,16 +129,8 @@ pub fn editor(report: &Report, block: Option<&Block>) -> AnyView {
                     chosen=Some(content.section.name())
                 />
                 <span class="grow"></span>
-                {edit
-                    .map(|_| {
-                        view! {
-                            <button class="button" name="take_out" value="true">
-                                "Remove the block"
-                            </button>
-                        }
-                    })}
+                {remove}
             </p>
-        </PostForm>
+        </Form>
     }
-    .into_any()
 }

@@ -2,7 +2,9 @@
 
 use leptos::prelude::*;
 use serde_json::Value;
-use sitrep_model::{Content, Exhibit, Milestone, Plot, Showing, Table, Time, cell_text, format};
+use sitrep_model::{
+    Content, Exhibit, Milestone, Plot, Showing, Table, Time, Zone, cell_text, format,
+};
 
 use crate::ui::{Scale, grid, percent, time, time_axis};
 
@@ -42,14 +44,14 @@ fn chart(plot: &Plot, annotations: &[(Time, String)], title: &str) -> AnyView {
                 )
             >
                 {highest.map(|_| grid(scale, &plot.unit))}
-                {time_axis(scale, plot.axis)}
+                {time_axis(scale, plot.axis, &Zone::utc())}
                 {annotations.iter().zip(1..).map(marker).collect_view()}
                 <svg viewBox="0 0 100 100" preserveAspectRatio="none">
                     <path class="baseline" d=scale.line(&plot.baseline, plot.step) />
                     <path class="line" d=scale.line(&plot.points, plot.step) />
                 </svg>
             </svg>
-            {highest.is_none().then(|| view! { <p class="no-data">"Nothing reported this"</p> })}
+            {highest.is_none().then(|| view! { <p class="no-data">"No data"</p> })}
         </div>
         <div class="notes">
             <ol>{annotations.iter().map(note).collect_view()}</ol>

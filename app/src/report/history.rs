@@ -1,134 +1,144 @@
 //! Earlier versions, and undoing an entry.
 
+use leptos::ev::KeyboardEvent;
+use leptos::html;
 use leptos::prelude::*;
 use sitrep_model::page::Report;
 use sitrep_model::{Permission, ReportEntry, ReportView, format};
-use wasm_bindgen::JsCast;
 
-use super::Routes;
-use crate::browser::elements;
-use crate::state::Ui;
-use crate::ui::{Icon, PostForm, byline, card, time};
+use super::functions::UndoEdit;
+use super::{IncidentField, href};
+use crate::browser::find;
+use crate::state::session;
+use crate::ui::{Card, Form, FormAction, Icon, Rows, byline, time};
 
 /// In a field the keys keep their usual meaning.
-pub fn listen_for_undo() {
-    window_event_listener(leptos::ev::keydown, |event| {
-        let is_undo = (event.ctrl_key() || event.meta_key())
-            && !event.shift_key()
-            && !event.repeat()
-            && event.key().eq_ignore_ascii_case("z");
-        if is_undo
-            && elements("input:focus, textarea:focus, form.editor, dialog.overlay[open]").is_empty()
-        {
-            elements("button.undo:enabled")
-                .into_iter()
-                .for_each(|button| button.unchecked_into::<web_sys::HtmlElement>().click());
-        }
-    });
+fn is_undo_key(event: &KeyboardEvent) -> bool {
+    (event.ctrl_key() || event.meta_key())
+        && !event.shift_key()
+        && !event.repeat()
+        && event.key().eq_ignore_ascii_case("z")
+        && find("input:focus, textarea:focus, form.editor, dialog.overlay[open]").is_none()
 }
 
-pub fn undo_button(report: &Report) -> AnyView {
-    let me = Ui::get().known_session().and_then(|session| session.member);
-    let next = report.entries.iter().find(|entry| {
-        me.as_ref()
-            .is_some_and(|me| entry.is_next_undo_of(&me.person))
+#[component]
+pub fn UndoButton(report: Memo<Report>) -> impl IntoView {
+    let action = FormAction::<UndoEdit>::new();
+    let me = session().member.clone();
+    let next = Memo::new(move |_| {
+        let person = &me.as_ref()?.person;
+        let report = report.read();
+        let mut entries = report.entries.iter();
+        entries.find(|entry| entry.is_next_undo_of(person)).cloned()
     });
-    let title = next.map_or("You have nothing to undo".to_owned(), |entry| {
-        format!("Ctrl+Z or ⌘Z. Undoes: {}", entry.summary)
+    let title = move || match next.get() {
+        Some(entry) => format!("Ctrl+Z or ⌘Z. Undoes: {}", entry.summary),
+        None => "You have nothing to undo".to_owned(),
+    };
+    let button = NodeRef::<html::Button>::new();
+    Effect::new(move || {
+        let listener = window_event_listener(leptos::ev::keydown, move |event| {
+            if let Some(button) = button.get_untracked()
+                && is_undo_key(&event)
+            {
+                button.click();
+            }
+        });
+        on_cleanup(move || listener.remove());
     });
-    let number = next.map(|entry| entry.number);
     view! {
-        <PostForm action=report.route("report/undo") needs=Permission::Note>
+        <Form action needs=Permission::Note>
+            <IncidentField report />
             <button
-                class="button undo"
+                class="button"
                 name="entry"
-                value=number
-                disabled=number.is_none()
+                value=move || Some(next.get()?.number)
+                disabled=move || next.read().is_none()
                 title=title
                 aria-keyshortcuts="Control+Z Meta+Z"
+                node_ref=button
             >
                 {Icon::Undo.view()}
                 "Undo"
             </button>
-        </PostForm>
+        </Form>
     }
-    .into_any()
 }
 
 /// Says so if this is an earlier version.
 pub fn banner(report: &Report) -> Option<AnyView> {
-    let version = report
-        .view
-        .report
-        .version
-        .filter(|_| report.view.report.edit.is_none())?;
-    let text = format!(
-        "This is version {version} of {}. ",
-        report.entries.first()?.number
-    );
-    Some(
-        view! {
-            <p class="notice">
-                {text}<a href=report.href(ReportView::default())>"Show the latest"</a>
-            </p>
-        }
-        .into_any(),
-    )
+    let shown = &report.view.report;
+    let version = shown.version.filter(|_| shown.edit.is_none())?;
+    let latest = report.entries.first()?.number;
+    let banner = view! {
+        <p class="notice">
+            {format!("This is version {version} of {latest}. ")}
+            <a href=href(report, ReportView::default())>"Show the latest"</a>
+        </p>
+    };
+    Some(banner.into_any())
 }
 
-pub fn history(report: &Report) -> AnyView {
-    let row = |ReportEntry {
-                   number,
-                   time: at,
-                   author,
-                   reviewer,
-                   summary,
-                   is_undone,
-                   ..
-               }: ReportEntry| {
-        let href = report.href(ReportView {
-            version: Some(number),
-            ..ReportView::default()
-        });
-        let undo = (number > 1 && !is_undone).then(|| {
-            view! {
-                <PostForm action=report.route("report/undo") needs=Permission::Note>
-                    <button
-                        class="button"
-                        name="entry"
-                        value=number
-                        aria-label=format!("Undo version {number}")
-                    >
-                        "Undo"
-                    </button>
-                </PostForm>
-            }
-        });
-        view! {
-            <li class="row">
-                <a href=href>{format!("Version {number}")}</a>
-                <span class="what">
-                    <span>
-                        {summary}{is_undone.then(|| view! { <span class="tag">"undone"</span> })}
-                    </span>
-                    <span class="muted">
-                        {byline(&author)}
-                        {reviewer.map(|person| format!(", reviewed by {}", person.name))}" · "
-                        {time(at, format!("{} UTC", format::near(at, report.now)))}
-                    </span>
-                </span>
-                {undo}
-            </li>
-        }
-    };
-    card(
-        "History",
-        "Undo leaves later edits alone",
-        view! {
-            <ol class="entries" aria-label="History">
-                {report.entries.iter().cloned().map(row).collect_view()}
+#[component]
+pub fn HistoryPane(report: Memo<Report>) -> impl IntoView {
+    let undo = FormAction::<UndoEdit>::new();
+    view! {
+        <Card heading="History" remark="Undo leaves later edits alone">
+            <ol class="entries" aria-label="History" tabindex="-1">
+                <Rows
+                    each=move || report.read().entries.clone()
+                    key=|entry| format!("{} {}", entry.number, entry.is_undone)
+                    let:entry
+                >
+                    <Entry entry=entry.get_untracked() report undo />
+                </Rows>
             </ol>
+        </Card>
+    }
+}
+
+#[component]
+fn Entry(entry: ReportEntry, report: Memo<Report>, undo: FormAction<UndoEdit>) -> impl IntoView {
+    let number = entry.number;
+    let version = ReportView {
+        version: Some(number),
+        ..ReportView::default()
+    };
+    let undo = (number > 1 && !entry.is_undone).then(|| {
+        view! {
+            <Form action=undo needs=Permission::Note>
+                <IncidentField report />
+                <button
+                    class="button"
+                    name="entry"
+                    value=number
+                    aria-label=format!("Undo version {number}")
+                >
+                    "Undo"
+                </button>
+            </Form>
         }
-        .into_any(),
-    )
+    });
+    let undone = entry
+        .is_undone
+        .then(|| view! { <span class="tag">"undone"</span> });
+    let reviewer = entry
+        .reviewer
+        .map(|person| format!(", reviewed by {}", person.name));
+    let when = format!(
+        "{} UTC",
+        format::near(entry.time, report.read_untracked().now)
+    );
+    view! {
+        <li class="row">
+            <a href=href(&report.read_untracked(), version)>{format!("Version {number}")}</a>
+            <span class="what">
+                <span>{entry.summary}{undone}</span>
+                <span class="muted">
+                    {byline(&entry.author)}{reviewer}" · "{time(entry.time, when)}
+                </span>
+            </span>
+            {undo}
+        </li>
+    }
 }

@@ -4,44 +4,146 @@ mod data;
 mod document;
 mod editor;
 mod exhibit;
+pub mod functions;
 mod history;
+mod query;
 mod review;
-
-pub use history::listen_for_undo;
 
 use leptos::prelude::*;
 use sitrep_model::page::Report;
 use sitrep_model::{Pane, Permission, Place, ReportView, View, format};
 
-use crate::ui::{Icon, PostForm, severity_badge};
+use crate::ui::{Form, FormAction, Hidden, Icon, Page, PageHead, memo, severity_badge, use_page};
+use data::DataPane;
+use document::Document;
+use functions::{Redraft, load_report};
+use history::{HistoryPane, UndoButton};
+use review::Review;
 
-impl Routes for Report {
-    fn route(&self, rest: &str) -> String {
-        format!(
-            "/api{}/{rest}",
-            Place::Incident(self.incident.id.clone()).path()
-        )
+/// Returns the address of another view of the same report.
+fn href(report: &Report, view: ReportView) -> String {
+    let mut page = View::at(report.view.place.clone());
+    page.report = view;
+    page.href()
+}
+
+/// Returns one of the incident's routes.
+fn route(report: &Report, rest: &str) -> String {
+    let incident = Place::Incident(report.incident.id.clone());
+    format!("/api{}/{rest}", incident.path())
+}
+
+/// The field that names the report's incident.
+#[component]
+fn IncidentField(report: Memo<Report>) -> impl IntoView {
+    view! { <Hidden name="id" value=report.read_untracked().incident.id.to_string() /> }
+}
+
+#[component]
+pub fn ReportPage() -> impl IntoView {
+    view! {
+        <Page
+            read=use_page(load_report)
+            title=|report| format!("Report: {}", report.incident.title)
+            let:report
+        >
+            <Layout report />
+        </Page>
     }
+}
 
-    fn href(&self, report: ReportView) -> String {
-        View {
-            report,
-            ..View::at(self.view.place.clone())
+/// A report is read by people in many zones, so all of it is in UTC.
+fn facts(report: &Report) -> String {
+    let incident = &report.incident;
+    format!(
+        "{} · {} · opened {} {} UTC · {} · The report's times are in UTC",
+        incident.service,
+        incident.status.label(),
+        format::day(incident.opened_at),
+        format::clock(incident.opened_at),
+        format::duration(incident.duration(report.now))
+    )
+}
+
+#[component]
+fn Layout(report: Memo<Report>) -> impl IntoView {
+    let redraft = FormAction::<Redraft>::new();
+    let pane = memo(report, |report| report.view.report.pane);
+    let workspace = Place::Incident(report.read_untracked().incident.id.clone()).path();
+    let link = move |to: Pane| {
+        let view = ReportView {
+            pane: to,
+            ..ReportView::default()
+        };
+        let waiting = move || {
+            let count = report.read().proposals.len();
+            (to == Pane::Report && count > 0).then(|| view! { <b class="badge">{count}</b> })
+        };
+        view! {
+            <a
+                href=href(&report.read_untracked(), view)
+                aria-current=move || (to == pane.get()).then_some("page")
+            >
+                {to.label()}
+                {waiting}
+            </a>
         }
-        .href()
+    };
+    let badge = move || severity_badge(&report.read().incident);
+    view! {
+        <div class="page report">
+            <PageHead title=memo(report, |it| it.incident.title.clone()) badge=badge.into_any()>
+                <div class="buttons">
+                    <a class="button" href=workspace>
+                        {Icon::Search.view()}
+                        "Workspace"
+                    </a>
+                    <ExportMenu report />
+                </div>
+                <p class="facts">
+                    <span>{move || facts(&report.read())}</span>
+                </p>
+            </PageHead>
+            <div class="toolbar">
+                <nav class="tabs" aria-label="Report">
+                    {Pane::ALL.map(link).collect_view()}
+                </nav>
+                <div class="scope" tabindex="-1">
+                    <Form action=redraft needs=Permission::Note>
+                        <IncidentField report />
+                        <button
+                            class="button"
+                            title="Proposes the draft as it would be now, for the blocks that nobody has edited"
+                        >
+                            "Update the draft"
+                        </button>
+                    </Form>
+                    <UndoButton report />
+                </div>
+            </div>
+            <Show when=move || {
+                pane.get() == Pane::Report
+            }>{move || history::banner(&report.read())} <Review report /> <Document report /></Show>
+            <Show when=move || pane.get() == Pane::Data>
+                <DataPane report />
+            </Show>
+            <Show when=move || pane.get() == Pane::History>
+                <HistoryPane report />
+            </Show>
+        </div>
     }
 }
 
-trait Routes {
-    /// One of the incident's own.
-    fn route(&self, rest: &str) -> String;
-    fn href(&self, report: ReportView) -> String;
-}
-
-fn ways_out(report: &Report) -> AnyView {
+#[component]
+fn ExportMenu(report: Memo<Report>) -> impl IntoView {
     let download = |rest: &str, label: &'static str, hint: &'static str| {
         view! {
-            <a class="choice closes" href=report.route(rest) rel="external" download>
+            <a
+                class="choice closes"
+                href=route(&report.read_untracked(), rest)
+                rel="external"
+                download
+            >
                 {label}
                 <span class="muted">{hint}</span>
             </a>
@@ -60,78 +162,4 @@ fn ways_out(report: &Report) -> AnyView {
             </div>
         </details>
     }
-    .into_any()
-}
-
-pub fn report(report: Report) -> AnyView {
-    let (incident, pane) = (&report.incident, report.view.report.pane);
-    let link = |to: Pane| {
-        let href = report.href(ReportView {
-            pane: to,
-            ..ReportView::default()
-        });
-        let waiting = (to == Pane::Report && !report.proposals.is_empty())
-            .then(|| view! { <b class="badge">{report.proposals.len()}</b> });
-        view! {
-            <a href=href aria-current=(to == pane).then_some("page")>
-                {to.label()}
-                {waiting}
-            </a>
-        }
-    };
-    let (panes, redraft) = (
-        Pane::ALL.map(link).collect_view(),
-        report.route("report/redraft"),
-    );
-    let facts = format!(
-        "{} · {} · opened {} {} UTC · {}",
-        incident.service,
-        incident.status.label(),
-        format::day(incident.opened_at),
-        format::clock(incident.opened_at),
-        format::duration(incident.duration(report.now))
-    );
-    let content = match pane {
-        Pane::Report => view! {
-            {history::banner(&report)}
-            {review::proposals(&report)}
-            {document::document(&report)}
-        }
-        .into_any(),
-        Pane::Data => data::data(&report),
-        Pane::History => history::history(&report),
-    };
-    view! {
-        <div class="page report">
-            <header class="page-head">
-                {severity_badge(incident)} <h1>{incident.title.clone()}</h1> <div class="buttons">
-                    <a class="button" href=Place::Incident(incident.id.clone()).path()>
-                        {Icon::Search.view()}
-                        "Workspace"
-                    </a>
-                    {ways_out(&report)}
-                </div> <p class="facts">
-                    <span>{facts}</span>
-                </p>
-            </header>
-            <div class="toolbar">
-                <nav class="tabs" aria-label="Report">
-                    {panes}
-                </nav>
-                <div class="scope">
-                    <PostForm action=redraft needs=Permission::Note>
-                        <button
-                            class="button"
-                            title="Proposes the draft as it would be now, for the blocks that nobody has edited"
-                        >
-                            "Update the draft"
-                        </button>
-                    </PostForm>
-                    {history::undo_button(&report)}
-                </div>
-            </div>
-            {content}
-        </div>
-    }
-    .into_any()
 }

@@ -2,83 +2,61 @@
 
 use leptos::prelude::*;
 use sitrep_model::page::{Proposal, ProposedRow, Report};
-use sitrep_model::{ChangeRow, Difference, Permission, format};
+use sitrep_model::{ChangeRow, Content, Difference, Permission, format};
 
 use super::exhibit::exhibit;
-use crate::ui::{PostForm, by_identity, byline, citations, renewed_with};
+use super::functions::ReviewEdits;
+use crate::browser::pointer;
+use crate::ui::{Form, FormAction, Hidden, Rows, WhenSome, byline, citations};
 
-fn row(
-    report: &Report,
-    place: usize,
-    row: &ChangeRow,
-    ProposedRow {
-        differences,
-        conflicts,
-    }: &ProposedRow,
-) -> AnyView {
-    let run = |(kind, text): &(Difference, String)| match kind {
-        Difference::Same => text.clone().into_any(),
-        Difference::Removed => view! { <del>{text.clone()}</del> }.into_any(),
-        Difference::Added => view! { <ins>{text.clone()}</ins> }.into_any(),
-    };
-    let is_new = |after: &&sitrep_model::Content| {
-        row.before
-            .as_ref()
-            .is_none_or(|it| (&it.exhibit, &it.annotations) != (&after.exhibit, &after.annotations))
-    };
-    let shown = row
-        .after
-        .as_ref()
-        .filter(is_new)
-        .and_then(|after| exhibit(after, &report.timeline, report.incident.opened_at));
-    let flag = conflicts
-        .then(|| view! { <span class="tag warning">"Its block has changed since, so it will not be applied"</span> });
-    let tick = view! {
-        <input
-            type="checkbox"
-            name="keep"
-            value=place
-            checked=!conflicts
-            disabled=*conflicts
-            aria-label=format!("Keep: {}", row.reason)
-        />
+/// Shows the oldest change set, so that a newer one never takes its place under the pointer.
+#[component]
+pub fn Review(report: Memo<Report>) -> impl IntoView {
+    let action = FormAction::<ReviewEdits>::new();
+    let more = move || {
+        let count = report.read().proposals.len().saturating_sub(1);
+        (count > 0).then(
+            || view! { <p class="muted">{format!("{count} more waiting after this one.")}</p> },
+        )
     };
     view! {
-        <li>
-            <label>
-                {by_identity(vec![(conflicts.to_string(), tick.into_any())])}
-                <strong>{row.label()}</strong><span class="muted prose">{row.reason.clone()}</span>
-                {flag}
-            </label>
-            <p class="changes prose">{differences.iter().map(run).collect_view()}</p>
-            <p class="tags">{row.after.as_ref().map(|after| citations(after.evidence.clone()))}</p>
-            {shown}
-        </li>
+        <WhenSome
+            value=move || report.read().proposals.first().cloned()
+            key=|proposal| proposal.set.id.to_string()
+            let:proposal
+        >
+            <ChangeSetCard proposal report action />
+        </WhenSome>
+        {more}
     }
-    .into_any()
 }
 
-fn proposal(report: &Report, Proposal { set, shown }: &Proposal) -> AnyView {
-    let rows = set
-        .rows
-        .iter()
-        .zip(shown)
-        .enumerate()
-        .map(|(place, (it, shown))| row(report, place, it, shown))
-        .collect_view();
-    let (action, title) = (
-        format!("/api/change-sets/{}/review", set.id),
-        format!("{} proposed", format::count(set.rows.len(), "edit")),
-    );
+#[component]
+fn ChangeSetCard(
+    proposal: Memo<Proposal>,
+    report: Memo<Report>,
+    action: FormAction<ReviewEdits>,
+) -> impl IntoView {
+    let set = proposal.get_untracked().set;
+    let settling = pointer::settling(|| {});
+    let rows = move || {
+        let Proposal { set, shown } = proposal.get();
+        set.rows.into_iter().zip(shown).enumerate().collect()
+    };
     view! {
         <section class="card request pending review" aria-label="Proposed edits">
             <header>
-                <h2>{title}</h2>
+                <h2>{format!("{} proposed", format::count(set.rows.len(), "edit"))}</h2>
                 <span>"by "{byline(&set.proposed_by)}</span>
                 <div class="aside">"Untick a row to drop it"</div>
             </header>
-            <PostForm action needs=Permission::Note>
-                <ol>{rows}</ol>
+            <Form action needs=Permission::Note draft=format!("review {}", set.id)>
+                <Hidden name="id" value=set.id.to_string() />
+                <ol>
+                    <Rows each=rows key=|(index, _): &NumberedRow| index.to_string() let:row>
+                        <Row row report />
+                    </Rows>
+                </ol>
                 <div class="deciding">
                     <textarea
                         name="note"
@@ -87,38 +65,86 @@ fn proposal(report: &Report, Proposal { set, shown }: &Proposal) -> AnyView {
                         aria-label="Reply to the proposer"
                         placeholder="Reply to the proposer (optional)"
                     ></textarea>
-                    <button class="button" name="approve" value="false">
+                    <button
+                        class="button"
+                        name="approve"
+                        value="false"
+                        aria-disabled=move || settling.get()
+                    >
                         "Reject"
                     </button>
-                    <button class="button primary" name="approve" value="true">
+                    <button
+                        class="button primary"
+                        name="approve"
+                        value="true"
+                        aria-disabled=move || settling.get()
+                    >
                         "Approve the kept rows"
                     </button>
                 </div>
-            </PostForm>
+            </Form>
         </section>
     }
-    .into_any()
 }
 
-/// The oldest, so that a newer one never takes its place under the pointer.
-pub fn proposals(report: &Report) -> AnyView {
-    let oldest = report.proposals.first().map(|it| {
-        renewed_with(
-            "review".to_owned(),
-            it.set.id.to_string(),
-            proposal(report, it),
+type NumberedRow = (usize, (ChangeRow, ProposedRow));
+
+/// Returns the row's new content if that has another exhibit than before.
+fn new_exhibit(row: &ChangeRow) -> Option<&Content> {
+    let after = row.after.as_ref()?;
+    let is_same = |it: &Content| it.exhibit == after.exhibit && it.annotations == after.annotations;
+    (!row.before.as_ref().is_some_and(is_same)).then_some(after)
+}
+
+fn run((kind, text): (Difference, String)) -> AnyView {
+    match kind {
+        Difference::Same => text.into_any(),
+        Difference::Removed => view! { <del>{text}</del> }.into_any(),
+        Difference::Added => view! { <ins>{text}</ins> }.into_any(),
+    }
+}
+
+#[component]
+fn Row(row: Memo<NumberedRow>, report: Memo<Report>) -> impl IntoView {
+    let (index, (change, _)) = row.get_untracked();
+    let conflicts = move || row.read().1.1.conflicts;
+    let flag = || {
+        view! { <span class="tag warning">"Its block has changed since, so it will not be applied"</span> }
+    };
+    let shown = report.with_untracked(|report| {
+        exhibit(
+            new_exhibit(&change)?,
+            &report.timeline,
+            report.incident.opened_at,
         )
     });
-    let more = (report.proposals.len() > 1).then(|| {
-        view! {
-            <p class="muted">
-                {format!("{} more waiting after this one.", report.proposals.len() - 1)}
-            </p>
-        }
-    });
+    let differences = move || {
+        row.get()
+            .1
+            .1
+            .differences
+            .into_iter()
+            .map(run)
+            .collect_view()
+    };
     view! {
-        {oldest}
-        {more}
+        <li>
+            <label>
+                <input
+                    type="checkbox"
+                    name=format!("keep[{index}]")
+                    value=index
+                    checked=move || !conflicts()
+                    disabled=conflicts
+                    aria-label=format!("Keep: {}", change.reason)
+                />
+                <strong>{change.label()}</strong>
+                <span class="muted prose">{change.reason.clone()}</span>
+                {move || conflicts().then(flag)}
+            </label>
+            <p class="changes prose">{differences}</p>
+            <p class="tags">{change.after.clone().map(|after| citations(after.evidence))}</p>
+            {shown}
+        </li>
     }
-    .into_any()
 }

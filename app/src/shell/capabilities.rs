@@ -1,10 +1,9 @@
 //! The drawer that says what an agent can do here, and how to bring one.
 
-use std::sync::Arc;
-
 use leptos::prelude::*;
 use sitrep_model::Descriptor;
 
+use crate::state::session;
 use crate::ui::{Copyable, Icon};
 
 const PROMPTS: [&str; 3] = [
@@ -14,12 +13,7 @@ const PROMPTS: [&str; 3] = [
 ];
 
 #[component]
-pub fn Capabilities(tools: Arc<[Descriptor]>) -> impl IntoView {
-    // Nothing in the list ever changes, so the browser leaves it as the server drew it.
-    #[cfg(feature = "ssr")]
-    let list = view! { <div>{group("Observability", &tools, true)}{group("Operations", &tools, false)}</div> };
-    #[cfg(not(feature = "ssr"))]
-    let (list, _) = (view! { <div></div> }, tools);
+pub fn Capabilities() -> impl IntoView {
     view! {
         <section id="capabilities" class="drawer" popover="auto" aria-label="Capabilities">
             <header>
@@ -32,7 +26,7 @@ pub fn Capabilities(tools: Arc<[Descriptor]>) -> impl IntoView {
                 "This page offers its tools to your browser's agent through WebMCP. Each call shows on screen, and a rollback runs only after you agree to it."
             </p>
             <h3>"Prompts to try"</h3>
-            {PROMPTS.map(|prompt| view! { <Copyable text=prompt.to_owned() /> }).collect_view()}
+            {PROMPTS.map(|prompt| view! { <Copyable text=prompt /> }).collect_view()}
             <h3>"Connect an agent"</h3>
             <div class="steps">
                 <h4>"In ChatGPT's browser"</h4>
@@ -56,19 +50,16 @@ pub fn Capabilities(tools: Arc<[Descriptor]>) -> impl IntoView {
                 </ol>
                 <p>"With neither, the built-in investigator uses the same tools."</p>
             </div>
-            {list}
+            <ToolGroup name="Observability" read_only=true />
+            <ToolGroup name="Operations" read_only=false />
         </section>
     }
-    .into_any()
 }
 
-#[cfg(feature = "ssr")]
-fn group(name: &'static str, all: &[Descriptor], read_only: bool) -> AnyView {
-    let tools = Vec::from_iter(
-        all.iter()
-            .filter(|tool| tool.annotations.read_only_hint == read_only)
-            .cloned(),
-    );
+#[component]
+fn ToolGroup(name: &'static str, read_only: bool) -> impl IntoView {
+    let mut tools = session().tools.clone();
+    tools.retain(|tool| tool.annotations.read_only_hint == read_only);
     let count = tools.len();
     let entry = |tool: Descriptor| {
         let hints = [
@@ -105,5 +96,4 @@ fn group(name: &'static str, all: &[Descriptor], read_only: bool) -> AnyView {
         <h3>{name}<span class="count">{count}</span></h3>
         <div class="card">{tools.into_iter().map(entry).collect_view()}</div>
     }
-    .into_any()
 }

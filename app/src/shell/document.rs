@@ -8,6 +8,7 @@ use leptos_axum::ResponseOptions;
 use leptos_meta::MetaTags;
 
 use crate::App;
+use crate::server::Preferences;
 
 /// `script` comes before the style sheet, which it would otherwise wait for.
 pub(super) fn head(script: impl IntoView) -> impl IntoView {
@@ -27,7 +28,7 @@ pub(super) fn head(script: impl IntoView) -> impl IntoView {
 }
 
 /// Leptos's own script compiles the wasm only once the page has been parsed and styled. This one does so as it arrives.
-fn start(modules: Vec<String>) -> impl IntoView {
+fn start() -> impl IntoView {
     let script = r#"(async () => {
     const module_or_path = WebAssembly.compileStreaming(fetch("/pkg/sitrep_bg.wasm"));
     const parsed = new Promise((done) => addEventListener("DOMContentLoaded", done));
@@ -35,20 +36,14 @@ fn start(modules: Vec<String>) -> impl IntoView {
     await Promise.all([app.default({ module_or_path }), parsed]);
     app.hydrate();
 })()"#;
-    let preload = |name| view! { <link rel="modulepreload" href=format!("/pkg/{name}") /> };
     view! {
         <script nonce=use_nonce()>{script}</script>
-        {modules.into_iter().map(preload).collect_view()}
+        <link rel="modulepreload" href="/pkg/sitrep.js" />
     }
 }
 
-/// `theme` is the person's choice, if they made one. `modules` are the JavaScript files that go with the wasm.
-pub fn document(
-    options: LeptosOptions,
-    theme: Option<&'static str>,
-    modules: Vec<String>,
-    live_reload: bool,
-) -> impl IntoView {
+pub fn document(options: LeptosOptions, live_reload: bool) -> impl IntoView {
+    let theme = use_context::<Preferences>().and_then(|preferences| preferences.theme);
     if let (Some(nonce), Some(response)) = (use_nonce(), use_context::<ResponseOptions>()) {
         let policy = format!(
             "default-src 'self'; script-src 'self' 'nonce-{nonce}' 'wasm-unsafe-eval'; connect-src 'self'{}; \
@@ -63,8 +58,7 @@ pub fn document(
         <!DOCTYPE html>
         <html lang="en" data-theme=theme>
             <head>
-                {head(start(modules))} <AutoReload options disable_watch=!live_reload />
-                <MetaTags />
+                {head(start())} <AutoReload options disable_watch=!live_reload /> <MetaTags />
             </head>
             <body>
                 <App />

@@ -1,67 +1,16 @@
 use leptos::prelude::*;
-use sitrep_model::{AuthMethod, Permission, Place};
-use wasm_bindgen::JsCast;
+use sitrep_model::{AuthMethod, Member, Place};
 
+use super::demo::{DemoReset, LabReset};
 use super::keyboard::Keyboard;
-use crate::state::Ui;
-use crate::ui::{Icon, PostForm};
+use crate::browser::{set_cookie, storage};
+use crate::state::{Navigator, Requests, THEME_COOKIE, TimeChoice, Times, session};
+use crate::ui::{Icon, RouteForm};
 
 #[component]
 pub fn Navigation() -> impl IntoView {
-    let ui = Ui::get();
-    let link = move |place: Place, icon: Icon| {
-        let href = place.path();
-        let is_queue = place == Place::Approvals;
-        let waiting =
-            move || Some(ui.requests_waiting.get()).filter(|count| is_queue && *count > 0);
-        let badge = move || waiting().map(|count| view! { <b class="badge">{count}</b> });
-        let section = move || {
-            Place::parse(&ui.path.get())
-                .and_then(|here| std::iter::successors(Some(here), Place::parent).last())
-        };
-        let label = place.label().to_owned();
-        let current = move || (section().as_ref() == Some(&place)).then_some("page");
-        view! {
-            <a class="nav-item" href=href title=label.clone() aria-current=current>
-                {icon.view()}
-                <span>{label.clone()}</span>
-                {badge}
-            </a>
-        }
-        .into_any()
-    };
-    let account = Suspend::new(async move {
-        let session = ui.session().await?;
-        let (is_demo, is_lab, me) = (
-            session.story.is_some(),
-            session.addresses.lab_cart.is_some(),
-            session.member?,
-        );
-        let button = |action: &str, needs, icon: Icon, label: &'static str| {
-            view! {
-                <PostForm action=action.to_owned() needs>
-                    <button class="nav-item" title=label>
-                        {icon.view()}
-                        <span>{label}</span>
-                    </button>
-                </PostForm>
-            }
-        };
-        Some(view! {
-            {(!is_demo && !is_lab && session.file.is_none())
-                .then(|| link(Place::Connect, Icon::Plug))}
-            {link(Place::Settings, Icon::Sliders)}
-            {is_demo
-                .then(|| button("/api/demo/reset", Permission::Manage, Icon::Undo, "Reset demo"))}
-            {is_lab.then(|| button("/api/lab/reset", Permission::Manage, Icon::Undo, "Reset lab"))}
-            {(me.auth_method != AuthMethod::Guest)
-                .then(|| button("/logout", Permission::Read, Icon::Exit, "Sign out"))}
-            <p class="nav-item who" title=format!("{}, {}", me.person.name, me.role.name())>
-                {Icon::Person.view()}
-                <span>{me.person.name.clone()}</span>
-            </p>
-        })
-    });
+    let waiting = Requests::get().waiting;
+    let badge = move || (waiting.get() > 0).then(|| view! { <b class="badge">{waiting.get()}</b> });
     view! {
         <nav class="nav" aria-label="Main">
             <a class="button skip" href="#main" rel="external">
@@ -71,40 +20,132 @@ pub fn Navigation() -> impl IntoView {
                 <img src="/assets/icon.svg" alt="" width="22" height="22" />
                 <span>"Sitrep"</span>
             </a>
-            {link(Place::Home, Icon::Home)}
-            {link(Place::Incidents, Icon::Alert)}
-            {link(Place::Services, Icon::Services)}
-            {link(Place::Explore, Icon::Search)}
-            {link(Place::Approvals, Icon::Shield)}
-            {link(Place::Console, Icon::Terminal)}
-            {link(Place::Audit, Icon::Audit)}
+            <NavLink place=Place::Home icon=Icon::Home />
+            <NavLink place=Place::Incidents icon=Icon::Alert />
+            <NavLink place=Place::Services icon=Icon::Services />
+            <NavLink place=Place::Explore icon=Icon::Search />
+            <NavLink place=Place::Approvals icon=Icon::Shield>
+                {badge}
+            </NavLink>
+            <NavLink place=Place::Console icon=Icon::Terminal />
+            <NavLink place=Place::Audit icon=Icon::Audit />
             <div class="spacer"></div>
             <Keyboard />
-            <button class="nav-item" title="Switch theme" on:click=|_| switch_theme().unwrap_or(())>
+            <ZoneSwitch />
+            <button class="nav-item" title="Switch theme" on:click=|_| switch_theme()>
                 {Icon::Theme.view()}
                 <span>"Switch theme"</span>
             </button>
-            <Suspense>{account}</Suspense>
+            {session().member.clone().map(|me| view! { <Account me /> })}
         </nav>
     }
-    .into_any()
 }
 
-/// Kept in a cookie, so that the server renders the next page in it.
-fn switch_theme() -> Option<()> {
-    let root = document().document_element()?;
-    let dark = match root.get_attribute("data-theme") {
-        Some(theme) => theme == "dark",
-        None => window()
-            .match_media("(prefers-color-scheme: dark)")
-            .ok()??
-            .matches(),
+#[component]
+fn NavLink(
+    place: Place,
+    icon: Icon,
+    #[prop(optional)] children: Option<Children>,
+) -> impl IntoView {
+    let path = Navigator::get().path;
+    let href = place.path();
+    let label = place.label().to_owned();
+    let current = move || {
+        let section = std::iter::successors(Place::parse(&path.read()), Place::parent).last();
+        (section.as_ref() == Some(&place)).then_some("page")
     };
-    let theme = if dark { "light" } else { "dark" };
-    root.set_attribute("data-theme", theme).ok()?;
-    let cookie = format!("sitrep_theme={theme}; Path=/; Max-Age=31536000; SameSite=Lax");
-    document()
-        .unchecked_into::<web_sys::HtmlDocument>()
-        .set_cookie(&cookie)
-        .ok()
+    view! {
+        <a class="nav-item" href=href title=label.clone() aria-current=current>
+            {icon.view()}
+            <span>{label.clone()}</span>
+            {children.map(|children| children())}
+        </a>
+    }
+}
+
+#[component]
+fn Account(me: Member) -> impl IntoView {
+    let session = session();
+    let is_demo = session.scenario.is_some();
+    let is_lab = session.addresses.lab_cart.is_some();
+    let takes_data = !is_demo && !is_lab && session.file.is_none();
+    let sign_out = (me.auth_method != AuthMethod::Guest).then(|| {
+        view! {
+            <RouteForm action="/logout">
+                // The next person to use this tab must not find these drafts.
+                <button class="nav-item" title="Sign out" on:click=|_| storage::clear_drafts()>
+                    {Icon::Exit.view()}
+                    <span>"Sign out"</span>
+                </button>
+            </RouteForm>
+        }
+    });
+    view! {
+        {takes_data.then(|| view! { <NavLink place=Place::Connect icon=Icon::Plug /> })}
+        <NavLink place=Place::Settings icon=Icon::Sliders />
+        {is_demo.then(|| view! { <DemoReset /> })}
+        {is_lab.then(|| view! { <LabReset /> })}
+        {sign_out}
+        <p class="nav-item who" title=format!("{}, {}", me.person.name, me.role.name())>
+            {Icon::Person.view()}
+            <span>{me.person.name.clone()}</span>
+        </p>
+    }
+}
+
+/// Names the zone in which times are shown, and switches between the browser's and UTC.
+#[component]
+fn ZoneSwitch() -> impl IntoView {
+    let times = Times::get();
+    let is_utc = move || times.shown.read().is_utc();
+    let label = move || {
+        let zone = times.shown.read();
+        let city = zone.name.rsplit('/').next().unwrap_or_default();
+        if is_utc() {
+            "Times in UTC".to_owned()
+        } else {
+            format!("{} time", city.replace('_', " "))
+        }
+    };
+    let title = move || {
+        let local = times.local.read();
+        match (local.is_utc(), is_utc()) {
+            (true, _) => "Times are in UTC, which is also this browser's zone".to_owned(),
+            (false, true) => format!("Times are in UTC. Switch to {}", local.name),
+            (false, false) => format!("Times are in {}. Switch to UTC", local.name),
+        }
+    };
+    let switch = move |_| {
+        times.choose(match times.choice.get_untracked() {
+            TimeChoice::Local => TimeChoice::Utc,
+            TimeChoice::Utc => TimeChoice::Local,
+        })
+    };
+    view! {
+        <button
+            class="nav-item zone"
+            title=title
+            disabled=move || times.local.read().is_utc()
+            on:click=switch
+        >
+            {Icon::Clock.view()}
+            <span>{label}</span>
+        </button>
+    }
+}
+
+fn switch_theme() {
+    let Some(root) = document().document_element() else {
+        return;
+    };
+    let is_dark = match root.get_attribute("data-theme") {
+        Some(theme) => theme == "dark",
+        None => {
+            let preference = window().match_media("(prefers-color-scheme: dark)");
+            preference.ok().flatten().is_some_and(|it| it.matches())
+        }
+    };
+    let theme = if is_dark { "light" } else { "dark" };
+    let _ = root.set_attribute("data-theme", theme);
+    set_cookie(THEME_COOKIE, theme);
 }

@@ -3,93 +3,74 @@
 use leptos::prelude::*;
 use sitrep_model::{Actor, Participant, Person, View};
 
-use crate::state::Ui;
-use crate::ui::{Icon, avatar, byline};
+use crate::state::{Follow, Live, Navigator};
+use crate::ui::{Icon, Rows, avatar, byline};
 
 const FACES: usize = 4;
 
 fn whereabouts(url: &str) -> String {
     let view = View::parse(url).unwrap_or_default();
-    match view.place.has_tabs() {
-        true => format!(
-            "{} · {}",
-            view.tab.label(),
-            view.service.as_deref().unwrap_or(view.place.label())
-        ),
-        false => view.place.label().to_owned(),
+    if !view.place.has_tabs() {
+        return view.place.label().to_owned();
     }
+    let subject = view.service.as_deref().unwrap_or(view.place.label());
+    format!("{} · {subject}", view.tab.label())
 }
 
 /// Goes where the leader goes, until the person goes somewhere of their own.
-fn follow_leader(ui: Ui) {
+fn follow_leader(leader: RwSignal<Option<Actor>>) {
+    let participants = Live::get().participants;
+    let navigator = Navigator::get();
+    let follow = Follow::get();
     let led_to = Memo::new(move |_| {
-        let leader = ui.leader.get()?;
-        ui.participants
-            .get()
-            .into_iter()
-            .find(|participant| participant.actor == leader)
-            .map(|participant| participant.view)
+        let leader = leader.get()?;
+        let participants = participants.read();
+        let found = participants.iter().find(|other| other.actor == leader)?;
+        Some(found.view.clone())
     });
     let last_led = StoredValue::new(None::<View>);
     Effect::new(move || {
-        if let Some(url) = led_to.get().filter(|_| !ui.is_typing()) {
+        if let Some(url) = led_to.get()
+            && !follow.is_typing()
+        {
             last_led.set_value(View::parse(&url).ok());
-            ui.go(url);
+            navigator.go(url);
         }
     });
     Effect::new(move || {
-        if View::parse(&ui.url.get()).ok() != last_led.get_value() {
-            ui.leader.set(None);
+        if View::parse(&navigator.url.read()).ok() != last_led.get_value() {
+            leader.set(None);
         }
     });
 }
 
 #[component]
 pub fn Presence(me: Person) -> impl IntoView {
-    let ui = Ui::get();
-    follow_leader(ui);
+    let participants = Live::get().participants;
+    let leader = RwSignal::new(None);
+    follow_leader(leader);
     let others = Memo::new(move |_| {
-        let mut all = ui.participants.get();
-        all.retain(|participant| participant.actor != Actor::Person(me.clone()));
-        all
+        let mut others = participants.get();
+        others.retain(|other| other.actor != Actor::Person(me.clone()));
+        others
     });
     let faces = move || {
-        let others = others.get();
+        let others = others.read();
         let more = (others.len() > FACES)
             .then(|| view! { <span class="avatar">{format!("+{}", others.len() - FACES)}</span> });
         view! {
-            {others.iter().take(FACES).map(|participant| avatar(&participant.actor)).collect_view()}
+            {others.iter().take(FACES).map(|other| avatar(&other.actor)).collect_view()}
             {more}
         }
     };
-    let row = move |Participant { actor, view }: Participant| {
-        let (label, leader) = (format!("Follow {}", actor.name()), actor.clone());
-        view! {
-            <li>
-                {avatar(&actor)}
-                <span class="what">
-                    {byline(&actor)}<a class="muted" href=view.clone()>
-                        {whereabouts(&view)}
-                    </a>
-                </span>
-                <button
-                    class="button closes"
-                    aria-label=label
-                    on:click=move |_| ui.leader.set(Some(leader.clone()))
-                >
-                    "Follow"
-                </button>
-            </li>
-        }
-    };
-    let leader = move || {
-        let text = format!("Following {}", ui.leader.get()?.name());
+    let following = move || {
+        let text = format!("Following {}", leader.get()?.name());
         Some(view! {
             <button
                 class="chip"
                 aria-current="true"
                 title="Stop following"
-                on:click=move |_| ui.leader.set(None)
+                on:click=move |_| leader.set(None)
             >
                 {text}
                 {Icon::Close.view()}
@@ -97,7 +78,7 @@ pub fn Presence(me: Person) -> impl IntoView {
         })
     };
     view! {
-        {leader}
+        {following}
         <details class="menu presence" hidden=move || others.read().is_empty()>
             <summary
                 aria-label=move || format!("Also here: {}", others.read().len())
@@ -106,9 +87,35 @@ pub fn Presence(me: Person) -> impl IntoView {
                 {faces}
             </summary>
             <ul class="card" aria-label="Who is here">
-                {move || others.get().into_iter().map(row).collect_view()}
+                <Rows each=move || others.get() key=|other| other.actor.to_string() let:participant>
+                    <ParticipantRow participant leader />
+                </Rows>
             </ul>
         </details>
     }
-    .into_any()
+}
+
+#[component]
+fn ParticipantRow(
+    participant: Memo<Participant>,
+    leader: RwSignal<Option<Actor>>,
+) -> impl IntoView {
+    let actor = participant.get_untracked().actor;
+    view! {
+        <li>
+            {avatar(&actor)}
+            <span class="what">
+                {byline(&actor)} <a class="muted" href=move || participant.get().view>
+                    {move || whereabouts(&participant.read().view)}
+                </a>
+            </span>
+            <button
+                class="button closes"
+                aria-label=format!("Follow {}", actor.name())
+                on:click=move |_| leader.set(Some(participant.get_untracked().actor))
+            >
+                "Follow"
+            </button>
+        </li>
+    }
 }

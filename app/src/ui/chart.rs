@@ -2,20 +2,39 @@
 
 use leptos::ev::PointerEvent;
 use leptos::prelude::*;
-use serde_json::json;
-use sitrep_model::page::{Chart, Charts, Frame};
+use sitrep_model::page::{Chart, Charts};
 use sitrep_model::{
-    ChangeKind, DAY, Deployment, MINUTE, Point, Tab, Time, TimeDelta, View, Window, format, ratio,
+    ChangeKind, DAY, Deployment, MINUTE, Point, Time, TimeDelta, Window, Zone, format, ratio,
 };
 use wasm_bindgen::JsCast;
+use web_sys::Element;
 
-use super::SaveEvidence;
+use super::memo;
 use super::scale::{Scale, percent};
-use crate::state::Ui;
-use crate::watch::Watch;
+use crate::state::zone;
 
 /// Closer than this, in percent of the width, two deployments' labels would overlap.
 const LABEL_ROOM: f64 = 14.0;
+/// A drag that is shorter, in percent of the width, is a click that slipped.
+const SHORTEST_DRAG: f64 = 1.0;
+
+/// The time under the pointer, and where a drag began. The charts of a page share one.
+#[derive(Clone, Copy, Default)]
+pub struct Cursor {
+    time: RwSignal<Option<Time>>,
+    drag_start: RwSignal<Option<Time>>,
+}
+
+impl Cursor {
+    fn dragged(self) -> Option<Window> {
+        let start = self.drag_start.get()?;
+        let end = self.time.get()?;
+        Some(Window {
+            from: start.min(end),
+            to: start.max(end),
+        })
+    }
+}
 
 fn value_at(points: &[Point], step: TimeDelta, time: Time) -> Option<f64> {
     points
@@ -24,199 +43,169 @@ fn value_at(points: &[Point], step: TimeDelta, time: Time) -> Option<f64> {
         .map(|point| point.1)
 }
 
-pub fn chart(chart: Chart, group: &Charts, frame: &Frame) -> AnyView {
-    let ui = Ui::get();
-    let Chart {
-        metric,
-        series,
-        overlay,
-        selected,
-        baseline,
-    } = chart;
-    let scale = Scale::new(
-        group.axis,
-        series.points.iter().chain(&overlay).map(|point| point.1),
-        series.unit == "By",
-    );
-    let (unit, step) = (series.unit.clone(), series.step);
-    let (line, baseline_line) = (scale.line(&series.points, step), scale.line(&overlay, step));
-    let has_data = !series.points.is_empty() || !overlay.is_empty();
-    let description = format!(
-        "{} of {}: {} in the selected window",
-        metric.label(),
-        group.service,
-        format::value_or_none(selected, &unit)
-    );
-    let basis = if series.points.is_empty() {
-        String::new()
-    } else {
-        format!("From {}, in {}", series.basis, series.source)
+/// Returns the chart's figure over the window, or at the cursor.
+fn figures(chart: &Chart, window: Window, cursor: Option<Time>) -> AnyView {
+    let series = &chart.series;
+    let unit = &series.unit;
+    let (when, value, baseline) = match cursor {
+        Some(time) => (
+            format!("at {}", zone().near(time, window.to)),
+            value_at(&series.points, series.step, time),
+            value_at(&chart.overlay, series.step, time),
+        ),
+        None => ("over the window".to_owned(), chart.selected, chart.baseline),
     };
-    let grid = has_data.then(|| grid(scale, &unit));
+    let latest = match series.points.last() {
+        Some((time, value)) if cursor.is_none() && window.contains(*time) => {
+            Some(format!("latest {}", format::value(*value, unit)))
+        }
+        _ => None,
+    };
+    let mut context = when;
+    if let Some(baseline) = baseline {
+        context += &format!(", baseline {}", format::value(baseline, unit));
+    }
+    if let Some(ratio) = ratio(value, baseline) {
+        context += &format!(" · {}", format::multiple(ratio));
+    }
+    view! {
+        <strong>{format::value_or_none(value, unit)}</strong>
+        <span class="muted">{context}</span>
+        <span class="latest">{latest}</span>
+    }
+    .into_any()
+}
 
-    let opened = group
+/// Returns all of a chart that the pointer does not change.
+fn drawing(chart: &Chart, group: &Charts, scale: Scale) -> AnyView {
+    let series = &chart.series;
+    let has_data = !series.points.is_empty() || !chart.overlay.is_empty();
+    let opened_at = group
         .incident_opened_at
-        .filter(|time| group.axis.contains(*time))
-        .map(|time| percent(scale.x(time)));
-    let opened = opened.map(|x| {
+        .filter(|time| group.axis.contains(*time));
+    let opened = opened_at.map(|time| {
+        let x = percent(scale.x(time));
         view! {
             <g class="opened">
                 <line x1=x.clone() x2=x y2="100%" />
             </g>
         }
     });
-    let (now, window) = (frame.now, frame.window);
-    let latest = series
-        .points
-        .last()
-        .filter(|(time, _)| window.contains(*time))
-        .map(|point| point.1);
-    let figures = move || {
-        let (when, value, baseline) = match ui.cursor.watch() {
-            Some(time) => (
-                format!("at {}", format::near(time, now)),
-                value_at(&series.points, step, time),
-                value_at(&overlay, step, time),
-            ),
-            None => ("over the window".to_owned(), selected, baseline),
-        };
-        let latest = latest
-            .filter(|_| ui.cursor.watch().is_none())
-            .map(|latest| format!("latest {}", format::value(latest, &unit)));
-        let times = ratio(value, baseline)
-            .map(|ratio| format!(" · {}", format::multiple(ratio)))
-            .unwrap_or_default();
-        let against = baseline
-            .map(|baseline| format!(", against {}{times}", format::value(baseline, &unit)))
-            .unwrap_or_default();
-        view! {
-            <strong>{format::value_or_none(value, &unit)}</strong>
-            <span class="muted">{format!("{when}{against}")}</span>
-            <span class="latest">{latest}</span>
-        }
-    };
-
-    let time_under = move |event: &PointerEvent| {
-        let plot = event
-            .current_target()?
-            .unchecked_into::<web_sys::Element>()
-            .get_bounding_client_rect();
-        Some(scale.time_at((f64::from(event.client_x()) - plot.left()) / plot.width()))
-    };
-    let begin_drag = move |event: PointerEvent| {
-        if let (0, Some(plot)) = (event.button(), event.current_target()) {
-            let _ = plot
-                .unchecked_into::<web_sys::Element>()
-                .set_pointer_capture(event.pointer_id());
-            ui.drag_start.set(time_under(&event));
-        }
-    };
-    let dragged = move || {
-        ui.drag_start
-            .watch()
-            .zip(ui.cursor.watch())
-            .map(|(a, b)| Window {
-                from: a.min(b),
-                to: a.max(b),
-            })
-    };
-    let view = View {
-        evidence: None,
-        baseline: None,
-        group: true,
-        ..frame.view.clone()
-    };
-    let end_drag = move |_| {
-        // A click that slips by a pixel selects nothing.
-        if let Some(window) =
-            untrack(dragged).filter(|window| scale.x(window.to) - scale.x(window.from) > 1.0)
-        {
-            ui.go(View {
-                window: Some(window.aligned(MINUTE)),
-                ..view.clone()
-            }
-            .href());
-        }
-        ui.drag_start.set(None);
-    };
-    let shaded = move || dragged().unwrap_or(window);
-    let cursor_x = move || percent(ui.cursor.watch().map_or(0.0, |time| scale.x(time)));
-
-    let focused = frame.view.metric.as_ref() == Some(&metric) && !frame.view.group;
-    let link = View {
-        metric: Some(metric.clone()),
-        baseline: frame.view.baseline,
-        ..frame.view.on_tab(Tab::Metrics)
-    }
-    .href();
-    let chosen = frame.view.baseline;
-    let arguments = json!({
-        "service": group.service, "metric": metric, "baseline_from": chosen.map(|it| it.from), "baseline_to": chosen.map(|it| it.to),
-    });
     view! {
-        <figure class="chart card" class:focused=focused>
-            <figcaption>
-                <a href=link title=basis>
-                    {metric.label().to_owned()}
-                </a>
-                <SaveEvidence tool="compare_periods" arguments />
-                <p>{figures}</p>
-            </figcaption>
-            <div
-                class="plot"
-                on:pointerdown=begin_drag
-                on:pointermove=move |event| ui.cursor.set(time_under(&event))
-                on:pointerup=end_drag
-                on:pointercancel=move |_| ui.drag_start.set(None)
-                on:pointerleave=move |_| ui.cursor.set(None)
-            >
-                <svg role="img" aria-label=description>
-                    <rect
-                        class="window"
-                        height="100%"
-                        x=move || percent(scale.x(shaded().from))
-                        width=move || percent(scale.x(shaded().to) - scale.x(shaded().from))
-                    />
-                    {grid}
-                    {time_axis(scale, group.axis)}
-                    {opened}
-                    {markers(scale, &group.deployments)}
-                    <svg viewBox="0 0 100 100" preserveAspectRatio="none">
-                        <path class="baseline" d=baseline_line />
-                        <path class="line" d=line />
-                    </svg>
-                    <line
-                        class="cursor"
-                        class:shown=move || ui.cursor.watch().is_some()
-                        x1=cursor_x
-                        x2=cursor_x
-                        y2="100%"
-                    />
-                </svg>
-                {(!has_data).then(|| view! { <p class="no-data">"Nothing reported this"</p> })}
-            </div>
-        </figure>
+        <g>
+            {has_data.then(|| grid(scale, &series.unit))} {time_axis(scale, group.axis, &zone())}
+            {opened} {markers(scale, group)} <svg viewBox="0 0 100 100" preserveAspectRatio="none">
+                <path class="baseline" d=scale.line(&chart.overlay, series.step) />
+                <path class="line" d=scale.line(&series.points, series.step) />
+            </svg>
+        </g>
     }
     .into_any()
 }
 
+/// One metric of a service. `children` are its caption's link and controls.
+#[component]
+pub fn MetricChart(
+    chart: Memo<Chart>,
+    group: Memo<Charts>,
+    #[prop(into)] window: Signal<Window>,
+    #[prop(into)] is_focused: Signal<bool>,
+    cursor: Cursor,
+    /// Gets the window that the person dragged across.
+    on_select: Callback<Window>,
+    children: Children,
+) -> impl IntoView {
+    let scale = Memo::new(move |_| {
+        let chart = chart.read();
+        let points = chart.series.points.iter().chain(&chart.overlay);
+        let in_bytes = chart.series.unit == "By";
+        Scale::new(group.read().axis, points.map(|point| point.1), in_bytes)
+    });
+    let description = move || {
+        let chart = chart.read();
+        format!(
+            "{} of {}: {} in the selected window",
+            chart.metric.label(),
+            group.read().service,
+            format::value_or_none(chart.selected, &chart.series.unit)
+        )
+    };
+    let is_empty = memo(chart, |chart| {
+        chart.series.points.is_empty() && chart.overlay.is_empty()
+    });
+
+    let time_under = move |event: &PointerEvent| {
+        let plot: Element = event.current_target()?.unchecked_into();
+        let bounds = plot.get_bounding_client_rect();
+        let fraction = (f64::from(event.client_x()) - bounds.left()) / bounds.width();
+        Some(scale.get_untracked().time_at(fraction))
+    };
+    let begin_drag = move |event: PointerEvent| {
+        if let Some(plot) = event.current_target()
+            && event.button() == 0
+        {
+            let plot: Element = plot.unchecked_into();
+            let _ = plot.set_pointer_capture(event.pointer_id());
+            cursor.drag_start.set(time_under(&event));
+        }
+    };
+    let end_drag = move |_| {
+        let scale = scale.get_untracked();
+        if let Some(dragged) = untrack(|| cursor.dragged())
+            && scale.x(dragged.to) - scale.x(dragged.from) > SHORTEST_DRAG
+        {
+            on_select.run(dragged.aligned(MINUTE));
+        }
+        cursor.drag_start.set(None);
+    };
+    let shade = move || {
+        let shaded = cursor.dragged().unwrap_or(window.get());
+        let left = scale.get().x(shaded.from);
+        let width = scale.get().x(shaded.to) - left;
+        view! { <rect class="window" height="100%" x=percent(left) width=percent(width) /> }
+    };
+    let cursor_line = move || {
+        let x = percent(scale.get().x(cursor.time.get()?));
+        Some(view! { <line class="cursor" x1=x.clone() x2=x y2="100%" /> })
+    };
+    view! {
+        <figure class="chart card" class:focused=move || is_focused.get()>
+            <figcaption>
+                {children()}
+                <p>{move || figures(&chart.read(), window.get(), cursor.time.get())}</p>
+            </figcaption>
+            <div
+                class="plot"
+                on:pointerdown=begin_drag
+                on:pointermove=move |event| cursor.time.set(time_under(&event))
+                on:pointerup=end_drag
+                on:pointercancel=move |_| cursor.drag_start.set(None)
+                on:pointerleave=move |_| cursor.time.set(None)
+            >
+                <svg role="img" aria-label=description>
+                    {shade}
+                    {move || drawing(&chart.read(), &group.read(), scale.get())}
+                    {cursor_line}
+                </svg>
+                {move || is_empty.get().then(|| view! { <p class="no-data">"No data"</p> })}
+            </div>
+        </figure>
+    }
+}
+
 pub fn grid(scale: Scale, unit: &str) -> AnyView {
+    // The caption has the whole unit. The axis has room for a short one.
+    let unit = match unit {
+        "%" | "ms" | "s" | "By" => unit,
+        _ => "",
+    };
     let rule = |value: f64| {
         let y = percent(scale.y(value));
-        // The caption has the whole unit. The axis has room for a short one.
-        let label = format::value(
-            value,
-            if matches!(unit, "%" | "ms" | "s" | "By") {
-                unit
-            } else {
-                ""
-            },
-        );
         view! {
             <g class="rule">
                 <line x2="100%" y1=y.clone() y2=y.clone() />
                 <text x="-8" y=y dy="4">
-                    {label}
+                    {format::value(value, unit)}
                 </text>
             </g>
         }
@@ -224,13 +213,12 @@ pub fn grid(scale: Scale, unit: &str) -> AnyView {
     scale.value_ticks().map(rule).collect_view().into_any()
 }
 
-pub fn time_axis(scale: Scale, axis: Window) -> AnyView {
+pub fn time_axis(scale: Scale, axis: Window, zone: &Zone) -> AnyView {
     let label = |time: Time| {
-        let text = if axis.length() > DAY / 2 && time == time.floor(DAY) {
-            format::day(time)
-        } else {
-            format::clock(time)
-        };
+        let mut text = zone.clock(time);
+        if axis.length() > DAY / 2 && text == "00:00" {
+            text = zone.day(time);
+        }
         view! {
             <g class="tick">
                 <text x=percent(scale.x(time)) y="100%" dy="17">
@@ -239,42 +227,45 @@ pub fn time_axis(scale: Scale, axis: Window) -> AnyView {
             </g>
         }
     };
-    scale.time_ticks().map(label).collect_view().into_any()
+    let ticks = scale.time_ticks(zone.offset(axis.to));
+    ticks.map(label).collect_view().into_any()
 }
 
-/// `changes` come newest first. Of two close ones a deployment keeps its label, or else the newer.
-fn markers(scale: Scale, changes: &[Deployment]) -> AnyView {
-    let (deployments, others): (Vec<_>, Vec<_>) =
-        changes.iter().partition(|it| it.kind == ChangeKind::Deploy);
+/// Marks the changes. Of two close ones a deployment keeps its label, or else the newer.
+fn markers(scale: Scale, group: &Charts) -> AnyView {
+    let mut changes: Vec<&Deployment> = group.deployments.iter().collect();
+    changes.sort_by_key(|change| change.kind != ChangeKind::Deploy);
     let mut labelled: Vec<f64> = Vec::new();
     let marker = |Deployment { kind, release, .. }: &Deployment| {
         let at = scale.x(release.time);
-        let name = if *kind == ChangeKind::Deploy {
-            &release.version
-        } else {
-            kind.name()
+        let mut name = match kind {
+            ChangeKind::Deploy => format::clip(&release.version, 12),
+            ChangeKind::Flag | ChangeKind::Config => kind.name().to_owned(),
         };
-        let label = labelled
-            .iter()
-            .all(|other| (other - at).abs() > LABEL_ROOM)
-            .then(|| format::clip(name, 12));
-        labelled.extend(label.is_some().then_some(at));
+        if release.service != group.service {
+            name = format!("{} {name}", format::clip(&release.service, 16));
+        }
+        let has_room = labelled.iter().all(|other| (other - at).abs() > LABEL_ROOM);
+        if has_room {
+            labelled.push(at);
+        }
         let x = percent(at);
+        // A long label at the right edge would leave the chart.
+        let class = format!(
+            "marker {}{}",
+            kind.name(),
+            if at > 80.0 { " late" } else { "" }
+        );
         view! {
-            <g class=format!("marker {}", kind.name())>
+            <g class=class>
                 <line x1=x.clone() x2=x.clone() y1="-3" y2="100%" />
                 <text x=x y="-7">
-                    {label}
+                    {has_room.then_some(name)}
                 </text>
             </g>
         }
     };
-    deployments
-        .into_iter()
-        .chain(others)
-        .map(marker)
-        .collect_view()
-        .into_any()
+    changes.into_iter().map(marker).collect_view().into_any()
 }
 
 /// A percentage over a window. It stays flat below a level that would matter.
@@ -286,5 +277,4 @@ pub fn Sparkline(points: Vec<Point>, axis: Window) -> impl IntoView {
             <path class="line" d=scale.line(&points, MINUTE) />
         </svg>
     }
-    .into_any()
 }

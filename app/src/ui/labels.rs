@@ -1,12 +1,13 @@
-//! Badges, links and the plain states that every view has.
+//! Badges, names and small pieces of text that hold no state.
 
 use leptos::prelude::*;
 use sitrep_model::{
     ActionEvent, Actor, ApprovalStatus, Attributes, ChangeKind, Citation, Deployment, HealthStatus,
-    HypothesisStatus, Incident, Place, Problem, Tab, Time, View, format,
+    HypothesisStatus, Incident, Place, Tab, Time, View, format,
 };
 
 use super::Icon;
+use crate::state::zone;
 
 pub fn health_class(status: HealthStatus) -> &'static str {
     match status {
@@ -49,8 +50,9 @@ pub fn severity_badge(incident: &Incident) -> AnyView {
     view! { <span class=class>{incident.severity.name()}</span> }.into_any()
 }
 
-pub fn standing_badge(standing: HypothesisStatus) -> AnyView {
-    view! { <span class=format!("tag {}", standing.label().to_lowercase())>{standing.label()}</span> }.into_any()
+pub fn hypothesis_badge(status: HypothesisStatus) -> AnyView {
+    let class = format!("tag {}", status.label().to_lowercase());
+    view! { <span class=class>{status.label()}</span> }.into_any()
 }
 
 pub fn actor_icon(actor: &Actor) -> Icon {
@@ -122,42 +124,6 @@ pub fn citations(evidence: Vec<Citation>) -> AnyView {
     evidence.into_iter().map(chip).collect_view().into_any()
 }
 
-pub fn empty(heading: impl Into<String>, detail: impl IntoView + 'static) -> AnyView {
-    view! {
-        <div class="empty">
-            <strong>{heading.into()}</strong>
-            <p>{detail.into_any()}</p>
-        </div>
-    }
-    .into_any()
-}
-
-pub fn failure(problem: Problem, way_out: String, label: &'static str) -> AnyView {
-    view! {
-        <div class="empty" role="alert">
-            <strong>{problem.message}</strong>
-            <p>{problem.hint}</p>
-            <a class="button" href=way_out>
-                {label}
-            </a>
-        </div>
-    }
-    .into_any()
-}
-
-pub fn card(heading: impl Into<String>, aside: impl IntoView + 'static, body: AnyView) -> AnyView {
-    view! {
-        <section class="card">
-            <header>
-                <h2>{heading.into()}</h2>
-                <div class="aside">{aside.into_any()}</div>
-            </header>
-            {body}
-        </section>
-    }
-    .into_any()
-}
-
 pub fn attribute_list(attributes: Attributes) -> AnyView {
     let row = |(key, value): (String, String)| {
         view! {
@@ -205,23 +171,12 @@ pub fn deployment_row(
                 </span>
             </span>
             <span class="when">
-                {time(release.time, format!("{} UTC", format::near(release.time, now)))}
+                {time(release.time, zone().at(release.time, now))}
                 <span class="muted">{remark.or(release.author)}</span>
             </span>
         </a>
     }
     .into_any()
-}
-
-pub fn shell_word(text: &str) -> String {
-    let plain = text
-        .chars()
-        .all(|letter| letter.is_ascii_alphanumeric() || "/._-:".contains(letter));
-    if plain {
-        text.to_owned()
-    } else {
-        format!("'{}'", text.replace('\'', "'\\''"))
-    }
 }
 
 pub fn diff(text: &str) -> AnyView {

@@ -18,7 +18,7 @@ const TIME_STEPS: [TimeDelta; 10] = [
 ];
 const MAX_TIME_TICKS: i64 = 5;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct Scale {
     axis: Window,
     low: f64,
@@ -77,14 +77,15 @@ impl Scale {
             .filter(|tick| tick.is_finite())
     }
 
-    pub fn time_ticks(self) -> impl Iterator<Item = Time> {
+    /// Returns round times of the zone that is `offset` ahead of UTC.
+    pub fn time_ticks(self, offset: TimeDelta) -> impl Iterator<Item = Time> {
         let least = self.axis.length() / MAX_TIME_TICKS;
         let step = TIME_STEPS
             .into_iter()
             .find(|step| *step >= least)
             .unwrap_or((least / DAY + 1) * DAY);
         (0..=MAX_TIME_TICKS)
-            .map(move |index| self.axis.from.ceil(step) + index * step)
+            .map(move |index| (self.axis.from + offset).ceil(step) - offset + index * step)
             .filter(move |time| *time <= self.axis.to)
     }
 

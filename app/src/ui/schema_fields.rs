@@ -5,7 +5,7 @@ use serde_json::Value;
 use sitrep_model::schema_form::{Control, Field, RAW_FIELD, fields, plain};
 
 fn field(field: Field) -> AnyView {
-    let key = field.key();
+    let key = format!("fields[{}]", field.key());
     let Field {
         name,
         description,
@@ -66,12 +66,14 @@ fn field(field: Field) -> AnyView {
 }
 
 /// None is marked `required` for the browser, as raw JSON can stand in for them all.
-pub fn schema_fields(schema: &Value) -> AnyView {
-    let fields = fields(schema);
-    let (is_complex, is_empty) = (fields.is_none(), fields.as_ref().is_some_and(Vec::is_empty));
+#[component]
+pub fn SchemaFields(schema: Value) -> impl IntoView {
+    let fields = fields(&schema);
+    let is_complex = fields.is_none();
+    let is_empty = fields.as_ref().is_some_and(Vec::is_empty);
     view! {
         <div class="fields schema-fields">
-            {is_empty.then(|| view! { <p class="muted wide">"It names no arguments."</p> })}
+            {is_empty.then(|| view! { <p class="muted wide">"It takes no arguments."</p> })}
             {fields.into_iter().flatten().map(field).collect_view()}
             <details class="wide" open=is_complex>
                 <summary>
@@ -91,5 +93,4 @@ pub fn schema_fields(schema: &Value) -> AnyView {
             </details>
         </div>
     }
-    .into_any()
 }

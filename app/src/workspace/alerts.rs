@@ -1,9 +1,10 @@
 //! An incident's alerts.
 
 use leptos::prelude::*;
-use sitrep_model::{Alert, AlertList, Time, format};
+use sitrep_model::{Alert, AlertList, Time, Window, format};
 
-use crate::ui::{Icon, attribute_list, by_identity, card, time};
+use crate::state::zone;
+use crate::ui::{Card, Icon, attribute_list, keyed, time};
 
 /// The row says these in other ways.
 const IMPLIED_LABELS: [&str; 3] = ["alertname", "service", "severity"];
@@ -31,22 +32,22 @@ pub fn alerts(alerts: AlertList, incident_is_open: bool, now: Time) -> Option<An
     };
     let heading = alert_tally(&alerts);
     // Keyed by all that a row shows, so that the one a person has opened stays open as others arrive.
-    let keyed = |alert: Alert| (format!("{} {alert:?}", format::day(now)), row(alert, now));
-    let rows = by_identity(alerts.items.into_iter().map(keyed).collect());
-    Some(card(
-        heading,
-        remark,
-        view! {
+    let day = zone().day(now);
+    let entry = |alert: Alert| (format!("{day} {alert:?}"), row(alert, now));
+    let rows = keyed(alerts.items.into_iter().map(entry));
+    let card = view! {
+        <Card heading remark=remark.unwrap_or_default()>
             <ul class="alerts" aria-label="Alerts">
                 {rows}
             </ul>
-        }
-        .into_any(),
-    ))
+        </Card>
+    };
+    Some(card.into_any())
 }
 
 fn row(alert: Alert, now: Time) -> AnyView {
-    let (headline, status) = (alert.headline().to_owned(), alert.status());
+    let headline = alert.headline().to_owned();
+    let status = alert.status();
     let Alert {
         source,
         name,
@@ -67,14 +68,18 @@ fn row(alert: Alert, now: Time) -> AnyView {
         .chain(value.clone())
         .chain(telling.map(|(key, text)| format!("{key}={text}")))
         .collect();
-    let since = format::near(started_at, now);
     let (class, label, period) = match resolved_at {
-        Some(end) => (
-            "health healthy",
-            "Resolved",
-            format!("{since}–{} UTC", format::near(end, started_at)),
-        ),
-        None => ("health critical", "Firing", format!("since {since} UTC")),
+        Some(to) => {
+            let period = Window {
+                from: started_at,
+                to,
+            };
+            ("health healthy", "Resolved", zone().window(period, now))
+        }
+        None => {
+            let since = format!("since {}", zone().at(started_at, now));
+            ("health critical", "Firing", since)
+        }
     };
     let origin = match link {
         Some(href) => view! {

@@ -1,66 +1,60 @@
-//! The brief: the verdict, what is broken, and the suspects. Each sentence is a link to its evidence.
+//! The brief: what is broken, the likely cause and the next step, and then why. Each sentence links to its evidence.
 
 use leptos::prelude::*;
 use sitrep_model::page::Frame;
-use sitrep_model::{Brief, Claim, Conclusion, Recall, Suspect, Symptom, View, format};
+use sitrep_model::{Brief, Claim, Conclusion, Recall, Suspect, Symptom, Time, format};
 
+use super::memory::seen_before;
+use crate::state::zone;
 use crate::ui::{Icon, time};
 
-fn claim(
-    Claim { text, link }: Claim,
-    class: &'static str,
-    icon: Icon,
-    kind: &'static str,
-) -> AnyView {
-    view! {
-        <li class=class>
-            <span role="img" aria-label=kind>
-                {icon.view()}
-            </span>
-            <a href=link>{text}</a>
-        </li>
+/// `end` is the end of the brief's window, on whose day a time without a date is.
+fn link(claim: &Claim, end: Time) -> AnyView {
+    view! { <a href=claim.link.clone()>{zone().localise(&claim.text, end)}</a> }.into_any()
+}
+
+fn claims(suspect: &Suspect, end: Time) -> AnyView {
+    let item = |claim: &Claim, class: &'static str, icon: Icon, kind: &'static str| {
+        view! {
+            <li class=class>
+                <span role="img" aria-label=kind>
+                    {icon.view()}
+                </span>
+                {link(claim, end)}
+            </li>
+        }
+    };
+    let mut items = Vec::new();
+    for claim in &suspect.evidence {
+        items.push(item(claim, "for", Icon::Plus, "For"));
     }
-    .into_any()
+    for claim in &suspect.against {
+        items.push(item(claim, "against", Icon::Minus, "Against"));
+    }
+    view! { <ul class="claims">{items}</ul> }.into_any()
 }
 
-fn claims(
-    Suspect {
-        evidence, against, ..
-    }: Suspect,
-) -> AnyView {
-    let evidence = evidence
-        .into_iter()
-        .map(|it| claim(it, "for", Icon::Plus, "For"));
-    let against = against
-        .into_iter()
-        .map(|it| claim(it, "against", Icon::Minus, "Against"));
-    view! { <ul class="claims">{evidence.chain(against).collect_view()}</ul> }.into_any()
-}
-
-fn symptom(
-    Symptom {
-        service,
-        metric,
-        unit,
-        since,
-        until,
-        value,
-        normal,
-        claim,
-    }: Symptom,
-    frame: &Frame,
-) -> AnyView {
-    let ended = until.map(|until| format!(", until {}", format::near(until, frame.window.to)));
+fn symptom(symptom: &Symptom, end: Time) -> AnyView {
+    let zone = zone();
+    let Symptom { unit, claim, .. } = symptom;
+    let ended = symptom
+        .until
+        .map(|time| format!(", until {}", zone.near(time, end)));
     view! {
         <li>
-            <a href=claim.link title=claim.text>
-                {time(since, format::near(since, frame.window.to))}
+            <a href=claim.link.clone() title=zone.localise(&claim.text, end)>
+                {time(symptom.since, zone.near(symptom.since, end))}
                 <span class="what">
-                    {metric.label().to_owned()}<span class="muted">{service}{ended}</span>
+                    {symptom.metric.label().to_owned()}
+                    <span class="muted">{symptom.service.clone()}{ended}</span>
                 </span>
                 <span class="number">
-                    <strong class:over=until.is_some()>{format::value(value, &unit)}</strong>
-                    <span class="muted">{format!("was {}", format::value(normal, &unit))}</span>
+                    <strong class:over=symptom
+                        .until
+                        .is_some()>{format::value(symptom.value, unit)}</strong>
+                    <span class="muted">
+                        {format!("was {}", format::value(symptom.normal, unit))}
+                    </span>
                 </span>
             </a>
         </li>
@@ -68,69 +62,63 @@ fn symptom(
     .into_any()
 }
 
-pub fn brief(
-    Brief {
-        verdict,
-        summary,
-        baseline,
-        symptoms,
-        suspects,
-        unchecked,
-        ..
-    }: Brief,
-    recall: Recall,
-    frame: &Frame,
-) -> AnyView {
-    let class = match verdict {
+fn lead(brief: &Brief) -> AnyView {
+    let lines = [
+        ("Impact", &brief.lead.impact),
+        ("Likely cause", &brief.lead.cause),
+        ("Next step", &brief.lead.next_step),
+    ];
+    let line = |(label, claim): (&'static str, &Claim)| {
+        view! {
+            <dt>{label}</dt>
+            <dd>{link(claim, brief.window.to)}</dd>
+        }
+    };
+    view! { <dl class="lead">{lines.map(line).collect_view()}</dl> }.into_any()
+}
+
+pub fn brief(brief: Brief, recall: Recall, frame: &Frame) -> AnyView {
+    let end = brief.window.to;
+    let class = match brief.verdict {
         Conclusion::SuspectFound => "tag found",
         Conclusion::Inconclusive => "tag warning",
         Conclusion::NoChange | Conclusion::NoData => "tag",
     };
-    let calm = View {
-        window: Some(baseline),
-        evidence: None,
-        ..frame.view.clone()
-    }
-    .href();
-    let mut suspects = suspects.into_iter();
-    let first = suspects.next().map(|first| {
+    let mut calm = frame.view.clone();
+    calm.window = Some(brief.baseline);
+    calm.evidence = None;
+    let why = brief.suspects.first().map(|suspect| {
         view! {
             <div>
-                <h3>"Why"</h3>
-                {claims(first)}
+                <h3>"Evidence"</h3>
+                {claims(suspect, end)}
             </div>
         }
     });
-    let other = |(suspect, rank): (Suspect, u8)| {
+    let other = |(index, suspect): (usize, &Suspect)| {
+        let summary = zone().localise(&suspect.summary, end);
         view! {
             <details>
-                <summary>{format!("Suspect {rank}: {}", suspect.summary)}</summary>
-                {claims(suspect)}
+                <summary>{format!("Suspect {}: {summary}", index + 1)}</summary>
+                {claims(suspect, end)}
             </details>
         }
     };
-    let others = suspects.zip(2..).map(other).collect_view();
-    let broken = (!symptoms.is_empty()).then(|| {
-        let rows = symptoms
-            .into_iter()
-            .map(|it| symptom(it, frame))
-            .collect_view();
+    let others = brief.suspects.iter().enumerate().skip(1).map(other);
+    let symptoms = (!brief.symptoms.is_empty()).then(|| {
+        let rows = brief.symptoms.iter().map(|it| symptom(it, end));
         view! {
             <div>
-                <h3>"What changed, and in what order"</h3>
-                <ol class="symptoms">{rows}</ol>
+                <h3>{format!("Symptoms, in order ({})", zone().label(end))}</h3>
+                <ol class="symptoms">{rows.collect_view()}</ol>
             </div>
         }
     });
-    let gaps: Vec<_> = unchecked
-        .into_iter()
-        .filter(|it| !summary.text.contains(&it.text))
-        .collect();
-    let gaps = (!gaps.is_empty()).then(|| {
+    let gaps = (!brief.unchecked.is_empty()).then(|| {
         view! {
             <p class="unchecked">
                 <strong>"Not checked"</strong>
-                {gaps.into_iter().map(|it| view! { <a href=it.link>{it.text}</a> }).collect_view()}
+                {brief.unchecked.iter().map(|claim| link(claim, end)).collect_view()}
             </p>
         }
     });
@@ -138,18 +126,16 @@ pub fn brief(
         <section class="card brief" aria-label="Brief">
             <header>
                 <h2>"Brief"</h2>
-                <span class=class>{verdict.label()}</span>
+                <span class=class>{brief.verdict.label()}</span>
                 <div class="aside">
-                    "Computed against"<a href=calm>{format::window(baseline, frame.window.to)}</a>
+                    "Compared with"<a href=calm.href()>{zone().window(brief.baseline, end)}</a>
                 </div>
             </header>
-            <p class="headline">
-                <a href=summary.link>{summary.text}</a>
-            </p>
-            <div class="halves">{first}{broken}</div>
-            {others}
+            {lead(&brief)}
+            <div class="halves">{why}{symptoms}</div>
+            {others.collect_view()}
             {gaps}
-            {super::memory::seen_before(recall, frame)}
+            {seen_before(recall, frame)}
         </section>
     }
     .into_any()

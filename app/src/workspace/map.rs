@@ -1,65 +1,16 @@
 //! The service map: callers on the left, what they call on the right.
 
+use leptos::ev::MouseEvent;
 use leptos::prelude::*;
 use sitrep_model::page::Frame;
-use sitrep_model::{Edge, MapRole, Node, ServiceMap, Tab, View, format};
+use sitrep_model::{Edge, MapLayout, MapRole, Node, ServiceMap, Tab, format};
 
-use crate::ui::empty;
+use crate::state::Navigator;
+use crate::ui::Empty;
 
 const NODES_DRAWN: usize = 24;
-const WIDTH: usize = 148;
-const HEIGHT: usize = 42;
-const COLUMN: usize = WIDTH + 58;
-const ROW: usize = HEIGHT + 14;
 const NAME_FITS: usize = 21;
-
-/// A node's column is its longest way from a caller. Rounds are bounded, as calls can go in a circle.
-fn columns(nodes: usize, links: &[(usize, usize, &Edge)]) -> Vec<usize> {
-    let mut columns = vec![0; nodes];
-    let (mut placed, mut column) = (vec![false; nodes], 0);
-    while placed.contains(&false) {
-        let waiting = |node: &usize| {
-            links
-                .iter()
-                .filter(|(from, to, _)| to == node && !placed[*from])
-                .count()
-        };
-        let open = || (0..nodes).filter(|node| !placed[*node]);
-        let mut ready: Vec<usize> = open().filter(|node| waiting(node) == 0).collect();
-        if ready.is_empty() {
-            ready.extend(open().min_by_key(waiting));
-        }
-        ready
-            .into_iter()
-            .for_each(|node| (placed[node], columns[node]) = (true, column));
-        column += 1;
-    }
-    columns
-}
-
-/// Each node stands as near as it can to the height of its callers.
-fn rows(columns: &[usize], links: &[(usize, usize, &Edge)]) -> Vec<usize> {
-    let mut rows = vec![0; columns.len()];
-    for column in 0..columns.len() {
-        let wish = |node: usize| {
-            let callers = links
-                .iter()
-                .filter(|(from, to, _)| *to == node && columns[*from] < column);
-            callers.map(|(from, ..)| rows[*from]).min().unwrap_or(0)
-        };
-        let mut here: Vec<_> = (0..columns.len())
-            .filter(|node| columns[*node] == column)
-            .map(|node| (wish(node), node))
-            .collect();
-        here.sort_unstable();
-        let mut free = 0;
-        for (wish, node) in here {
-            rows[node] = wish.max(free);
-            free = rows[node] + 1;
-        }
-    }
-    rows
-}
+const WORSE_CALLS_LISTED: usize = 6;
 
 fn class_of(role: MapRole) -> &'static str {
     match role {
@@ -70,65 +21,109 @@ fn class_of(role: MapRole) -> &'static str {
     }
 }
 
-fn describe(
-    Edge {
-        from,
-        to,
-        calls,
-        failed,
-        p95_ms,
-        ..
-    }: &Edge,
-) -> String {
+fn describe(edge: &Edge) -> String {
     format!(
-        "{from} to {to}: {failed} of {calls} sampled calls failed, p95 {}",
-        format::value_or_none(*p95_ms, "ms")
+        "{} to {}: {} of {} sampled calls failed, p95 {}",
+        edge.from,
+        edge.to,
+        edge.failed,
+        edge.calls,
+        format::value_or_none(edge.p95_ms, "ms")
     )
 }
 
-pub fn map(
-    ServiceMap {
-        mut nodes,
-        edges,
-        traces_sampled,
-    }: ServiceMap,
-    frame: &Frame,
-) -> AnyView {
-    let all = nodes.len();
+/// Keeps the nodes that matter most: the page's own service, those in trouble, and its neighbours.
+fn nodes_to_draw(map: &ServiceMap, frame: &Frame) -> Vec<Node> {
     let is_own = |name: &String| frame.service.as_ref() == Some(name);
     let is_near = |node: &Node| {
-        edges.iter().any(|it| {
-            (is_own(&it.from) && it.to == node.name) || (is_own(&it.to) && it.from == node.name)
+        map.edges.iter().any(|edge| {
+            is_own(&edge.from) && edge.to == node.name || is_own(&edge.to) && edge.from == node.name
         })
     };
+    let mut nodes = map.nodes.clone();
     nodes.sort_by_cached_key(|node| {
-        (
-            !is_own(&node.name),
-            node.role.min(MapRole::Fine),
-            !is_near(node),
-        )
+        let trouble = node.role.min(MapRole::Fine);
+        (!is_own(&node.name), trouble, !is_near(node))
     });
     nodes.truncate(NODES_DRAWN);
-    nodes.sort_by_key(|node| (node.is_database, node.role));
-    let place = |name: &String| nodes.iter().position(|node| node.name == *name);
-    let mut links: Vec<_> = edges
-        .iter()
-        .filter_map(|edge| Some((place(&edge.from)?, place(&edge.to)?, edge)))
-        .collect();
-    // Those in trouble are drawn last, and so on top.
-    links.sort_by_key(|(.., edge)| edge.troubled);
-    let columns = columns(nodes.len(), &links);
-    let rows = rows(&columns, &links);
-    let corner = |node: usize| (columns[node] * COLUMN + 1, rows[node] * ROW + 1);
+    // By name, so that the drawing stays the same when a node's role changes.
+    nodes.sort_by(|a, b| (a.is_database, &a.name).cmp(&(b.is_database, &b.name)));
+    nodes
+}
 
-    let link = |(from, to, edge): &(usize, usize, &Edge)| {
-        let ((left, top), (x2, other_top)) = (corner(*from), corner(*to));
-        let (x1, y1, y2) = (left + WIDTH, top + HEIGHT / 2, other_top + HEIGHT / 2);
-        let bend = x1 + (COLUMN - WIDTH) / 2;
-        let path = format!(
-            "M{x1} {y1}C{bend} {y1} {bend} {y2} {} {y2}H{x2}m-5 -3.5l5 3.5l-5 3.5",
-            x1 + COLUMN - WIDTH - 6
-        );
+fn node(node: &Node, (x, y): (i32, i32), frame: &Frame) -> AnyView {
+    let name = &node.name;
+    let mut state = node.role.label().to_owned();
+    let mut short = name.as_str();
+    // A database's system moves to the second line.
+    if node.is_database {
+        let parts = name.strip_suffix(')').and_then(|it| it.rsplit_once(" ("));
+        let system;
+        (short, system) = parts.unwrap_or((name, "database"));
+        state = format!("{}, {}", format::clip(system, 10), state.to_lowercase());
+    }
+    // For voice control, a link's name starts with the very words that it shows.
+    let shown = format::clip(short, NAME_FITS);
+    let label = if shown == *name {
+        format!("{name}: {state}")
+    } else {
+        format!("{shown}: {state} ({name})")
+    };
+    let shape = view! {
+        <rect
+            x=x
+            y=y
+            width=MapLayout::NODE_WIDTH
+            height=MapLayout::NODE_HEIGHT
+            rx=if node.is_database { 16 } else { 6 }
+        />
+        <text x=x + 12 y=y + 18>
+            {format!("{shown} ")}
+        </text>
+        <text x=x + 12 y=y + 33 class="state">
+            {state}
+        </text>
+    }
+    .into_any();
+    let class = class_of(node.role);
+    if !frame.services.contains(name) {
+        return view! {
+            <g class=class role="img" aria-label=label>
+                {shape}
+            </g>
+        }
+        .into_any();
+    }
+    let mut metrics = frame.view.linked_to(Tab::Metrics);
+    metrics.service = Some(name.clone());
+    let href = metrics.href();
+    let navigator = Navigator::get();
+    // The router takes over only HTML links, and loading a new document would drop the agent's open calls.
+    let open = move |click: MouseEvent| {
+        if !(click.ctrl_key() || click.meta_key() || click.shift_key() || click.alt_key()) {
+            click.prevent_default();
+            navigator.go(metrics.href());
+        }
+    };
+    leptos::svg::a()
+        .attr("href", href)
+        .attr("class", class)
+        .attr("aria-label", label)
+        .on(leptos::ev::click, open)
+        .child(shape)
+        .into_any()
+}
+
+fn drawing(nodes: &[Node], edges: &[Edge], frame: &Frame) -> AnyView {
+    let index = |name: &String| nodes.iter().position(|node| node.name == *name);
+    let ends = |edge: &Edge| Some((index(&edge.from)?, index(&edge.to)?));
+    let (edges, links): (Vec<&Edge>, Vec<_>) =
+        edges.iter().filter_map(|it| Some((it, ends(it)?))).unzip();
+    let layout = MapLayout::new(nodes.len(), &links);
+    let mut paths: Vec<_> = edges.iter().zip(layout.paths).collect();
+    // Those in trouble are drawn last, and so on top.
+    paths.sort_by_key(|(edge, _)| edge.troubled);
+    let paths = paths.into_iter().map(|(edge, path)| {
         view! {
             <path
                 class="link"
@@ -139,108 +134,47 @@ pub fn map(
                 aria-label=describe(edge)
             />
         }
+    });
+    let boxes = nodes.iter().zip(layout.corners);
+    let troubled = edges.iter().filter(|edge| edge.troubled);
+    let worse = troubled.map(|edge| view! { <li>{describe(edge)}</li> });
+    view! {
+        <div class="drawing">
+            <svg
+                width=layout.width
+                height=layout.height
+                viewBox=format!("0 0 {} {}", layout.width, layout.height)
+            >
+                {paths.collect_view()}
+                {boxes.map(|(it, corner)| node(it, corner, frame)).collect_view()}
+            </svg>
+        </div>
+        <ul class="worse" aria-label="Calls that have got worse">
+            {worse.take(WORSE_CALLS_LISTED).collect_view()}
+        </ul>
+    }
+    .into_any()
+}
+
+pub fn map(map: ServiceMap, frame: &Frame) -> AnyView {
+    let nodes = nodes_to_draw(&map, frame);
+    let body = if nodes.is_empty() {
+        view! { <Empty heading="No traces in this window">"The map is drawn from traces."</Empty> }
+            .into_any()
+    } else {
+        drawing(&nodes, &map.edges, frame)
     };
-    let node = |(
-        place,
-        Node {
-            name,
-            is_database,
-            role,
-        },
-    ): (usize, &Node)| {
-        let (x, y) = corner(place);
-        let href = frame.services.contains(name).then(|| {
-            View {
-                service: Some(name.clone()),
-                ..frame.view.on_tab(Tab::Metrics)
-            }
-            .href()
-        });
-        // A database's system moves to the second line.
-        let (short, system) = name
-            .strip_suffix(')')
-            .and_then(|it| it.rsplit_once(" ("))
-            .unwrap_or((name, "database"));
-        let (short, state) = match is_database {
-            true => (
-                short,
-                format!(
-                    "{}, {}",
-                    format::clip(system, 10),
-                    role.label().to_lowercase()
-                ),
-            ),
-            false => (name.as_str(), role.label().to_owned()),
-        };
-        // For voice control, a link's name starts with the very words that it shows.
-        let shown = format::clip(short, NAME_FITS);
-        let label = if shown == *name {
-            format!("{name}: {state}")
-        } else {
-            format!("{shown}: {state} ({name})")
-        };
-        let shape = view! {
-            <rect x=x y=y width=WIDTH height=HEIGHT rx=if *is_database { 16 } else { 6 } />
-            <text x=x + 12 y=y + 18>
-                {format!("{shown} ")}
-            </text>
-            <text x=x + 12 y=y + 33 class="state">
-                {state}
-            </text>
-        }
-        .into_any();
-        match href {
-            Some(href) => leptos::svg::a()
-                .attr("href", href)
-                .attr("class", class_of(*role))
-                .attr("aria-label", label)
-                .child(shape)
-                .into_any(),
-            None => view! {
-                <g class=class_of(*role) role="img" aria-label=label>
-                    {shape}
-                </g>
-            }
-            .into_any(),
-        }
-    };
-    let extent = |places: &[usize], step: usize, size: usize| {
-        places.iter().max().unwrap_or(&0) * step + size + 2
-    };
-    let (width, height) = (extent(&columns, COLUMN, WIDTH), extent(&rows, ROW, HEIGHT));
-    let worse = links
-        .iter()
-        .filter(|(.., edge)| edge.troubled)
-        .take(6)
-        .map(|(.., edge)| view! { <li>{describe(edge)}</li> });
-    let drawing = match all {
-        0 => empty(
-            "No traces in this window",
-            "Who calls whom is read from them.",
-        ),
-        _ => view! {
-            <div class="drawing">
-                <svg width=width height=height viewBox=format!("0 0 {width} {height}")>
-                    {links.iter().map(link).collect_view()}
-                    {nodes.iter().enumerate().map(node).collect_view()}
-                </svg>
-            </div>
-            <ul class="worse" aria-label="Calls that have got worse">
-                {worse.collect_view()}
-            </ul>
-        }
-        .into_any(),
-    };
+    let all = map.nodes.len();
     let cut = (all > nodes.len()).then(|| format!("{} of {all} nodes. ", nodes.len()));
     view! {
         <section class="card map" aria-label="Service map">
             <header>
                 <h2>"Service map"</h2>
                 <div class="aside">
-                    {cut}{format!("From {}", format::count(traces_sampled, "sampled trace"))}
+                    {cut}{format!("From {}", format::count(map.traces_sampled, "sampled trace"))}
                 </div>
             </header>
-            {drawing}
+            {body}
         </section>
     }
     .into_any()

@@ -7,7 +7,9 @@ use sitrep_model::{
     Signature, Similar, Tally, format,
 };
 
-use crate::ui::{Choice, Icon, Menu, PostForm, Select, by_identity, card};
+use super::functions::{CorrectMemory, DeleteMemory};
+use crate::state::zone;
+use crate::ui::{Card, ConfirmButton, Form, FormAction, Hidden, Icon, Select, WhenSome};
 
 fn attempts(attempts: Vec<Attempt>) -> AnyView {
     let row = |Attempt {
@@ -48,14 +50,12 @@ fn remark(correction: Option<Correction>) -> Option<AnyView> {
 }
 
 /// A part of the brief.
-pub fn seen_before(
-    Recall {
+pub fn seen_before(recall: Recall, frame: &Frame) -> Option<AnyView> {
+    let Recall {
         total,
         similar,
         tallies,
-    }: Recall,
-    frame: &Frame,
-) -> Option<AnyView> {
+    } = recall;
     let incident = |Similar {
                         memory,
                         alike,
@@ -70,8 +70,8 @@ pub fn seen_before(
                     </a>
                     <span class="muted">
                         {format!(
-                            " {} UTC. Alike: {}.",
-                            format::near(memory.incident.opened_at, frame.now),
+                            " {}. Alike: {}.",
+                            zone().at(memory.incident.opened_at, frame.now),
                             alike.join("; "),
                         )}{unlike}
                     </span>
@@ -104,37 +104,42 @@ pub fn seen_before(
     })
 }
 
-fn correction_form(memory: &IncidentMemory, route: String, frame: &Frame) -> AnyView {
+#[component]
+fn CorrectionForm(
+    memory: IncidentMemory,
+    services: Vec<String>,
+    action: FormAction<CorrectMemory>,
+) -> impl IntoView {
     let Signature { cause, culprit, .. } = memory.clone().corrected().signature;
-    let (note, left_out) = memory
-        .correction
-        .clone()
-        .map(|it| (it.note, it.left_out))
-        .unwrap_or_default();
+    let correction = memory.correction.map(|it| (it.note, it.left_out));
+    let (note, left_out) = correction.unwrap_or_default();
     let causes = CauseKind::ALL
         .map(|kind| (kind.name(), kind.phrase().to_owned()))
         .to_vec();
-    let names = frame
-        .services
-        .iter()
-        .chain(Some(&culprit).filter(|name| !frame.services.contains(name)));
-    let services: Vec<_> = names.map(|name| (name.clone(), name.clone())).collect();
-    let attempt = |Attempt { id, what, .. }: Attempt| {
+    let mut names = services;
+    if !names.contains(&culprit) {
+        names.push(culprit.clone());
+    }
+    let services: Vec<_> = names.into_iter().map(|it| (it.clone(), it)).collect();
+    let attempt = |(index, attempt): (usize, Attempt)| {
         view! {
             <label class="wide tick">
                 <input
                     type="checkbox"
-                    name="left_out"
-                    checked=left_out.contains(&id)
-                    value=id.clone()
+                    name=format!("left_out[{index}]")
+                    checked=left_out.contains(&attempt.id)
+                    value=attempt.id.clone()
                 />
-                {format!("Leave out: {what}")}
+                {format!("Leave out: {}", attempt.what)}
             </label>
         }
     };
-    let attempts = memory.attempts.iter().cloned().map(attempt).collect_view();
+    let attempts = memory.attempts.into_iter().enumerate().map(attempt);
+    let attempts = attempts.collect_view();
+    let id = memory.incident.id.to_string();
     view! {
-        <PostForm action=route class="fields" needs=Permission::Manage>
+        <Form action class="fields" needs=Permission::Manage draft=format!("memory {id}")>
+            <Hidden name="id" value=id.clone() />
             <label>
                 "It came from"
                 <Select
@@ -161,49 +166,13 @@ fn correction_form(memory: &IncidentMemory, route: String, frame: &Frame) -> Any
             <p class="wide">
                 <button class="button primary">"Save the correction"</button>
             </p>
-        </PostForm>
+        </Form>
     }
-    .into_any()
 }
 
-pub fn remembered(memory: IncidentMemory, frame: &Frame) -> AnyView {
-    let route = format!(
-        "/api{}/memory",
-        Place::Incident(memory.incident.id.clone()).path()
-    );
-    let form = by_identity(vec![(
-        format!("{:?}", (&memory.incident.id, &memory.correction)),
-        correction_form(&memory, route.clone(), frame),
-    )]);
-    let IncidentMemory {
-        signature,
-        attempts: tried,
-        correction,
-        ..
-    } = memory.corrected();
-    let Signature {
-        cause,
-        culprit,
-        services,
-        signals,
-        patterns,
-    } = signature;
-    let choices = vec![Choice {
-        value: "yes".to_owned(),
-        label: "Delete this entry".to_owned(),
-        hint: Some("The incident itself stays"),
-    }];
-    let delete = view! {
-        <Menu
-            action=format!("{route}/delete")
-            name="confirm"
-            label="Delete what is remembered".to_owned()
-            chosen=None
-            choices
-        >
-            "Delete"
-        </Menu>
-    };
+fn summary(memory: IncidentMemory) -> AnyView {
+    let memory = memory.corrected();
+    let signature = memory.signature;
     let pair = |name: &'static str, text: String| {
         (!text.is_empty()).then(|| {
             view! {
@@ -212,20 +181,52 @@ pub fn remembered(memory: IncidentMemory, frame: &Frame) -> AnyView {
             }
         })
     };
-    let body = view! {
-        <div class="memory">
-            <dl class="pairs">
-                {pair("Came from", format!("{}, in {culprit}", cause.phrase()))}
-                {pair("Services", services.join(", "))} {pair("Signals", signals.join(", "))}
-                {pair("Log patterns", patterns.join("\n"))} <dt>"Tried"</dt>
-                <dd>{attempts(tried)}</dd>
-            </dl>
-            {remark(correction)}
-            <details>
-                <summary>"Correct it"</summary>
-                {form}
-            </details>
-        </div>
+    let cause = format!("{}, in {}", signature.cause.phrase(), signature.culprit);
+    view! {
+        <dl class="pairs">
+            {pair("Came from", cause)} {pair("Services", signature.services.join(", "))}
+            {pair("Signals", signature.signals.join(", "))}
+            {pair("Log patterns", signature.patterns.join("\n"))} <dt>"Tried"</dt>
+            <dd>{attempts(memory.attempts)}</dd>
+        </dl>
+        {remark(memory.correction)}
+    }
+    .into_any()
+}
+
+#[component]
+pub fn Remembered(memory: Memo<IncidentMemory>, frame: Memo<Frame>) -> impl IntoView {
+    let correct = FormAction::<CorrectMemory>::new();
+    let delete = FormAction::<DeleteMemory>::new();
+    let delete = view! {
+        <Form action=delete needs=Permission::Manage>
+            <Hidden name="id" value=memory.read_untracked().incident.id.to_string() />
+            <ConfirmButton
+                id="delete-memory"
+                verb="Delete"
+                object="what is remembered"
+                consequence="Later briefs will not mention this incident. The incident itself stays."
+            />
+        </Form>
     };
-    card("Remembered for next time", delete, body.into_any())
+    view! {
+        <Card heading="Remembered for next time" aside=delete.into_any()>
+            <div class="memory">
+                {move || summary(memory.get())} <details>
+                    <summary>"Correct it"</summary>
+                    <WhenSome
+                        value=move || Some(memory.get())
+                        key=|memory| format!("{:?}", memory.correction)
+                        let:memory
+                    >
+                        <CorrectionForm
+                            memory=memory.get_untracked()
+                            services=frame.read_untracked().services.clone()
+                            action=correct
+                        />
+                    </WhenSome>
+                </details>
+            </div>
+        </Card>
+    }
 }

@@ -2,9 +2,10 @@
 
 use leptos::prelude::*;
 use sitrep_model::page::Frame;
-use sitrep_model::{ALL_SERVICES, DAY, HOUR, MINUTE, Place, Tab, TimeDelta, View, Window, format};
+use sitrep_model::{ALL_SERVICES, DAY, HOUR, MINUTE, Place, Tab, TimeDelta, View, Window};
 
-use crate::ui::{FilterForm, Icon, Select, TimeField};
+use crate::state::zone;
+use crate::ui::{FilterForm, Icon, Select, TimeField, memo};
 
 const PRESETS: [(&str, TimeDelta); 4] = [
     ("15 min", TimeDelta::minutes(15)),
@@ -13,12 +14,15 @@ const PRESETS: [(&str, TimeDelta); 4] = [
     ("24 hours", DAY),
 ];
 
-pub fn toolbar(frame: &Frame) -> AnyView {
-    let view = &frame.view;
-    let tab = |tab: Tab| {
-        let selected = if tab == view.tab { "true" } else { "false" };
+#[component]
+pub fn Toolbar(frame: Memo<Frame>) -> impl IntoView {
+    let tab = move |tab: Tab| {
         view! {
-            <a role="tab" aria-selected=selected href=view.switched_to(tab).href()>
+            <a
+                role="tab"
+                aria-selected=move || (tab == frame.read().view.tab).to_string()
+                href=move || frame.read().view.switched_to(tab).href()
+            >
                 {tab.label()}
             </a>
         }
@@ -28,96 +32,97 @@ pub fn toolbar(frame: &Frame) -> AnyView {
             <div class="tabs" role="tablist" aria-label="Workspace">
                 {Tab::ALL.map(tab).collect_view()}
             </div>
-            <div class="scope">{service_picker(frame)}{window_picker(frame)}</div>
+            <div class="scope" tabindex="-1">
+                <ServicePicker frame />
+                <WindowPicker frame />
+            </div>
         </div>
     }
-    .into_any()
 }
 
-fn service_picker(frame: &Frame) -> AnyView {
-    let all = (ALL_SERVICES.to_owned(), "All services".to_owned());
-    let options = [all]
-        .into_iter()
-        .chain(
-            frame
-                .services
-                .iter()
-                .map(|name| (name.clone(), name.clone())),
-        )
-        .collect();
-    let chosen = frame.service.clone();
-    let standard_metric = frame
-        .view
-        .metric
-        .clone()
-        .filter(|metric| !metric.unit().is_empty());
-    let keep = View {
-        service: None,
-        metric: standard_metric,
-        deployment: None,
-        evidence: None,
-        ..frame.view.clone()
-    };
+#[component]
+fn ServicePicker(frame: Memo<Frame>) -> impl IntoView {
+    let options = memo(frame, |frame| {
+        let mut options = vec![(ALL_SERVICES.to_owned(), "All services".to_owned())];
+        options.extend(frame.services.iter().map(|it| (it.clone(), it.clone())));
+        options
+    });
+    let chosen = memo(frame, |frame| frame.service.clone());
+    let keep = memo(frame, |frame| {
+        let mut view = frame.view.clone();
+        view.service = None;
+        view.deployment = None;
+        view.evidence = None;
+        // Only the standard metrics exist for every service.
+        view.metric.take_if(|metric| metric.unit().is_empty());
+        view
+    });
     view! {
         <FilterForm keep class="picker">
             <Select name="service" label="Service" options chosen />
         </FilterForm>
     }
-    .into_any()
 }
 
-fn window_picker(frame: &Frame) -> AnyView {
-    let Frame { now, window, .. } = *frame;
-    let keep = View {
-        window: None,
-        baseline: None,
+/// Returns the view with another window. A baseline that the person chose stays.
+fn with_window(view: &View, window: Option<Window>) -> View {
+    View {
+        window,
         evidence: None,
-        ..frame.view.clone()
-    };
-    let preset = |(label, length): (&'static str, TimeDelta)| {
-        let last = View {
-            window: Some(Window::ending(now.ceil(MINUTE), length)),
-            ..keep.clone()
+        ..view.clone()
+    }
+}
+
+#[component]
+fn WindowPicker(frame: Memo<Frame>) -> impl IntoView {
+    let near = frame.read_untracked().window.to;
+    let keep = memo(frame, |frame| View {
+        baseline: None,
+        ..with_window(&frame.view, None)
+    });
+    let preset = move |(label, length): (&'static str, TimeDelta)| {
+        let href = move || {
+            let frame = frame.read();
+            let last = Window::ending(frame.now.ceil(MINUTE), length);
+            with_window(&frame.view, Some(last)).href()
         };
         view! {
-            <a class="button" href=last.href()>
+            <a class="button closes" href=href>
                 {label}
             </a>
         }
     };
-    let presets = PRESETS.map(preset).collect_view();
-    let own = if matches!(keep.place, Place::Incident(_)) {
-        "Back to the incident's window"
-    } else {
-        "Back to the last hour"
+    let own = match frame.read_untracked().view.place {
+        Place::Incident(_) => "Back to the incident's window",
+        _ => "Back to the last hour",
     };
-    let reset = frame.view.window.map(|_| {
-        view! {
-            <a class="icon-button" href=keep.href() aria-label=own title=own>
-                {Icon::Undo.view()}
-            </a>
-        }
-    });
-    let baseline = frame.view.baseline;
+    let is_chosen = move || {
+        let view = &frame.read().view;
+        view.window.is_some() || view.baseline.is_some()
+    };
+    let label = move || {
+        let frame = frame.read();
+        zone().window(frame.window, frame.now)
+    };
+    let from = memo(frame, |frame| Some(frame.window.from));
+    let to = memo(frame, |frame| Some(frame.window.to.ceil(MINUTE)));
+    let baseline_from = memo(frame, |frame| Some(frame.view.baseline?.from));
+    let baseline_to = memo(frame, |frame| Some(frame.view.baseline?.to));
     view! {
         <details class="menu">
-            <summary class="button" class:chosen=frame.view.window.is_some()>
+            <summary class="button" class:chosen=is_chosen>
                 {Icon::Clock.view()}
-                {format::window(window, now)}
+                {label}
             </summary>
-            <FilterForm keep class="card fields padded">
+            <FilterForm keep class="card fields padded" times_near=near>
                 <div class="wide presets">
                     <span class="muted">"The last"</span>
-                    {presets}
+                    {PRESETS.map(preset).collect_view()}
                 </div>
-                <TimeField name="from" label="From (UTC)" value=Some(window.from) />
-                <TimeField name="to" label="To (UTC)" value=Some(window.to.ceil(MINUTE)) />
-                <TimeField
-                    name="baseline_from"
-                    label="Baseline from"
-                    value=baseline.map(|it| it.from)
-                />
-                <TimeField name="baseline_to" label="Baseline to" value=baseline.map(|it| it.to) />
+                <TimeField name="from" label="From" value=from near />
+                <TimeField name="to" label="To" value=to near />
+                <TimeField name="baseline_from" label="Baseline from" value=baseline_from near />
+                <TimeField name="baseline_to" label="Baseline to" value=baseline_to near />
                 <p class="wide muted">
                     "An empty baseline is the same window a day earlier. You can also drag across a chart."
                 </p>
@@ -126,7 +131,10 @@ fn window_picker(frame: &Frame) -> AnyView {
                 </div>
             </FilterForm>
         </details>
-        {reset}
+        <Show when=is_chosen>
+            <a class="icon-button" href=move || keep.read().href() aria-label=own title=own>
+                {Icon::Undo.view()}
+            </a>
+        </Show>
     }
-    .into_any()
 }

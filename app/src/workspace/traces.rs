@@ -1,90 +1,136 @@
+//! The Traces tab: its filters, the list, and the trace that is open.
+
 use leptos::prelude::*;
 use serde_json::json;
-use sitrep_model::page::{Frame, OpenTrace};
-use sitrep_model::{Found, Tab, TraceStatus, TraceSummary, View, format};
+use sitrep_model::page::{Frame, TabContent};
+use sitrep_model::{Found, Tab, TimeDelta, TraceStatus, TraceSummary, View, format};
 
+use super::evidence::SaveButton;
+use super::listing::{Grouping, listing, tally};
+use super::outliers::outliers;
 use super::waterfall::waterfall;
-use super::{listing, tally};
-use crate::ui::{FilterForm, SaveEvidence, Select, card, time};
+use crate::state::zone;
+use crate::ui::{FilterForm, Select, WhenSome, memo, options, time};
 
-pub fn traces(found: Found<TraceSummary>, open: Option<Box<OpenTrace>>, frame: &Frame) -> AnyView {
-    let view = &frame.view;
-    let slowest = found
-        .items
-        .first()
-        .map_or(1, |trace| trace.duration.nanos().max(1));
-    let row = |trace: TraceSummary| {
-        let href = view.with_trace(Some(trace.trace_id)).href();
-        let (name, via) = match trace
-            .operation
-            .filter(|_| frame.service.as_ref() != Some(&trace.service))
-        {
-            Some(operation) => (operation, format!("via {}", trace.service)),
-            None => (trace.name, trace.service),
-        };
-        let width = format!(
-            "{:.1}%",
-            100.0 * trace.duration.nanos() as f64 / slowest as f64
-        );
-        view! {
-            <a
-                class=format!("row trace {}", trace.status.name())
-                href=href
-                aria-current=(view.trace == Some(trace.trace_id)).then_some("true")
-            >
-                <span class=format!("level {}", trace.status.name())>{trace.status.name()}</span>
-                <span class="name">
-                    <strong>{name}</strong>
-                    <span class="muted">{via}</span>
-                </span>
-                <code class="muted">{trace.trace_id.short()}</code>
-                {time(trace.start, format::near_seconds(trace.start, frame.window.to))}
-                <svg class="bar" aria-hidden="true">
-                    <rect width=width height="100%" rx="2" />
-                </svg>
-                <span class="number">{format::latency(trace.duration)}</span>
-            </a>
-        }
-        .into_any()
+#[component]
+pub fn TracesTab(content: Memo<TabContent>, frame: Memo<Frame>) -> impl IntoView {
+    let open = memo(content, |content| match content {
+        TabContent::Traces { open, .. } => open.clone(),
+        _ => None,
+    });
+    // An open trace depends on the time only for its date, so it is not drawn again each time the clock moves.
+    let address = memo(frame, |frame| frame.view.clone());
+    let trace = move || {
+        address.track();
+        Some(waterfall(*open.get()?, &frame.read_untracked()))
     };
-    let arguments = json!({ "service": frame.service, "status": view.status, "min_duration_ms": view.min_duration_ms });
-    let heading = format!("{}, slowest first", tally(&found, "trace"));
+    let list = move || match &*content.read() {
+        TabContent::Traces { found, .. } => Some(found.clone()),
+        _ => None,
+    };
+    let grouped = move || match &*content.read() {
+        TabContent::Outliers(found) => Some(view! {
+            <p class="filters">
+                <Grouping frame labels=GROUPINGS />
+            </p>
+            {outliers(found.clone(), &frame.read())}
+        }),
+        _ => None,
+    };
     view! {
-        {open.map(|open| waterfall(*open, frame))}
-        {filters(view)}
-        {card(
-            heading,
-            view! {
-                "UTC"
-                <SaveEvidence tool="search_traces" arguments />
-            },
-            listing(found, frame, "No traces match", row),
-        )}
+        {trace}
+        <WhenSome value=list let:found>
+            <Filters frame />
+            <List found frame />
+        </WhenSome>
+        {grouped}
     }
-    .into_any()
 }
 
-pub fn grouping(view: &View) -> AnyView {
-    super::contrasts::grouping(view, ["List", "Outliers"])
+const GROUPINGS: [&str; 2] = ["List", "Outliers"];
+
+#[component]
+fn List(found: Memo<Found<TraceSummary>>, frame: Memo<Frame>) -> impl IntoView {
+    let arguments = memo(frame, |frame| {
+        json!({
+            "service": frame.service,
+            "status": frame.view.status,
+            "min_duration_ms": frame.view.min_duration_ms,
+        })
+    });
+    let rows = move || {
+        let found = found.read();
+        let frame = frame.read();
+        let slowest = found
+            .items
+            .first()
+            .map_or(TimeDelta::ZERO, |it| it.duration);
+        let rows = found.items.iter().map(|trace| row(trace, slowest, &frame));
+        listing(rows.collect(), found.total, &frame.view, "No traces match")
+    };
+    view! {
+        <section class="card" tabindex="-1">
+            <header>
+                <h2>{move || format!("{}, slowest first", tally(&found.read(), "trace"))}</h2>
+                <div class="aside">
+                    {move || zone().label(frame.read().window.to)}
+                    <SaveButton tool="search_traces" arguments />
+                </div>
+            </header>
+            {rows}
+        </section>
+    }
 }
 
-fn filters(view: &View) -> AnyView {
-    let grouping = grouping(view);
-    let statuses = [
+fn row(trace: &TraceSummary, slowest: TimeDelta, frame: &Frame) -> (String, AnyView) {
+    let href = frame.view.with_trace(Some(trace.trace_id)).href();
+    let is_open = frame.view.trace == Some(trace.trace_id);
+    let (name, via) = match &trace.operation {
+        Some(operation) if frame.service.as_ref() != Some(&trace.service) => {
+            (operation.clone(), format!("via {}", trace.service))
+        }
+        _ => (trace.name.clone(), trace.service.clone()),
+    };
+    let share = trace.duration.nanos() as f64 / slowest.nanos().max(1) as f64;
+    let width = format!("{:.1}%", 100.0 * share);
+    let status = trace.status.name();
+    let start = zone().near_seconds(trace.start, frame.window.to);
+    let duration = format::latency(trace.duration);
+    let key = format!("{href} {is_open} {status} {name} {start} {width} {duration}");
+    let row = view! {
+        <a class=format!("row trace {status}") href=href aria-current=is_open.then_some("true")>
+            <span class=format!("level {status}")>{status}</span>
+            <span class="name">
+                <strong>{name}</strong>
+                <span class="muted">{via}</span>
+            </span>
+            <code class="muted">{trace.trace_id.short()}</code>
+            {time(trace.start, start)}
+            <svg class="bar" aria-hidden="true">
+                <rect width=width height="100%" rx="2" />
+            </svg>
+            <span class="number">{duration}</span>
+        </a>
+    };
+    (key, row.into_any())
+}
+
+#[component]
+fn Filters(frame: Memo<Frame>) -> impl IntoView {
+    let options = options([
         ("", "Any status"),
         (TraceStatus::Error.name(), "Failed"),
         (TraceStatus::Ok.name(), "Succeeded"),
-    ];
-    let options = statuses
-        .map(|(value, label)| (value.to_owned(), label.to_owned()))
-        .to_vec();
-    let (chosen, least) = (
-        view.status.map(|status| status.name().to_owned()),
-        view.min_duration_ms,
-    );
+    ]);
+    let chosen = memo(frame, |frame| Some(frame.view.status?.name().to_owned()));
+    let keep = memo(frame, |frame| View {
+        status: None,
+        min_duration_ms: None,
+        ..frame.view.switched_to(Tab::Traces)
+    });
     view! {
-        <FilterForm keep=view.on_tab(Tab::Traces) class="filters">
-            {grouping}
+        <FilterForm keep class="filters">
+            <Grouping frame labels=GROUPINGS />
             <Select name="status" label="Status" options chosen />
             <input
                 type="number"
@@ -93,7 +139,7 @@ fn filters(view: &View) -> AnyView {
                 step="any"
                 aria-label="Least duration in ms"
                 placeholder="At least, ms"
-                value=least
+                value=move || frame.read().view.min_duration_ms
             />
             <input
                 class="grow"
@@ -105,5 +151,4 @@ fn filters(view: &View) -> AnyView {
             <button class="button">"Search"</button>
         </FilterForm>
     }
-    .into_any()
 }

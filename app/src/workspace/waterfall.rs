@@ -1,3 +1,5 @@
+//! One trace: its spans on a time line, and the selected span in full.
+
 use leptos::prelude::*;
 use serde_json::json;
 use sitrep_model::page::{Frame, OpenTrace, SpanPage};
@@ -6,20 +8,21 @@ use sitrep_model::{
     Trace, View, format,
 };
 
-use crate::ui::{Icon, SaveEvidence, attribute_list};
+use super::comparison::comparison as compared_with;
+use super::evidence::SaveButton;
+use crate::state::zone;
+use crate::ui::{Icon, attribute_list};
 
 /// The stylesheet indents this deep and no deeper, so that names stay readable.
 pub const DEEPEST_INDENT: usize = 8;
 
-pub fn waterfall(
-    OpenTrace {
+pub fn waterfall(open: OpenTrace, frame: &Frame) -> AnyView {
+    let OpenTrace {
         trace,
         selected,
         page,
         comparison,
-    }: OpenTrace,
-    frame: &Frame,
-) -> AnyView {
+    } = open;
     let Trace {
         summary,
         span_count,
@@ -37,7 +40,7 @@ pub fn waterfall(
         "off"
     };
     let self_time = format!(
-        "{} of its own, {:.0}% of the trace, {path} the critical path",
+        "Self time {}, {:.0}% of the trace, {path} the critical path",
         format::latency(selected.self_time),
         share(selected.self_time)
     );
@@ -147,20 +150,24 @@ pub fn waterfall(
         }
     };
     let rows = spans.into_iter().map(row).collect_view();
+    // A window that the person chose stays, unless the trace lies outside it.
     let logs = View {
         trace: Some(summary.trace_id),
         service: Some(ALL_SERVICES.to_owned()),
-        window: None,
-        ..view.on_tab(Tab::Logs)
+        window: view.window.filter(|window| {
+            window.contains(summary.start) && window.contains(summary.start + summary.duration)
+        }),
+        ..view.linked_to(Tab::Logs)
     };
     let facts = format!(
-        "{} · {} · {} UTC",
+        "{} · {} · {} {}",
         format::latency(summary.duration),
         format::count(span_count, "span"),
-        format::near_seconds(summary.start, frame.now)
+        zone().near_seconds(summary.start, frame.now),
+        zone().label(summary.start)
     );
     view! {
-        {comparison.map(|compared| super::contrasts::comparison(compared, frame))}
+        {comparison.map(|compared| compared_with(compared, frame))}
         <section class="card waterfall" class:focused=is_alone aria-label="Trace">
             <header>
                 <span class=format!(
@@ -172,7 +179,7 @@ pub fn waterfall(
                 <div class="aside">
                     {compare.map(|href| view! { <a href=href>"Compare with a healthy one"</a> })}
                     <a href=logs.href()>"Its logs"</a>
-                    <SaveEvidence
+                    <SaveButton
                         tool="get_trace"
                         arguments=json!(
                             { "trace_id": summary.trace_id, "compare_to": view.compare }
@@ -201,17 +208,13 @@ pub fn waterfall(
 }
 
 /// The lists of a large trace, and the way through the one that is shown.
-fn pager(
-    SpanPage {
+fn pager(page: SpanPage, drawn: usize, span_count: usize, view: &View) -> AnyView {
+    let SpanPage {
         list,
         listed,
         skipped,
         failed,
-    }: SpanPage,
-    drawn: usize,
-    span_count: usize,
-    view: &View,
-) -> AnyView {
+    } = page;
     let choice = |choice: SpanList| {
         let count = match choice {
             SpanList::Failed => Some(failed),
@@ -242,7 +245,7 @@ fn pager(
             format!("{drawn} spans: the deepest failures, the slowest, and what called them")
         }
         SpanList::Failed if listed == 0 => "No span failed".to_owned(),
-        SpanList::Slowest => format!("{range}, by time of their own"),
+        SpanList::Slowest => format!("{range}, by self time"),
         SpanList::Failed | SpanList::All => range,
     };
     let turn = |label: &'static str, skip: usize| {

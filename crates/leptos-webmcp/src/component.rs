@@ -36,6 +36,9 @@ pub fn Tool<F, Fut>(
     #[prop(default = json!({ "type": "object", "properties": {} }))]
     input_schema: Value,
     #[prop(optional)] annotations: Annotations,
+    /// Told whether each host accepted the tool, and `false` if there is no host at first.
+    #[prop(optional, into)]
+    on_answer: Option<Callback<bool>>,
     /// Runs a call and returns its result.
     execute: F,
 ) -> impl IntoView
@@ -61,7 +64,11 @@ where
     Effect::new(move || {
         let execute = execute.clone();
         let tool = ToolDefinition::new(from_json(&descriptor), move |call| execute(call));
-        let registration = register(vec![tool], drop);
+        let registration = register(vec![tool], move |accepted| {
+            if let Some(on_answer) = on_answer {
+                on_answer.run(accepted);
+            }
+        });
         on_cleanup(move || registration.unregister());
     });
 }

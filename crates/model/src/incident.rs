@@ -114,3 +114,14 @@ impl Incident {
         self.ended_at.unwrap_or(now) - self.opened_at
     }
 }
+
+/// What to do with the requests that still wait when their incident is resolved.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum WaitingRequests {
+    #[default]
+    Keep,
+    Reject,
+    /// The person has not chosen, so the incident is resolved only if none waits.
+    Ask,
+}

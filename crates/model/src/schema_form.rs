@@ -28,8 +28,9 @@ pub struct Field {
 }
 
 impl Field {
+    /// Returns the field's key in a form, where brackets would read as nesting.
     pub fn key(&self) -> String {
-        format!("arg.{}", self.name)
+        format!("arg.{}", self.name.replace(['[', ']'], "_"))
     }
 
     fn read(&self, text: &str) -> Result<Value, String> {

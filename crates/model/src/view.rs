@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     AuditFilter, DeploymentId, EvidenceId, IncidentId, Level, Metric, Pane, Place, Problem,
-    ReportView, Result, Section, SpanId, Tab, Time, Topic, TraceId, TraceStatus, Window,
+    ReportView, Result, SECOND, Section, SpanId, Tab, Time, Topic, TraceId, TraceStatus, Window,
 };
 
 /// Which spans to list when a trace is too large to draw whole.
@@ -125,21 +125,23 @@ impl View {
         }
     }
 
-    /// Returns the view on `tab` as [`View::on_tab`] does, but keeps the search filters for a person who comes back to
-    /// them.
+    /// Returns the view on `tab` for a link within a page. Unlike a tool's focus, it keeps the chosen baseline.
+    pub fn linked_to(&self, tab: Tab) -> View {
+        View {
+            baseline: self.baseline,
+            ..self.on_tab(tab)
+        }
+    }
+
+    /// Returns the view on `tab` as [`View::linked_to`] does, but keeps the search filters for a person who comes back
+    /// to them.
     pub fn switched_to(&self, tab: Tab) -> View {
-        let View {
-            level,
-            status,
-            min_duration_ms,
-            ..
-        } = *self;
         View {
             query: self.query.clone(),
-            level,
-            status,
-            min_duration_ms,
-            ..self.on_tab(tab)
+            level: self.level,
+            status: self.status,
+            min_duration_ms: self.min_duration_ms,
+            ..self.linked_to(tab)
         }
     }
 
@@ -339,11 +341,20 @@ impl QueryString {
         })
     }
 
+    /// Reads a time. One without an offset, as a form sends it, is `utc_offset` seconds ahead of UTC.
+    fn time(&self, key: &str) -> Result<Option<Time>, String> {
+        let seconds: i32 = self.parsed("utc_offset", str::parse)?.unwrap_or(0);
+        self.parsed(key, |text| {
+            text.parse()
+                .or_else(|_| Time::from_field(text).map(|time| time - i64::from(seconds) * SECOND))
+        })
+    }
+
     /// Reads `from` and `to`, of which either may be absent.
     fn open_window(&self) -> Result<Option<Window>, String> {
         let window = Window {
-            from: self.parsed("from", Time::from_field)?.unwrap_or(Time::MIN),
-            to: self.parsed("to", Time::from_field)?.unwrap_or(Time::MAX),
+            from: self.time("from")?.unwrap_or(Time::MIN),
+            to: self.time("to")?.unwrap_or(Time::MAX),
         };
         if window.from >= window.to {
             return Err("from must be before to".to_owned());
@@ -352,10 +363,7 @@ impl QueryString {
     }
 
     fn window(&self, from_key: &str, to_key: &str) -> Result<Option<Window>, String> {
-        match (
-            self.parsed(from_key, Time::from_field)?,
-            self.parsed(to_key, Time::from_field)?,
-        ) {
+        match (self.time(from_key)?, self.time(to_key)?) {
             (None, None) => Ok(None),
             (Some(from), Some(to)) if from < to => Ok(Some(Window { from, to })),
             (Some(_), Some(_)) => Err(format!("{from_key} must be before {to_key}")),
@@ -382,6 +390,15 @@ mod tests {
             ..View::at(Place::Service("shop/cart?v=1 #2".into()))
         };
         assert_eq!(View::parse(&view.href()), Ok(view));
+    }
+
+    #[test]
+    fn a_forms_times_are_read_in_its_zone() {
+        let form = "/explore?from=2026-03-12T15:15&to=2026-03-12T14:32:00Z&utc_offset=3600";
+        assert_eq!(
+            View::parse(form).unwrap().href(),
+            "/explore?from=2026-03-12T14:15:00Z&to=2026-03-12T14:32:00Z"
+        );
     }
 
     #[test]

@@ -39,8 +39,13 @@ fn show(approval: &Approval) {
         );
     }
     for edit in &approval.edits {
+        let verb = if edit.changes_plan {
+            "Edited"
+        } else {
+            "Revised"
+        };
         println!(
-            "Edited by {}: {}",
+            "{verb} by {}: {}",
             printable(&edit.by.to_string()),
             printable(&edit.change)
         );

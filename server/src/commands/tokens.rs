@@ -2,6 +2,7 @@
 
 use clap::Subcommand;
 use sitrep_core::access::{Authority, CredentialRequest};
+use sitrep_core::parse_duration;
 use sitrep_core::storage::holds_stores;
 use sitrep_core::{Mode, Settings, Sitrep};
 use sitrep_model::{Permission, Rights, TimeDelta, TokenRole};
@@ -9,7 +10,6 @@ use sitrep_model::{Permission, Rights, TimeDelta, TokenRole};
 use super::data_folder::find_served;
 use super::terminal::printable;
 use crate::config::Config;
-use crate::duration::parse_duration;
 
 #[derive(Subcommand)]
 pub enum TokenCommand {

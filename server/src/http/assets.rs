@@ -44,13 +44,6 @@ fn styles() -> Vec<EmbeddedFile> {
     names.iter().filter_map(|name| Styles::get(name)).collect()
 }
 
-pub fn modules() -> Vec<String> {
-    BrowserCode::iter()
-        .filter(|name| name.ends_with(".js"))
-        .map(Cow::into_owned)
-        .collect()
-}
-
 pub async fn browser_code(Path(path): Path<String>, headers: HeaderMap) -> Response {
     // cargo-leptos drops the suffix that wasm-bindgen gives the file.
     #[cfg(all(feature = "watch", not(feature = "embed")))]

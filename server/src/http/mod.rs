@@ -1,13 +1,11 @@
 //! The HTTP server. `routes` lists every route, with who may call it.
 
-mod actions;
-mod approvals;
 mod assets;
 mod audit;
 mod auth;
 mod cookies;
-mod demo;
 mod downloads;
+mod functions;
 pub mod grpc;
 mod health;
 mod incidents;
@@ -16,15 +14,12 @@ mod lab;
 mod live;
 mod login;
 mod mcp;
-mod memory;
 mod metrics;
 mod oidc;
 pub mod otlp;
 mod pages;
-mod people;
 mod rate_limits;
 mod reply;
-mod report;
 mod request_log;
 mod request_meta;
 mod router;

@@ -1,6 +1,6 @@
-//! Hands pages and their server functions to Leptos.
+//! Hands the pages to Leptos.
 
-use axum::Extension;
+use app::{Preferences, RequestContext};
 use axum::extract::{Request, State};
 use axum::http::Method;
 use axum::response::{IntoResponse, Response};
@@ -9,10 +9,8 @@ use leptos::config::LeptosOptions;
 use leptos::context::provide_context;
 use sitrep_model::{ErrorCode, Permission, Principal, Problem};
 
-use super::assets;
 use super::auth::Requirement;
 use super::reply::ApiError;
-use super::request_log::Routine;
 use super::request_meta::RequestMeta;
 use super::state::Server;
 
@@ -24,7 +22,7 @@ pub fn prepare_rendering() {
 pub async fn render(
     State(server): State<Server>,
     jar: CookieJar,
-    mut request: Request,
+    request: Request,
 ) -> Result<Response, ApiError> {
     if request.uri().path().starts_with("/api/")
         || !matches!(*request.method(), Method::GET | Method::HEAD)
@@ -60,39 +58,19 @@ pub async fn render(
         }
         known => (known?, None),
     };
-    if let Some(principal) = principal {
-        request.extensions_mut().insert(principal);
-    }
-
-    let theme = ["light", "dark"].into_iter().find(|theme| {
-        jar.get("sitrep_theme")
-            .is_some_and(|cookie| cookie.value() == *theme)
-    });
+    let Some(principal) = principal else {
+        return Ok(server.sign_in_page(None, None));
+    };
+    let preferences = Preferences::read(|name| Some(jar.get(name)?.value().to_owned()));
+    let context = RequestContext::new(server.backend.clone(), principal, None);
     let options = LeptosOptions::builder().output_name("sitrep").build();
     // Rendered whole before it is sent, so that the status can be 404 and the page needs no script to show.
     let handler = leptos_axum::render_app_async_with_context(
-        move || provide_context(server.backend.clone()),
         move || {
-            app::document(
-                options.clone(),
-                theme,
-                assets::modules(),
-                cfg!(feature = "watch"),
-            )
+            provide_context(context.clone());
+            provide_context(preferences.clone());
         },
+        move || app::document(options.clone(), cfg!(feature = "watch")),
     );
     Ok((new_cookie, handler(request).await).into_response())
-}
-
-/// Runs a server function that pages call all the time, and that the request log therefore shows only at `debug`.
-pub async fn routine_server_function(server: State<Server>, request: Request) -> impl IntoResponse {
-    (Extension(Routine), server_function(server, request).await)
-}
-
-pub async fn server_function(State(server): State<Server>, request: Request) -> impl IntoResponse {
-    leptos_axum::handle_server_fns_with_context(
-        move || provide_context(server.backend.clone()),
-        request,
-    )
-    .await
 }

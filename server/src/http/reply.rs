@@ -50,7 +50,7 @@ pub struct Submission<T> {
     /// The page that held the form.
     pub page: Option<View>,
     pub passkey: PasskeyInput,
-    wants_html: bool,
+    pub wants_html: bool,
 }
 
 #[derive(serde::Deserialize)]
@@ -58,11 +58,15 @@ struct PasskeyField {
     passkey: Option<String>,
 }
 
-fn invalid_body(cause: impl ToString) -> Problem {
+pub fn invalid_body(cause: impl ToString) -> Problem {
     Problem::invalid(
         cause.to_string(),
         "Send the fields as a form or as one JSON object.",
     )
+}
+
+pub fn is_json(headers: &HeaderMap) -> bool {
+    header(headers, CONTENT_TYPE).is_some_and(|kind| kind.starts_with("application/json"))
 }
 
 fn parse_fields<T: DeserializeOwned>(body: &[u8], is_json: bool) -> Result<T, Problem> {
@@ -78,8 +82,7 @@ impl<T: DeserializeOwned, S: Send + Sync> FromRequest<S> for Submission<T> {
 
     async fn from_request(request: Request, state: &S) -> Result<Self, ApiError> {
         let headers = request.headers();
-        let is_json =
-            header(headers, CONTENT_TYPE).is_some_and(|kind| kind.starts_with("application/json"));
+        let is_json = is_json(headers);
         let context = Submission::with((), headers);
         let body = Bytes::from_request(request, state)
             .await

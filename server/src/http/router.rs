@@ -16,6 +16,7 @@ pub fn router(server: Server) -> Router {
         path,
         requirement,
         handler,
+        ..
     } in routes()
     {
         let server = server.clone();

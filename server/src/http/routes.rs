@@ -1,269 +1,188 @@
-//! Every route, with who may call it. Nothing is routed that is not in this list.
+//! Every route and server function, with who may call it. Nothing is routed that is not in this list.
 
+use app::Failure;
+use app::functions::*;
 use axum::extract::DefaultBodyLimit;
 use axum::routing::{MethodRouter, get, post};
+use leptos::server_fn::ServerFn;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use sitrep_core::alerts::webhooks::MAX_MESSAGE_BYTES;
-use sitrep_model::AlertSource;
 use sitrep_model::Permission::*;
+use sitrep_model::{AlertSource, Permission};
 
 use super::auth::Requirement::{self, *};
 use super::state::Server;
 use super::{
-    actions, approvals, assets, audit, demo, downloads, health, incidents, lab, live, login, mcp,
-    memory, metrics, oidc, pages, people, report, tables, tools, webhooks,
+    assets, audit, downloads, functions, health, incidents, lab, live, login, mcp, metrics, oidc,
+    tables, tools, webhooks,
 };
 
 pub struct Route {
     pub path: &'static str,
     pub requirement: Requirement,
     pub handler: MethodRouter<Server>,
+    /// For a server function's own path, the documented route that runs the same function.
+    pub same_as: Option<&'static str>,
+}
+
+#[derive(Default)]
+struct Table(Vec<Route>);
+
+impl Table {
+    fn route(&mut self, path: &'static str, needs: Requirement, handler: MethodRouter<Server>) {
+        self.0.push(Route {
+            path,
+            requirement: needs,
+            handler,
+            same_as: None,
+        });
+    }
+
+    /// Adds a server function that programs call at `path`, and pages at its own.
+    fn shared<F>(&mut self, path: &'static str, permission: Permission)
+    where
+        F: ServerFn<Error = Failure, Output: Serialize> + DeserializeOwned + 'static,
+    {
+        self.route(path, Person(permission), post(functions::documented::<F>));
+        self.0.push(Route {
+            path: F::PATH,
+            requirement: Person(permission),
+            handler: post(functions::write),
+            same_as: Some(path),
+        });
+    }
+
+    /// Adds a server function by which only pages change something.
+    fn write<F: ServerFn>(&mut self, permission: Permission) {
+        self.route(F::PATH, Person(permission), post(functions::write));
+    }
+
+    /// Adds a server function that stores nothing.
+    fn read<F: ServerFn>(&mut self, permission: Permission) {
+        self.route(F::PATH, Person(permission), post(functions::read));
+    }
 }
 
 /// Lists the routes. Beside these there are only the pages, and OTLP, which has to refuse in its own format.
 pub fn routes() -> Vec<Route> {
-    let route = |path, requirement, handler| Route {
-        path,
-        requirement,
-        handler,
-    };
+    let mut table = Table::default();
+    signing_in(&mut table);
+    tool_calls(&mut table);
+    incident_work(&mut table);
+    requests(&mut table);
+    administration(&mut table);
+    intake(&mut table);
+    pages_only(&mut table);
+    table.0
+}
+
+fn signing_in(table: &mut Table) {
+    table.route("/healthz", Public, get(health::ready));
+    table.route("/assets/{*path}", Public, get(assets::public));
+    table.route("/pkg/{*path}", Public, get(assets::browser_code));
+    let link = get(login::open_link).post(login::redeem);
+    table.route("/login", SigningIn, link);
+    table.route("/invite", SigningIn, get(login::open_link));
+    table.route("/login/passkey", SigningIn, post(login::with_passkey));
+    table.route("/login/oidc", SigningIn, get(oidc::authorize_redirect));
+    table.route("/login/oidc/callback", SigningIn, get(oidc::callback));
+    table.route("/logout", Person(Read), post(login::sign_out));
+}
+
+fn tool_calls(table: &mut Table) {
+    table.route("/metrics", Anyone(Metrics), get(metrics::scrape));
+    table.route("/api/tools", Anyone(Read), get(tools::list));
+    table.route("/api/tools/{name}", Anyone(Read), post(tools::call));
+    let mcp = post(mcp::serve).get(mcp::serve).delete(mcp::serve);
+    table.route("/mcp", Anyone(Read), mcp);
+}
+
+fn incident_work(table: &mut Table) {
+    table.route("/api/incidents", Anyone(Read), get(incidents::list));
+    table.shared::<DeclareIncident>("/api/incidents", Manage);
+    table.shared::<EditIncident>("/api/incidents/{id}/edit", Manage);
+    table.shared::<ResolveIncident>("/api/incidents/{id}/resolve", Manage);
+    table.shared::<ReopenIncident>("/api/incidents/{id}/reopen", Manage);
+    table.shared::<CommandInvestigator>("/api/incidents/{id}/investigator/{action}", Manage);
+    table.shared::<RunAction>("/api/incidents/{id}/actions", Propose);
+    table.shared::<CorrectMemory>("/api/incidents/{id}/memory", Manage);
+    table.shared::<DeleteMemory>("/api/incidents/{id}/memory/delete", Manage);
+    table.shared::<EditBlock>("/api/incidents/{id}/report/blocks", Note);
+    table.shared::<UndoEdit>("/api/incidents/{id}/report/undo", Note);
+    table.shared::<Redraft>("/api/incidents/{id}/report/redraft", Note);
+    table.shared::<ReviewEdits>("/api/change-sets/{id}/review", Note);
+    let upload = post(tables::preview).layer(DefaultBodyLimit::max(tables::MAX_UPLOAD_BYTES));
+    table.route("/api/incidents/{id}/tables", Person(Note), upload);
+    table.shared::<SettleTable>("/api/incidents/{id}/tables/settle", Note);
+    let postmortem = get(downloads::postmortem);
+    table.route("/api/incidents/{id}/postmortem", Anyone(Read), postmortem);
+    let bundle = get(downloads::bundle);
+    table.route("/api/incidents/{id}/bundle", Person(Audit), bundle);
+    let csv = get(downloads::table);
+    table.route("/api/evidence/{id}/csv", Anyone(Read), csv);
+    table.shared::<AcceptAction>("/api/actions/accept", Administer);
+    table.shared::<ResetDemo>("/api/demo/reset", Manage);
+}
+
+fn requests(table: &mut Table) {
+    table.shared::<ApproveRequest>("/api/approvals/{id}/approve", Approve);
+    table.shared::<RejectRequest>("/api/approvals/{id}/reject", Propose);
+    table.shared::<RevisePlan>("/api/approvals/{id}/revise", Propose);
+    table.shared::<RefreshPlan>("/api/approvals/{id}/refresh", Propose);
+    table.shared::<OverrideEvidence>("/api/approvals/{id}/override", Propose);
+    table.shared::<ConfirmRollout>("/api/approvals/{id}/rollout", Propose);
+    table.shared::<ChooseRemedy>("/api/approvals/{id}/remedy", Propose);
+    let compete = post(lab::compete);
+    table.route("/api/lab/competing-deployment", Anyone(Propose), compete);
+    table.route("/api/lab/reset", Person(Manage), post(lab::reset));
+}
+
+fn administration(table: &mut Table) {
+    table.route("/api/audit", Person(Audit), get(audit::export));
+    table.shared::<AddPasskey>("/api/passkeys", Read);
+    table.shared::<RemovePasskey>("/api/passkeys/{id}/remove", Read);
+    table.shared::<CreateInvite>("/api/invites", Administer);
+    table.shared::<CreateToken>("/api/tokens", Administer);
+    table.shared::<RevokeCredential>("/api/credentials/{id}/revoke", Administer);
+    table.shared::<SetRole>("/api/people/{id}/role", Administer);
+    table.shared::<CreateSignInLink>("/api/people/{id}/sign-in-link", Administer);
+    table.shared::<CreatePasskeyLink>("/api/people/{id}/passkey-link", Administer);
+    table.shared::<RemovePerson>("/api/people/{id}/remove", Administer);
+}
+
+fn intake(table: &mut Table) {
     let large =
         |handler: MethodRouter<Server>| handler.layer(DefaultBodyLimit::max(MAX_MESSAGE_BYTES));
-    vec![
-        route("/healthz", Public, get(health::ready)),
-        route("/assets/{*path}", Public, get(assets::public)),
-        route("/pkg/{*path}", Public, get(assets::browser_code)),
-        route(
-            "/login",
-            SigningIn,
-            get(login::open_link).post(login::redeem),
-        ),
-        route("/invite", SigningIn, get(login::open_link)),
-        route("/login/passkey", SigningIn, post(login::with_passkey)),
-        route("/login/oidc", SigningIn, get(oidc::authorize_redirect)),
-        route("/login/oidc/callback", SigningIn, get(oidc::callback)),
-        route("/logout", Person(Read), post(login::sign_out)),
-        route("/metrics", Anyone(Metrics), get(metrics::scrape)),
-        route("/api/tools", Anyone(Read), get(tools::list)),
-        route("/api/tools/{name}", Anyone(Read), post(tools::call)),
-        route(
-            "/mcp",
-            Anyone(Read),
-            post(mcp::serve).get(mcp::serve).delete(mcp::serve),
-        ),
-        route("/api/incidents", Anyone(Read), get(incidents::list)),
-        route("/api/incidents", Person(Manage), post(incidents::declare)),
-        route(
-            "/api/incidents/{id}/edit",
-            Person(Manage),
-            post(incidents::edit),
-        ),
-        route(
-            "/api/incidents/{id}/resolve",
-            Person(Manage),
-            post(incidents::resolve),
-        ),
-        route(
-            "/api/incidents/{id}/reopen",
-            Person(Manage),
-            post(incidents::reopen),
-        ),
-        route(
-            "/api/incidents/{id}/investigator/{action}",
-            Person(Manage),
-            post(incidents::command_investigator),
-        ),
-        route(
-            "/api/incidents/{id}/actions",
-            Person(Propose),
-            post(actions::run),
-        ),
-        route(
-            "/api/incidents/{id}/memory",
-            Person(Manage),
-            post(memory::correct),
-        ),
-        route(
-            "/api/incidents/{id}/memory/delete",
-            Person(Manage),
-            post(memory::delete),
-        ),
-        route(
-            "/api/incidents/{id}/report/blocks",
-            Person(Note),
-            post(report::edit),
-        ),
-        route(
-            "/api/incidents/{id}/report/undo",
-            Person(Note),
-            post(report::undo),
-        ),
-        route(
-            "/api/incidents/{id}/report/redraft",
-            Person(Note),
-            post(report::redraft),
-        ),
-        route(
-            "/api/change-sets/{id}/review",
-            Person(Note),
-            post(report::review),
-        ),
-        route(
-            "/api/incidents/{id}/tables",
-            Person(Note),
-            post(tables::preview).layer(DefaultBodyLimit::max(tables::MAX_UPLOAD_BYTES)),
-        ),
-        route(
-            "/api/incidents/{id}/tables/settle",
-            Person(Note),
-            post(tables::settle),
-        ),
-        route(
-            "/api/incidents/{id}/postmortem",
-            Anyone(Read),
-            get(downloads::postmortem),
-        ),
-        route(
-            "/api/incidents/{id}/bundle",
-            Person(Audit),
-            get(downloads::bundle),
-        ),
-        route(
-            "/api/evidence/{id}/csv",
-            Anyone(Read),
-            get(downloads::table),
-        ),
-        route(
-            "/api/actions/accept",
-            Person(Administer),
-            post(actions::accept),
-        ),
-        route("/api/demo/reset", Person(Manage), post(demo::reset)),
-        route(
-            "/api/approvals/{id}/approve",
-            Person(Approve),
-            post(approvals::approve),
-        ),
-        route(
-            "/api/approvals/{id}/reject",
-            Person(Propose),
-            post(approvals::reject),
-        ),
-        route(
-            "/api/approvals/{id}/revise",
-            Person(Propose),
-            post(approvals::revise),
-        ),
-        route(
-            "/api/approvals/{id}/refresh",
-            Person(Propose),
-            post(approvals::refresh),
-        ),
-        route(
-            "/api/approvals/{id}/override",
-            Person(Propose),
-            post(approvals::override_evidence),
-        ),
-        route(
-            "/api/approvals/{id}/rollout",
-            Person(Propose),
-            post(approvals::confirm_rollout),
-        ),
-        route(
-            "/api/approvals/{id}/remedy",
-            Person(Propose),
-            post(approvals::choose_remedy),
-        ),
-        route(
-            "/api/lab/competing-deployment",
-            Anyone(Propose),
-            post(lab::compete),
-        ),
-        route("/api/lab/reset", Person(Manage), post(lab::reset)),
-        route("/api/audit", Person(Audit), get(audit::export)),
-        route("/api/passkeys", Person(Read), post(people::add_passkey)),
-        route(
-            "/api/passkeys/{id}/remove",
-            Person(Read),
-            post(people::remove_passkey),
-        ),
-        route("/api/invites", Person(Administer), post(people::invite)),
-        route(
-            "/api/tokens",
-            Person(Administer),
-            post(people::create_token),
-        ),
-        route(
-            "/api/credentials/{id}/revoke",
-            Person(Administer),
-            post(people::revoke),
-        ),
-        route(
-            "/api/people/{id}/role",
-            Person(Administer),
-            post(people::set_role),
-        ),
-        route(
-            "/api/people/{id}/sign-in-link",
-            Person(Administer),
-            post(people::sign_in_link),
-        ),
-        route(
-            "/api/people/{id}/passkey-link",
-            Person(Administer),
-            post(people::passkey_link),
-        ),
-        route(
-            "/api/people/{id}/remove",
-            Person(Administer),
-            post(people::remove),
-        ),
-        route(
-            "/api/alerts/alertmanager",
-            Token(Alerts),
-            large(webhooks::alerts_from(AlertSource::Alertmanager)),
-        ),
-        route(
-            "/api/alerts/grafana",
-            Token(Alerts),
-            large(webhooks::alerts_from(AlertSource::Grafana)),
-        ),
-        // No agent may report a change: a made-up deploy would void an approval, and give a rollback a version to go to.
-        route(
-            "/api/changes",
-            Token(Changes),
-            large(post(webhooks::record_change)),
-        ),
-        route("/ui/live", Person(Read), get(live::updates)),
-        route("/ui/tools/{name}", Person(Read), post(tools::submit)),
-        route(
-            "/ui/session",
-            Person(Read),
-            post(pages::routine_server_function),
-        ),
-        route(
-            "/ui/page",
-            Person(Read),
-            post(pages::routine_server_function),
-        ),
-        route(
-            "/ui/investigation",
-            Person(Read),
-            post(pages::routine_server_function),
-        ),
-        route(
-            "/ui/proposal",
-            Person(Read),
-            post(pages::routine_server_function),
-        ),
-        route(
-            "/ui/moved",
-            Person(Read),
-            post(pages::routine_server_function),
-        ),
-        route(
-            "/ui/release-call",
-            Person(Propose),
-            post(pages::server_function),
-        ),
-    ]
+    let alertmanager = large(webhooks::alerts_from(AlertSource::Alertmanager));
+    table.route("/api/alerts/alertmanager", Token(Alerts), alertmanager);
+    let grafana = large(webhooks::alerts_from(AlertSource::Grafana));
+    table.route("/api/alerts/grafana", Token(Alerts), grafana);
+    // No agent may report a change: a made-up deploy would void an approval, and give a rollback a version to go to.
+    let changes = large(post(webhooks::record_change));
+    table.route("/api/changes", Token(Changes), changes);
+}
+
+fn pages_only(table: &mut Table) {
+    table.route("/ui/live", Person(Read), get(live::updates));
+    table.read::<LoadHome>(Read);
+    table.read::<LoadIncidents>(Read);
+    table.read::<LoadServices>(Read);
+    table.read::<LoadConnect>(Read);
+    table.read::<LoadWorkspace>(Read);
+    table.read::<LoadReport>(Read);
+    table.read::<LoadQueue>(Read);
+    table.read::<LoadRequest>(Read);
+    table.read::<LoadAudit>(Audit);
+    table.read::<LoadSettings>(Read);
+    table.read::<LoadInvestigation>(Read);
+    table.read::<LoadProposal>(Read);
+    table.read::<LoadZone>(Read);
+    table.read::<ReportMove>(Read);
+    table.write::<SaveEvidence>(Read);
+    table.write::<RunQuery>(Read);
+    table.write::<AddHypothesis>(Note);
+    table.write::<SendMessage>(Manage);
+    table.write::<ProposeRollback>(Propose);
+    table.write::<ReleaseCall>(Propose);
 }

@@ -1,4 +1,4 @@
-//! Attaching a CSV file: first a preview, which the person then keeps or discards.
+//! Uploading a CSV file. It becomes a preview, which the person then keeps or discards.
 
 use std::collections::BTreeMap;
 
@@ -6,7 +6,6 @@ use axum::extract::multipart::{MultipartError, MultipartRejection};
 use axum::extract::{Multipart, Path, State};
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::Response;
-use serde::Deserialize;
 use serde_json::json;
 use sitrep_core::report::csv::{Hints, MAX_BYTES};
 use sitrep_model::{Actor, ErrorCode, IncidentId, Problem, Result};
@@ -115,33 +114,4 @@ pub async fn preview(
             .await
             .map(|staged| json!({ "table": staged.id, "preview": staged.preview })),
     )
-}
-
-#[derive(Clone, Copy, Deserialize)]
-pub struct SettleForm {
-    table: i64,
-    keep: bool,
-}
-
-pub async fn settle(
-    State(server): State<Server>,
-    SignedIn(member): SignedIn,
-    Path(id): Path<IncidentId>,
-    form: Submission<SettleForm>,
-) -> Response {
-    let sitrep = server.sitrep();
-    let SettleForm { table, keep } = form.fields;
-    let actor = Actor::Person(member.person);
-    let settled = if keep {
-        sitrep
-            .reports
-            .attach(sitrep.clock(), &actor, &id, table)
-            .await
-    } else {
-        sitrep
-            .reports
-            .remove_attachment(sitrep.clock(), &actor, &id, table)
-            .await
-    };
-    form.reply(settled.map(|()| json!({})))
 }

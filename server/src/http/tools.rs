@@ -1,23 +1,18 @@
-//! The routes to the dispatcher: for the HTTP API, a page's WebMCP host, and a page's own forms.
+//! The routes to the dispatcher, for the HTTP API and a page's WebMCP host.
 
-use std::collections::BTreeMap;
-
+use app::BROWSER_AGENT;
 use axum::body::Body;
 use axum::extract::{Path, State};
 use axum::http::HeaderMap;
-use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
 use futures::StreamExt;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 use sitrep_core::tools::{Caller, MAX_ARGUMENT_BYTES, all_descriptors, dispatch};
-use sitrep_model::{Actor, Principal, Problem, Rights, VIEW_HEADER, View, WEBMCP_HEADER};
+use sitrep_model::{Actor, Principal, Rights, VIEW_HEADER, View, WEBMCP_HEADER};
 
-use super::auth::Recorded;
-use super::reply::{ApiError, Submission};
+use super::reply::ApiError;
 use super::request_meta::header;
 use super::state::Server;
-
-pub const BROWSER_AGENT: &str = "Browser agent";
 
 pub async fn list(
     State(server): State<Server>,
@@ -70,72 +65,4 @@ pub async fn call(
         )
         .await,
     )
-}
-
-/// Takes out the fields named `check.…`. They make a check if its value was filled in.
-fn take_check(fields: &mut BTreeMap<String, String>) -> Option<Map<String, Value>> {
-    let typed = |(name, text): (String, String)| {
-        let key = name["check.".len()..].to_owned();
-        // What is no number stays text, for the tool to refuse by name.
-        let number = match key.as_str() {
-            "value" => text.parse::<f64>().ok().map(Value::from),
-            "last_seconds" => text.parse::<u64>().ok().map(Value::from),
-            _ => None,
-        };
-        (key, number.unwrap_or(text.into()))
-    };
-    let check: Map<String, Value> = fields
-        .extract_if(.., |name, _| name.starts_with("check."))
-        .map(typed)
-        .collect();
-    check
-        .get("value")
-        .is_some_and(|value| value != "")
-        .then_some(check)
-}
-
-/// Calls a tool from a form. The `arguments` field is JSON, and each other field is one more argument, as text.
-pub async fn submit(
-    State(server): State<Server>,
-    Extension(principal): Extension<Principal>,
-    Path(name): Path<String>,
-    mut form: Submission<BTreeMap<String, String>>,
-) -> Response {
-    form.fields
-        .retain(|name, _| !matches!(name.as_str(), "tab" | "passkey"));
-    let fixed = form.fields.remove("arguments").unwrap_or_default();
-    let mut arguments: Map<String, Value> = serde_json::from_str(&fixed).unwrap_or_default();
-    arguments
-        .extend(take_check(&mut form.fields).map(|check| ("checks".to_owned(), json!([check]))));
-    // A form without scripts sends each line break as two characters.
-    arguments.extend(
-        form.fields
-            .iter()
-            .map(|(key, text)| (key.clone(), text.replace("\r\n", "\n").into())),
-    );
-    let caller = Caller {
-        page: form.page.clone(),
-        ..Caller::new(principal.actor(), principal.rights())
-    };
-    let sitrep = server.sitrep();
-    let result = dispatch(
-        sitrep,
-        sitrep.clock(),
-        caller,
-        &name,
-        Value::from(arguments).to_string(),
-    )
-    .await;
-    let reply = form.reply(
-        match (Problem::in_result(&result), result["evidence_id"].as_str()) {
-            (Some(problem), _) => Err(problem),
-            (None, Some(id)) => sitrep
-                .events
-                .evidence(&id.into())
-                .await
-                .map(|evidence| json!({ "next": evidence.citation.link })),
-            (None, None) => Ok(json!({})),
-        },
-    );
-    (Extension(Recorded), reply).into_response()
 }

@@ -128,8 +128,12 @@ async fn every_route_and_server_function_is_in_the_manual() {
     let functions: Vec<&str> = leptos::server_fn::axum::server_fn_paths()
         .map(|(path, _)| path)
         .collect();
-    assert!(functions.contains(&"/ui/page"));
-    for path in guarded.map(|route| route.path).chain(functions) {
+    assert!(functions.contains(&"/ui/read/workspace"));
+    for path in functions {
+        let is_routed = routes().iter().any(|route| route.path == path);
+        assert!(is_routed, "{path} is not in the table of routes");
+    }
+    for path in guarded.map(|route| route.same_as.unwrap_or(route.path)) {
         assert!(documented.contains(path), "{path} is not in docs/access.md");
     }
     let open = routes().into_iter().filter(|route| {
@@ -153,6 +157,13 @@ async fn every_route_lets_in_exactly_those_whom_the_manual_names() {
     let site = Site::new(false).await;
     let holders = holders(&site).await;
     let mut routes = Vec::from_iter(documented_routes());
+    // A server function that shares a documented route takes what the manual says of that route.
+    for route in sitrep::http::routes() {
+        if let Some(documented) = route.same_as {
+            let needs = documented_routes()[&("POST", documented)];
+            routes.push((("POST", route.path), needs));
+        }
+    }
     routes.sort_by_key(|((_, path), _)| *path == "/logout");
     for ((method, path), (action, caller)) in routes {
         let url = path

@@ -31,7 +31,7 @@ async fn refusals_of_every_kind_are_recorded_once_with_their_caller() {
         .await;
     site.ask(
         &viewer,
-        "POST /ui/tools/add_incident_note",
+        "POST /ui/incidents/message",
         json!({ "text": "Hello" }),
     )
     .await;

@@ -1,10 +1,5 @@
 use std::collections::BTreeSet;
 
-use app::Sent;
-use serde_json::{Value, json};
-use sitrep_model::Problem;
-use sitrep_model::page::Page;
-
 use crate::support::*;
 
 fn links(html: &str) -> impl Iterator<Item = String> {
@@ -70,16 +65,6 @@ async fn every_link_leads_to_a_page_and_an_unknown_id_to_a_404() {
                     .contains("frame-ancestors 'none'")
             );
         }
-        for link in level.iter().filter(|link| !link.starts_with("/api/")) {
-            let sent = site
-                .ask(&guest, "POST /ui/page", json!({ "url": link }))
-                .await;
-            let read: Sent<Result<Page, Problem>> = serde_json::from_str(&sent.text).unwrap();
-            assert!(
-                read.0.is_ok() && json!(read) == sent.json(),
-                "the browser misreads {link}"
-            );
-        }
         level = pages
             .iter()
             .flat_map(|page| links(&page.text))
@@ -106,25 +91,4 @@ async fn every_link_leads_to_a_page_and_an_unknown_id_to_a_404() {
             .contains("<b>"),
         "a page's title is text too"
     );
-}
-
-#[test]
-fn a_page_from_another_version_is_not_misread() {
-    let read = |sent: Value| serde_json::from_value::<Sent<Page>>(sent).map(|page| json!(page));
-    assert_eq!(
-        read(json!({ "Connect": { "newer": 1, "receiving": true } })).unwrap(),
-        json!({ "Connect": { "receiving": true } })
-    );
-    for other in [
-        json!({ "Newer": {} }),
-        json!({ "Connect": {} }),
-        json!({ "Connect": { "receiving": "yes" } }),
-    ] {
-        assert!(
-            read(other)
-                .unwrap_err()
-                .to_string()
-                .contains("load the page again")
-        );
-    }
 }

@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use sitrep_model::page::Page;
 use sitrep_model::{
     Actor, Alert, AlertSource, ErrorCode, EventBody, Incident, IncidentStatus, MINUTE, NANOSECOND,
     Place, SECOND, Severity, Tab, View,
@@ -520,14 +519,12 @@ async fn an_incident_on_a_service_without_telemetry_works_everywhere() {
     let live = Fixture::empty().await;
     post(&live, [fired(10)]).await;
     let id = only_incident(&live).await.id;
-    for place in [
-        Place::Home,
-        Place::Incidents,
-        Place::Services,
-        Place::Connect,
-    ] {
-        live.page(&View::at(place)).await.unwrap();
-    }
+    let now = live.clock().data_time;
+    crate::pages::home(&live.sitrep, now).await.unwrap();
+    crate::pages::services(&live.sitrep, now).await.unwrap();
+    crate::pages::incidents(&live.sitrep, now, &View::default())
+        .await
+        .unwrap();
     for place in [
         Place::Incident(id.clone()),
         Place::Service("api".into()),
@@ -538,10 +535,7 @@ async fn an_incident_on_a_service_without_telemetry_works_everywhere() {
                 .page(&View::at(place.clone()).on_tab(tab))
                 .await
                 .unwrap();
-            assert!(
-                matches!(&page, Page::Workspace(page) if page.content.is_ok()),
-                "{page:?}"
-            );
+            assert!(page.content.is_ok(), "{page:?}");
         }
     }
     let (service, metric) = (
@@ -595,7 +589,7 @@ async fn an_incident_on_a_service_without_telemetry_works_everywhere() {
         .remove(0)
         .body;
     assert!(
-        matches!(&last, EventBody::Said { text, .. } if text.starts_with("The data cannot tell")),
+        matches!(&last, EventBody::Said { text, .. } if text.starts_with("The telemetry does not show the cause")),
         "{last:?}"
     );
 }

@@ -1,7 +1,6 @@
 //! The brief and the analyses behind it.
 
 use serde_json::{Value, json};
-use sitrep_model::page::Page;
 use sitrep_model::{Blame, Brief, Cause, Conclusion, HOUR, MINUTE, MapRole, Time, View, Window};
 
 use crate::testing::*;
@@ -13,14 +12,14 @@ const LAST_QUARTER: Window = Window {
 
 /// One request through `web`, `api` and `db`.
 #[derive(Clone, Copy)]
-struct Request {
-    version: &'static str,
-    fails: bool,
-    network_ms: i64,
-    skips_db: bool,
+pub(super) struct Request {
+    pub version: &'static str,
+    pub fails: bool,
+    pub network_ms: i64,
+    pub skips_db: bool,
 }
 
-const FINE: Request = Request {
+pub(super) const FINE: Request = Request {
     version: "1",
     fails: false,
     network_ms: 2,
@@ -28,7 +27,7 @@ const FINE: Request = Request {
 };
 
 /// Six requests a minute for an hour. `shape` gets the minute and the request's number.
-async fn hour_of(shape: impl Fn(i64, u64) -> Request) -> Fixture {
+pub(super) async fn hour_of(shape: impl Fn(i64, u64) -> Request) -> Fixture {
     let live = Fixture::empty().await;
     let mut sent: std::collections::BTreeMap<String, Vec<Value>> = Default::default();
     for trace in 1..=360 {
@@ -64,7 +63,7 @@ async fn hour_of(shape: impl Fn(i64, u64) -> Request) -> Fixture {
     live
 }
 
-async fn explain(live: &Fixture) -> Brief {
+pub(super) async fn explain(live: &Fixture) -> Brief {
     live.sitrep
         .briefs
         .explain(NOON + 2 * HOUR, LAST_QUARTER)
@@ -126,7 +125,7 @@ async fn time_lost_between_two_services_is_charged_to_the_callee() {
     .await;
     assert_eq!(
         (brief.summary.text.as_str(), brief.suspects.len()),
-        ("api is slow to answer its callers.", 1)
+        ("api is slow to respond.", 1)
     );
     assert_eq!(
         roles(&brief),
@@ -154,12 +153,12 @@ async fn work_that_is_skipped_shows_though_nothing_fails() {
     .await;
     assert_eq!(
         brief.suspects[0].evidence[0].text,
-        "api calls db in 15 of 90 sampled spans such as span-3, against 270 of 270 before."
+        "api skips its call to db in 83.3% of 90 sampled spans (was 0%), such as span-3."
     );
     assert!(
         brief.suspects[0].against[0]
             .text
-            .contains("may not be feeling")
+            .contains("users may not be affected")
     );
 }
 
@@ -183,7 +182,10 @@ async fn versions_that_serve_side_by_side_decide_whatever_the_timing() {
     let brief = explain(&guilty.await).await;
     assert!(
         matches!(brief.suspects[0].cause, Cause::Deploy { .. })
-            && brief.changes[0].reason.text.contains("0 of 44 with 1"),
+            && brief.changes[0]
+                .reason
+                .text
+                .contains("compared with 0% on 1 at the same time"),
         "{brief:#?}"
     );
 
@@ -237,7 +239,7 @@ async fn a_service_that_is_short_of_cpu_is_found_without_traces() {
     assert_eq!(brief.suspects.len(), 1);
     assert_eq!(
         brief.suspects[0].evidence[0].text,
-        "container.cpu.utilization of now is 95% against 10%, since 12:46 UTC."
+        "container.cpu.utilization of now is 95% (was 10%), since 12:46 UTC."
     );
     assert!(brief.unchecked[0].text.contains("no traces"));
 }
@@ -262,7 +264,7 @@ async fn the_demos_brief_tells_its_story_and_every_sentence_opens_a_page() {
         .unwrap();
     assert_eq!(
         brief.summary.text,
-        "checkout-api is where the time goes, and its deployment of v2.31 is the likely cause."
+        "checkout-api's database queries are slow. Likely cause: deployment v2.31 at 13:45 UTC."
     );
     let own = brief
         .symptoms
@@ -295,11 +297,9 @@ async fn the_demos_brief_tells_its_story_and_every_sentence_opens_a_page() {
         .map(|it| &it.claim)
         .chain(brief.changes.iter().map(|it| &it.reason))
         .chain(&brief.unchecked);
-    for claim in suspects.chain(others) {
-        let Page::Workspace(page) = demo.page(&View::parse(&claim.link).unwrap()).await.unwrap()
-        else {
-            panic!()
-        };
+    let lead = [&brief.lead.impact, &brief.lead.cause, &brief.lead.next_step];
+    for claim in suspects.chain(others).chain(lead) {
+        let page = demo.page(&View::parse(&claim.link).unwrap()).await.unwrap();
         assert!(page.content.is_ok(), "{claim:?}");
     }
     let result = demo.call("get_incident", json!({})).await;

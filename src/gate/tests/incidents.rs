@@ -2,10 +2,9 @@
 
 use serde_json::json;
 use sitrep_executors::{Progress, SendOutcome};
-use sitrep_model::{ApprovalStatus, ErrorCode, Place, Role, View};
+use sitrep_model::{ApprovalStatus, ErrorCode, Place, Role, View, WaitingRequests};
 
 use super::outage::*;
-use crate::gate::WaitingRequests;
 use crate::testing::production::*;
 use crate::testing::*;
 use crate::tools::Caller;

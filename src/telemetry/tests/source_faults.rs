@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use serde_json::{Value, json};
-use sitrep_model::page::{Page, TabContent};
+use sitrep_model::page::TabContent;
 use sitrep_model::{
-    Actor, ApprovalStatus, Clock, ErrorCode, HOUR, HealthStatus, MINUTE, Place, Principal,
-    RecoveryState, Rights, Tab, View,
+    Actor, ApprovalStatus, Clock, ErrorCode, HOUR, HealthStatus, MINUTE, Place, RecoveryState, Tab,
+    View,
 };
 use sitrep_otlp::wire::Export;
 
@@ -171,18 +171,9 @@ async fn a_stuck_source_shows_as_such_while_the_rest_works_and_is_found_again() 
         .unwrap();
     let workspace = async |tab| {
         let view = View::at(Place::Incident(INCIDENT.into())).on_tab(tab);
-        match pages::load(
-            &reader.sitrep,
-            reader.at,
-            &Principal::Program(agent(), Rights::AGENT),
-            &view,
-        )
-        .await
-        .unwrap()
-        {
-            Page::Workspace(page) => *page,
-            other => panic!("{other:?}"),
-        }
+        pages::workspace(&reader.sitrep, reader.at, &view)
+            .await
+            .unwrap()
     };
 
     engine.signal("-STOP");
@@ -213,6 +204,11 @@ async fn a_stuck_source_shows_as_such_while_the_rest_works_and_is_found_again() 
             .contains("ClickHouse did not answer")
             && !incident.to_string().contains("There are no traces")
     );
+    let next_step = incident["brief"]["lead"]["next_step"].as_str().unwrap();
+    assert!(
+        next_step.starts_with("Check the telemetry source: ClickHouse did not answer"),
+        "{next_step}"
+    );
     let traces = reader.call("search_traces", json!({})).await;
     assert_refused(&traces, "SOURCE_UNAVAILABLE", "timed out");
     assert_eq!(traces["error"]["retryable"], true);
@@ -225,7 +221,7 @@ async fn a_stuck_source_shows_as_such_while_the_rest_works_and_is_found_again() 
         .unwrap();
     assert!(
         postmortem.contains("The evidence is incomplete")
-            && !postmortem.contains("No signal was seen"),
+            && !postmortem.contains("No significant rise"),
         "{postmortem}"
     );
 

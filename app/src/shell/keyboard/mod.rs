@@ -5,15 +5,16 @@
 mod palette;
 mod sheet;
 
-use std::time::Duration;
-
-use leptos::ev::KeyboardEvent;
+use leptos::ev::{KeyboardEvent, MouseEvent};
+use leptos::html;
 use leptos::prelude::*;
 use wasm_bindgen::JsCast;
 use web_sys::{Element, HtmlDialogElement, HtmlElement};
 
 use crate::browser::elements;
-use crate::ui::{Icon, by_identity};
+use crate::ui::Icon;
+use palette::Palette;
+use sheet::Sheet;
 
 const SINGLE_KEYS_OFF: &str = "sitrep-single-keys-off";
 const SECOND_KEY_WITHIN_MS: f64 = 1_500.0;
@@ -74,8 +75,8 @@ const SHORTCUTS: [(&str, &str, Does); 18] = [
     ("n", "Write a note", Does::Focus(".composer textarea")),
     (
         "p",
-        "Read the plan that waits",
-        Does::Focus("form.plan .case"),
+        "Read the waiting plan",
+        Does::Focus(":is(dialog[open], .request) form.plan .case"),
     ),
     ("?", "This sheet", Does::Show(Overlay::Sheet)),
 ];
@@ -133,7 +134,7 @@ fn pressed(
         < SECOND_KEY_WITHIN_MS;
     let does = match key.as_str() {
         "k" | "K" if is_chord => Does::Show(Overlay::Palette),
-        _ if is_chord || event.alt_key() || is_focus_in("input:not([type=checkbox]), textarea, select, .overlay") => {
+        _ if is_chord || event.alt_key() || is_focus_in("input:not([type=checkbox]), textarea, select, .overlay, .confirm") => {
             return None;
         }
         "ArrowRight" | "ArrowLeft" if is_focus_in("[role=tab]") => {
@@ -165,7 +166,8 @@ fn pressed(
 /// The two items in the navigation, and whichever of the two is open.
 #[component]
 pub fn Keyboard() -> impl IntoView {
-    let (overlay, prefix_at) = (RwSignal::new(None), StoredValue::new(f64::MIN));
+    let overlay = RwSignal::new(None);
+    let prefix_at = StoredValue::new(f64::MIN);
     Effect::new(move || {
         window_event_listener(leptos::ev::keydown, move |event| {
             pressed(&event, overlay, prefix_at).unwrap_or(())
@@ -185,46 +187,60 @@ pub fn Keyboard() -> impl IntoView {
                     <kbd aria-hidden="true">{shown}</kbd>
                 </button>
             }
-            .into_any()
         };
-    let open = move || {
-        let (label, content) = match overlay.get()? {
-            Overlay::Palette => ("Commands", palette::palette()),
-            Overlay::Sheet => ("Shortcuts", sheet::sheet()),
-        };
-        // Only once it is in the document.
-        let show = || {
-            elements("dialog.overlay")
-                .iter()
-                .for_each(|dialog| drop(dialog.unchecked_ref::<HtmlDialogElement>().show_modal()))
-        };
-        set_timeout(show, Duration::ZERO);
-        // A command may have opened the other one in the meantime.
-        let was = overlay.get_untracked();
-        let closed = move |_| {
-            if overlay.get_untracked() == was && elements("dialog.overlay[open]").is_empty() {
-                overlay.set(None);
-            }
-        };
-        let beside = |event: leptos::ev::MouseEvent| {
-            (event.target() == event.current_target())
-                .then(close)
-                .unwrap_or(())
-        };
-        let dialog = view! {
-            <dialog class="overlay" aria-label=label on:close=closed on:click=beside>
-                {content}
-            </dialog>
-        };
-        Some(by_identity(vec![(
-            js_sys::Date::now().to_string(),
-            dialog.into_any(),
-        )]))
-    };
     view! {
         {opener(Overlay::Palette, Icon::Search, "Commands", "Control+K Meta+K", "⌘K")}
         {opener(Overlay::Sheet, Icon::Keys, "Shortcuts", "?", "?")}
-        {open}
+        <Show when=move || overlay.get() == Some(Overlay::Palette)>
+            <Modal label="Commands" which=Overlay::Palette overlay>
+                <Palette />
+            </Modal>
+        </Show>
+        <Show when=move || overlay.get() == Some(Overlay::Sheet)>
+            <Modal label="Shortcuts" which=Overlay::Sheet overlay>
+                <Sheet />
+            </Modal>
+        </Show>
     }
-    .into_any()
+}
+
+#[component]
+fn Modal(
+    label: &'static str,
+    which: Overlay,
+    overlay: RwSignal<Option<Overlay>>,
+    children: Children,
+) -> impl IntoView {
+    let node_ref = NodeRef::<html::Dialog>::new();
+    // It also opens again if it is asked for between being closed and being unmounted.
+    Effect::new(move || {
+        if let Some(dialog) = node_ref.get()
+            && overlay.get() == Some(which)
+            && !dialog.open()
+        {
+            let _ = dialog.show_modal();
+        }
+    });
+    let closed = move |_| {
+        // A command may have opened the other one in the meantime.
+        if overlay.get_untracked() == Some(which) && elements("dialog.overlay[open]").is_empty() {
+            overlay.set(None);
+        }
+    };
+    let clicked_beside = |event: MouseEvent| {
+        if event.target() == event.current_target() {
+            close();
+        }
+    };
+    view! {
+        <dialog
+            class="overlay"
+            aria-label=label
+            node_ref=node_ref
+            on:close=closed
+            on:click=clicked_beside
+        >
+            {children()}
+        </dialog>
+    }
 }

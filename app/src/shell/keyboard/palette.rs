@@ -3,16 +3,17 @@
 use leptos::ev::KeyboardEvent;
 use leptos::prelude::*;
 use leptos::task::spawn_local;
-use sitrep_model::page::Page;
 use sitrep_model::{Place, Tab, View};
+use web_sys::Element;
 
 use super::{close, press};
-use crate::api::{flatten, load_page};
-use crate::browser::elements;
-use crate::state::Ui;
+use crate::browser::{bring_into_view, closest, elements, find};
+use crate::pages::functions::load_incidents;
+use crate::state::Navigator;
 
-const ON_THE_PAGE: &str = "[role=tab], .page-head .button:not(:disabled), .panel > header button:enabled, \
-                           a.nav-item, button.nav-item:enabled:not([title=Commands]), .top-bar > [popovertarget]";
+/// The buttons inside a confirmation are left out, so that a command asks as its button does.
+const ON_THE_PAGE: &str = ":is([role=tab], .page-head .button:not(:disabled), .panel > header button:enabled, \
+    a.nav-item, button.nav-item:enabled:not([title=Commands]), .top-bar [popovertarget]):not([popover] *)";
 const SHOWN: usize = 40;
 
 #[derive(Clone, PartialEq)]
@@ -23,20 +24,21 @@ struct Command {
     href: Option<String>,
 }
 
-fn label_of(control: &web_sys::Element) -> String {
+fn label_of(control: &Element) -> String {
     let own = control.query_selector("span").ok().flatten();
-    own.as_ref()
-        .unwrap_or(control)
-        .text_content()
-        .unwrap_or_default()
+    let labelled = own.as_ref().unwrap_or(control);
+    labelled.text_content().unwrap_or_default()
 }
 
 fn on_the_page() -> Vec<Command> {
-    let command = |control: &web_sys::Element| {
-        let kind = match control.closest(".nav, .tabs").ok().flatten() {
-            Some(around) if around.class_name() == "tabs" => "Tab",
-            _ if control.tag_name() == "A" => "Page",
-            _ => "Action",
+    let mut controls = elements(ON_THE_PAGE);
+    // The navigation comes first in the document, and is what a person needs the palette for least.
+    controls.sort_by_key(|control| closest(control, ".nav, .top-bar").is_some());
+    let command = |control: &Element| {
+        let kind = match closest(control, ".tabs") {
+            Some(_) => "Tab",
+            None if control.tag_name() == "A" => "Page",
+            None => "Action",
         };
         Command {
             label: label_of(control),
@@ -44,16 +46,11 @@ fn on_the_page() -> Vec<Command> {
             href: None,
         }
     };
-    let mut commands = Vec::from_iter(elements(ON_THE_PAGE).iter().map(command));
-    // The navigation comes first in the document, and is what a person needs the palette for least.
-    let first_own =
-        elements(".nav a.nav-item, .nav button.nav-item:enabled:not([title=Commands])").len();
-    commands.rotate_left(first_own);
-    commands
+    controls.iter().map(command).collect()
 }
 
-async fn subjects() -> Vec<Command> {
-    let Ok(Page::Incidents(list)) = flatten(load_page(Place::Incidents.path()).await) else {
+async fn incidents_and_services() -> Vec<Command> {
+    let Ok(list) = load_incidents(Place::Incidents.path()).await else {
         return Vec::new();
     };
     let incidents = list.incidents.into_iter().map(|incident| Command {
@@ -61,14 +58,12 @@ async fn subjects() -> Vec<Command> {
         label: incident.title,
         href: Some(Place::Incident(incident.id).path()),
     });
-    let service = |name: String| Command {
-        href: Some(Place::Service(name.clone()).path()),
-        label: name,
+    let services = list.services.into_iter().map(|service| Command {
+        href: Some(Place::Service(service.name.clone()).path()),
+        label: service.name,
         kind: "Service".to_owned(),
-    };
-    incidents
-        .chain(list.services.into_iter().map(|it| service(it.name)))
-        .collect()
+    });
+    incidents.chain(services).collect()
 }
 
 /// What the text itself could be: a trace's id, or words from a log.
@@ -77,21 +72,17 @@ fn for_text(text: &str, url: &str) -> Command {
         .ok()
         .filter(|view| view.place.has_tabs())
         .unwrap_or(View::at(Place::Explore));
-    let (label, view) = match text.parse() {
-        Ok(id) => (
-            format!("Open the trace {text}"),
-            View {
-                trace: Some(id),
-                ..here.on_tab(Tab::Traces)
-            },
-        ),
-        Err(_) => (
-            format!("Search the logs for “{text}”"),
-            View {
-                query: Some(text.to_owned()),
-                ..here.on_tab(Tab::Logs)
-            },
-        ),
+    let mut view = here.linked_to(Tab::Logs);
+    let label = match text.parse() {
+        Ok(id) => {
+            view.tab = Tab::Traces;
+            view.trace = Some(id);
+            format!("Open the trace {text}")
+        }
+        Err(_) => {
+            view.query = Some(text.to_owned());
+            format!("Search the logs for “{text}”")
+        }
     };
     Command {
         label,
@@ -100,74 +91,70 @@ fn for_text(text: &str, url: &str) -> Command {
     }
 }
 
-pub fn palette() -> AnyView {
-    let ui = Ui::get();
-    let (all, typed, chosen) = (
-        RwSignal::new(on_the_page()),
-        RwSignal::new(String::new()),
-        RwSignal::new(0),
-    );
+fn matching(all: &[Command], text: &str, url: &str) -> Vec<Command> {
+    let text = text.trim();
+    let words = text.to_lowercase();
+    let has_words = |command: &&Command| {
+        let name = format!("{} {}", command.label, command.kind).to_lowercase();
+        words.split_whitespace().all(|word| name.contains(word))
+    };
+    let (first, rest): (Vec<_>, Vec<_>) = all
+        .iter()
+        .filter(has_words)
+        .partition(|command| command.label.to_lowercase().starts_with(&words));
+    let mut commands: Vec<_> = first.into_iter().chain(rest).take(SHOWN).cloned().collect();
+    if !text.is_empty() {
+        commands.push(for_text(text, url));
+    }
+    commands
+}
+
+#[component]
+pub fn Palette() -> impl IntoView {
+    let navigator = Navigator::get();
+    let all = RwSignal::new(on_the_page());
+    let typed = RwSignal::new(String::new());
+    let chosen = RwSignal::new(0);
     spawn_local(async move {
-        let more = subjects().await;
+        let more = incidents_and_services().await;
         all.try_update(|all| all.extend(more));
     });
-    let matching = move || {
-        let (text, all) = (typed.get(), all.get());
-        let words = text.to_lowercase();
-        let has_words = |command: &Command| {
-            let name = format!("{} {}", command.label, command.kind).to_lowercase();
-            words.split_whitespace().all(|word| name.contains(word))
-        };
-        let (first, rest): (Vec<_>, Vec<_>) = all
-            .into_iter()
-            .filter(has_words)
-            .partition(|it| it.label.to_lowercase().starts_with(words.trim()));
-        let search =
-            (!text.trim().is_empty()).then(|| for_text(text.trim(), &ui.url.get_untracked()));
-        Vec::from_iter(first.into_iter().chain(rest).take(SHOWN).chain(search))
-    };
+    let commands = move || matching(&all.read(), &typed.read(), &navigator.url.read_untracked());
     let run = move |command: Command| {
         close();
-        match command.href {
-            Some(href) => ui.go(href),
-            None => elements(ON_THE_PAGE)
-                .iter()
-                .find(|control| label_of(control) == command.label)
-                .into_iter()
-                .for_each(press),
+        if let Some(href) = command.href {
+            return navigator.go(href);
+        }
+        let controls = elements(ON_THE_PAGE);
+        if let Some(control) = controls.iter().find(|it| label_of(it) == command.label) {
+            press(control);
         }
     };
-    let key = move |event: KeyboardEvent| {
-        let (commands, place) = (untrack(matching), chosen.get_untracked());
+    let pressed = move |event: KeyboardEvent| {
+        let mut commands = untrack(commands);
+        let index = chosen.get_untracked();
         let next = match event.key().as_str() {
-            "ArrowDown" => (place + 1) % commands.len(),
-            "ArrowUp" => (place + commands.len() - 1) % commands.len(),
-            "Enter" if !event.is_composing() => {
+            "ArrowDown" => (index + 1) % commands.len(),
+            "ArrowUp" => (index + commands.len() - 1) % commands.len(),
+            "Enter" if !event.is_composing() && index < commands.len() => {
                 event.prevent_default();
-                return commands.into_iter().nth(place).map(run).unwrap_or(());
+                return run(commands.swap_remove(index));
             }
             _ => return,
         };
         event.prevent_default();
         chosen.set(next);
-        elements(&format!("#command-{next}"))
+        find(&format!("#command-{next}"))
             .iter()
-            .for_each(crate::browser::bring_into_view);
+            .for_each(bring_into_view);
     };
-    let option = move |(place, command): (usize, Command)| {
-        let (Command { label, kind, .. }, selected) = (
-            command.clone(),
-            if place == chosen.get() {
-                "true"
-            } else {
-                "false"
-            },
-        );
+    let option = move |(index, command): (usize, Command)| {
+        let Command { label, kind, .. } = command.clone();
         view! {
             <li
-                id=format!("command-{place}")
+                id=format!("command-{index}")
                 role="option"
-                aria-selected=selected
+                aria-selected=(index == chosen.get()).to_string()
                 on:click=move |_| run(command.clone())
             >
                 <span>{label}</span>
@@ -188,13 +175,12 @@ pub fn palette() -> AnyView {
             autocomplete="off"
             spellcheck="false"
             aria-activedescendant=move || format!("command-{}", chosen.get())
-            placeholder="A page, an incident, a service, a trace's id or words from a log"
+            placeholder="A page, an incident, a service, a trace id or words from a log"
             on:input=changed
-            on:keydown=key
+            on:keydown=pressed
         />
         <ul id="commands" role="listbox" aria-label="Commands" tabindex="-1">
-            {move || matching().into_iter().enumerate().map(option).collect_view()}
+            {move || commands().into_iter().enumerate().map(option).collect_view()}
         </ul>
     }
-    .into_any()
 }

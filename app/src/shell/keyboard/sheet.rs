@@ -10,7 +10,8 @@ const ALWAYS: [(&str, &str); 4] = [
     ("Esc", "Close"),
 ];
 
-pub fn sheet() -> AnyView {
+#[component]
+pub fn Sheet() -> impl IntoView {
     let row = |(keys, what): (&'static str, &'static str)| {
         view! {
             <div>
@@ -52,5 +53,4 @@ pub fn sheet() -> AnyView {
             <span class="muted">"No key approves."</span>
         </footer>
     }
-    .into_any()
 }

@@ -12,6 +12,8 @@ pub struct Request {
     pub incident: Option<Incident>,
     /// The deployments that the request would revert, with their diffs.
     pub undoes: Vec<Deployment>,
+    /// Why refreshing cannot help, for a stale plan that it cannot help.
+    pub refresh_obstacle: Option<String>,
     /// The current wall time, for the countdown.
     pub wall: Time,
 }
@@ -22,4 +24,6 @@ pub struct Queue {
     pub waiting: Vec<Request>,
     /// Newest first.
     pub decided: Vec<Approval>,
+    /// The current wall time.
+    pub wall: Time,
 }

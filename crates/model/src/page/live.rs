@@ -4,14 +4,16 @@ use serde::{Deserialize, Serialize};
 
 use super::approvals::Request;
 use crate::{
-    Approval, Descriptor, Event, Hypothesis, Incident, IncidentId, Member, Participant, Problem,
-    Time,
+    Approval, Descriptor, Event, Hypothesis, Incident, IncidentId, Member, Participant, Place,
+    Problem, Time,
 };
 
 /// The panel beside every page.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Investigation {
     pub now: Time,
+    /// The page that this was read for.
+    pub place: Place,
     /// The event log's last sequence number when this was read. Live updates resume from it.
     pub seq: i64,
     pub incident: Option<Incident>,

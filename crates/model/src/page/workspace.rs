@@ -55,7 +55,7 @@ pub struct Frame {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum TabContent {
     Overview(Box<Overview>),
-    Metrics(Charts),
+    Metrics(ChartSet),
     Traces {
         found: Found<TraceSummary>,
         open: Option<Box<OpenTrace>>,
@@ -77,20 +77,26 @@ pub struct Overview {
     pub recall: Recall,
     /// The memory of this incident, once it is resolved.
     pub memory: Option<IncidentMemory>,
-    /// The service that `charts` and `error_logs` are about.
-    pub service: String,
-    pub charts: Result<Charts, Problem>,
+    pub charts: Result<ChartSet, Problem>,
     /// Changes of any service shortly before and during the window, newest first.
     pub changes: Vec<Deployment>,
     pub timeline: Vec<Event>,
-    /// Changes of the incident's own service, for the timeline.
-    pub own_changes: Vec<Deployment>,
+    /// Changes of the incident's own service and of the suspects, for the timeline.
+    pub timeline_changes: Vec<Deployment>,
     pub alerts: AlertList,
     /// The incident's hypotheses. Empty outside an incident.
     pub hypotheses: Vec<Hypothesis>,
     pub coverage: Vec<Coverage>,
-    /// The service's error logs. Some faults show only here, as when spans carry no status.
+    /// The error logs of the service shown, or of all. Some faults show only here, as when spans carry no status.
     pub error_logs: Result<Found<Log>, Problem>,
+}
+
+/// The charts of the service shown, or else of the least healthy few.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ChartSet {
+    pub services: Vec<Charts>,
+    /// How many services were left out.
+    pub omitted: usize,
 }
 
 /// Charts of one service on one time axis.
@@ -100,6 +106,7 @@ pub struct Charts {
     pub axis: Window,
     pub baseline: Window,
     pub incident_opened_at: Option<Time>,
+    /// The service's own changes, and those of the incident's suspects. Newest first.
     pub deployments: Vec<Deployment>,
     pub charts: Vec<Chart>,
     pub ingested_names: Vec<String>,

@@ -1,0 +1,65 @@
+//! What happens once another view has been drawn: scrolling and focus.
+
+use leptos::prelude::*;
+use sitrep_model::{Pane, Place, View};
+use wasm_bindgen::JsCast;
+use web_sys::{Element, HtmlElement};
+
+use super::{bring_into_view, elements, find, focus};
+
+pub fn arrive(from: &str, to: &str) {
+    let from = View::parse(from).unwrap_or_default();
+    let to = View::parse(to).unwrap_or_default();
+    let is_document =
+        |view: &View| matches!(view.place, Place::Report(_)) && view.report.pane == Pane::Report;
+    // Opening or closing the report's editor leaves the person where they were reading.
+    if is_document(&from) && is_document(&to) {
+        if let Some(text) = find("#editor [name=text]") {
+            let _ = text.unchecked_into::<HtmlElement>().focus();
+        }
+        return;
+    }
+    close_details();
+    scroll();
+    let has_no_focus = focus::is_lost() || find("#main:focus").is_some();
+    if let Some(heading) = find("main h1")
+        && from.place != to.place
+        && has_no_focus
+    {
+        focus::move_to(&heading);
+    }
+}
+
+/// Elements are reused from one view to the next, and would stay open. One with a form may hold a draft.
+fn close_details() {
+    for details in elements("main details[open]:is(.menu, :not(:has(textarea, input)))") {
+        let _ = details.remove_attribute("open");
+    }
+}
+
+fn scroll() {
+    let selected_span = find("main .span[aria-current]");
+    let focused = find("main .focused");
+    if focused.is_none() {
+        elements("main").iter().for_each(scroll_to_top);
+        // On a phone it is the window that scrolls.
+        window().scroll_to_with_x_and_y(0.0, 0.0);
+    }
+    if selected_span.is_none() {
+        elements("main .spans").iter().for_each(scroll_to_top);
+    }
+    focused.iter().for_each(bring_into_view);
+    selected_span.iter().for_each(bring_into_view);
+    if let Some(anchor) = anchor() {
+        anchor.scroll_into_view();
+    }
+}
+
+fn scroll_to_top(element: &Element) {
+    element.set_scroll_top(0);
+}
+
+/// Returns the element that the address's fragment names.
+fn anchor() -> Option<Element> {
+    document().get_element_by_id(location().hash().ok()?.strip_prefix('#')?)
+}

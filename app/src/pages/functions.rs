@@ -1,0 +1,162 @@
+//! The server functions of these pages.
+
+use leptos::prelude::*;
+use serde::{Deserialize, Serialize};
+use sitrep_model::page::{AuditPage, Fleet, Home, IncidentList, Queue, Request};
+use sitrep_model::{Incident, IncidentId, IncidentStatus, Severity, Time};
+#[cfg(feature = "ssr")]
+use {
+    crate::server::{request, zone_named},
+    sitrep_core::incidents::Declaration,
+    sitrep_core::pages,
+    sitrep_model::{Place, Problem, Zone},
+};
+
+use crate::reply::{Answer, Next, Reply};
+
+#[server(prefix = "/ui", endpoint = "read/home")]
+pub async fn load_home(url: String) -> Answer<Home> {
+    let request = request();
+    request.view(&url)?;
+    let now = request.clock().data_time;
+    request.read(pages::home(&request.sitrep, now)).await
+}
+
+#[server(prefix = "/ui", endpoint = "read/incidents")]
+pub async fn load_incidents(url: String) -> Answer<IncidentList> {
+    let request = request();
+    let view = request.view(&url)?;
+    let now = request.clock().data_time;
+    let list = pages::incidents(&request.sitrep, now, &view);
+    request.read(list).await
+}
+
+#[server(prefix = "/ui", endpoint = "read/services")]
+pub async fn load_services(url: String) -> Answer<Fleet> {
+    let request = request();
+    request.view(&url)?;
+    let now = request.clock().data_time;
+    request.read(pages::services(&request.sitrep, now)).await
+}
+
+/// Returns whether any telemetry has arrived.
+#[server(prefix = "/ui", endpoint = "read/connect")]
+pub async fn load_connect(url: String) -> Answer<bool> {
+    let request = request();
+    request.view(&url)?;
+    let dates = request.read(request.sitrep.telemetry.stored_dates());
+    Ok(dates.await?.is_some())
+}
+
+#[server(prefix = "/ui", endpoint = "read/queue")]
+pub async fn load_queue(url: String) -> Answer<Queue> {
+    let request = request();
+    request.view(&url)?;
+    let now = request.clock().wall_time;
+    request.read(pages::queue(&request.sitrep, now)).await
+}
+
+#[server(prefix = "/ui", endpoint = "read/request")]
+pub async fn load_request(url: String) -> Answer<Request> {
+    let request = request();
+    let Place::Approval(id) = request.view(&url)?.place else {
+        return Err(Problem::not_found("That is no request's page", "Check the address.").into());
+    };
+    let read = async {
+        let approval = request.sitrep.approvals.get(&id).await?;
+        pages::request(&request.sitrep, request.clock().wall_time, approval).await
+    };
+    request.read(read).await
+}
+
+#[server(prefix = "/ui", endpoint = "read/audit")]
+pub async fn load_audit(url: String) -> Answer<AuditPage> {
+    let request = request();
+    let view = request.view(&url)?;
+    let now = request.clock().wall_time;
+    let page = pages::audit(&request.sitrep, now, &view);
+    request.read(page).await
+}
+
+/// An incident as the routes describe it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct IncidentReply {
+    id: IncidentId,
+    title: String,
+    severity: Severity,
+    status: IncidentStatus,
+    service: String,
+    opened_at: Time,
+    ended_at: Option<Time>,
+    commander: Option<String>,
+    /// The page of an incident that has just been declared.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    next: Option<String>,
+}
+
+impl From<Incident> for IncidentReply {
+    fn from(incident: Incident) -> IncidentReply {
+        IncidentReply {
+            id: incident.id,
+            title: incident.title,
+            severity: incident.severity,
+            status: incident.status,
+            service: incident.service,
+            opened_at: incident.opened_at,
+            ended_at: incident.ended_at,
+            commander: incident.commander.map(|person| person.name),
+            next: None,
+        }
+    }
+}
+
+impl Reply for IncidentReply {
+    fn next(&self) -> Next {
+        self.next.clone().map_or(Next::Stay, Next::Open)
+    }
+}
+
+/// `zone` is the IANA name of the zone of times that have no offset. Without it they are in UTC.
+#[server(prefix = "/ui", endpoint = "incidents/declare")]
+pub async fn declare_incident(
+    title: String,
+    service: String,
+    severity: Severity,
+    from: Option<String>,
+    to: Option<String>,
+    zone: Option<String>,
+) -> Answer<IncidentReply> {
+    let request = request();
+    let clock = request.clock();
+    let zone = match zone {
+        Some(name) => zone_named(&name, clock.wall_time).ok_or_else(|| {
+            Problem::invalid(
+                format!("{name:?} is not a time zone"),
+                "Give a name such as Europe/Berlin.",
+            )
+        })?,
+        None => Zone::utc(),
+    };
+    let time = |field: Option<String>| match field.as_deref() {
+        None | Some("") => Ok(None),
+        Some(text) => match zone.parse_field(text) {
+            Ok(time) => Ok(Some(time)),
+            Err(cause) => Err(Problem::invalid(cause, "Correct that time.")),
+        },
+    };
+    let declaration = Declaration {
+        title,
+        service,
+        severity,
+        from: time(from)?,
+        to: time(to)?,
+    };
+    let incidents = &request.sitrep.incidents;
+    let incident = incidents
+        .declare(clock, request.person()?, declaration)
+        .await?;
+    Ok(IncidentReply {
+        next: Some(Place::Incident(incident.id.clone()).path()),
+        ..incident.into()
+    })
+}

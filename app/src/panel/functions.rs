@@ -1,0 +1,89 @@
+//! The panel's server functions.
+
+use leptos::prelude::*;
+use serde::{Deserialize, Serialize};
+use sitrep_model::page::Investigation;
+use sitrep_model::{ApprovalId, EvidenceId, IncidentId};
+#[cfg(feature = "ssr")]
+use {
+    crate::server::request,
+    serde_json::json,
+    sitrep_core::investigator::Assignment,
+    sitrep_core::{pages, tools},
+    sitrep_model::Place,
+};
+
+use crate::reply::{Answer, Done};
+
+/// `approved` is the request that the person has just approved on the page at `path`.
+#[server(prefix = "/ui", endpoint = "read/investigation")]
+pub async fn load_investigation(
+    path: String,
+    approved: Option<ApprovalId>,
+) -> Answer<Investigation> {
+    let request = request();
+    let sitrep = &request.sitrep;
+    let place = Place::parse(&path).unwrap_or_default();
+    let read = pages::investigation(sitrep, request.clock(), place, approved);
+    let mut investigation = request.read(read).await?;
+    if let Some(incident) = &investigation.incident {
+        investigation.investigator_running = request.investigator.is_working_on(&incident.id);
+    }
+    investigation.model = request.investigator.model_name().map(str::to_owned);
+    // A demo that nobody has touched has exactly the twelve.
+    if !sitrep.mode.is_demo() || !investigation.activity.is_empty() {
+        let further = tools::further_descriptors(sitrep, request.principal.rights());
+        investigation.more_tools = further.await.unwrap_or_default();
+    }
+    Ok(investigation)
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum InvestigatorCommand {
+    Start,
+    Stop,
+    Ask,
+}
+
+/// `tab` names the browser tab that follows the investigator's calls.
+#[server(prefix = "/ui", endpoint = "incidents/investigator")]
+pub async fn command_investigator(
+    id: IncidentId,
+    action: InvestigatorCommand,
+    tab: Option<String>,
+    #[server(default)] text: String,
+) -> Answer<Done> {
+    let request = request();
+    let assignment = Assignment {
+        person: request.person()?.clone(),
+        incident_id: id.clone(),
+        tab: tab.filter(|tab| (1..=32).contains(&tab.len())),
+    };
+    let investigator = &request.investigator;
+    match action {
+        InvestigatorCommand::Start => investigator.start(assignment).await?,
+        InvestigatorCommand::Stop => investigator.stop(&assignment.person, &id).await?,
+        InvestigatorCommand::Ask => investigator.ask(assignment, text).await?,
+    }
+    Ok(Done {})
+}
+
+/// Adds the text as a note that cites `evidence`, or with `ask` puts it to the investigator.
+#[server(prefix = "/ui", endpoint = "incidents/message")]
+pub async fn send_message(
+    id: IncidentId,
+    text: String,
+    evidence: Option<EvidenceId>,
+    tab: Option<String>,
+    #[server(default)] ask: bool,
+) -> Answer<Done> {
+    // A form without scripts sends each line break as two characters.
+    let text = text.replace("\r\n", "\n");
+    if ask {
+        return command_investigator(id, InvestigatorCommand::Ask, tab, text).await;
+    }
+    let note = json!({ "incident_id": id, "text": text, "evidence_ids": evidence.as_slice() });
+    request().call_tool("add_incident_note", note).await?;
+    Ok(Done {})
+}

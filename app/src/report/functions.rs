@@ -1,0 +1,178 @@
+//! The report's server functions. No token reaches any of them.
+
+#![allow(clippy::too_many_arguments, reason = "they are a route's fields")]
+
+use leptos::prelude::*;
+use serde::{Deserialize, Serialize};
+use sitrep_model::page::Report;
+use sitrep_model::{ChangeSetId, EvidenceId, IncidentId, ReviewStatus, Section};
+#[cfg(feature = "ssr")]
+use {
+    crate::server::{note_from, request},
+    serde_json::json,
+    sitrep_core::report::{BlockEdit, SeenBlock},
+    sitrep_model::{Place, Problem},
+};
+
+use crate::reply::{Answer, Done, Given, Next, Redirect, Reply};
+
+#[cfg(feature = "ssr")]
+const QUERY_ROWS: usize = 500;
+
+#[server(prefix = "/ui", endpoint = "read/report")]
+pub async fn load_report(url: String) -> Answer<Report> {
+    let request = request();
+    let view = request.view(&url)?;
+    let Place::Report(id) = &view.place else {
+        return Err(Problem::not_found("That is no report's page", "Check the address.").into());
+    };
+    let page = request.sitrep.reports.page(request.clock(), id, &view);
+    request.read(page).await
+}
+
+/// The version that an edit made, and the page that shows it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Edited {
+    version: u32,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    next: Option<String>,
+}
+
+impl Reply for Edited {
+    fn next(&self) -> Next {
+        self.next.clone().map_or(Next::Stay, Next::Open)
+    }
+}
+
+/// Adds a block, or changes or removes `block`. `version` is the block's version that the person saw, and `over` a
+/// later one that they have chosen to replace.
+#[server(prefix = "/ui", endpoint = "report/block")]
+pub async fn edit_block(
+    id: IncidentId,
+    block: Option<u32>,
+    version: Option<u32>,
+    over: Option<u32>,
+    // A field called `remove` would hide the form's own method of that name.
+    #[server(default)] take_out: bool,
+    section: Option<Section>,
+    #[server(default)] text: Given,
+    pin: Option<EvidenceId>,
+    #[server(default)] as_chart: bool,
+    #[server(default)] annotations: Given,
+    #[server(default)] owner: Given,
+    done: Option<bool>,
+) -> Answer<Edited> {
+    let request = request();
+    let edit = (!take_out).then_some(BlockEdit {
+        section,
+        text: text.0,
+        pin,
+        as_chart,
+        annotations: annotations.0,
+        owner: owner.0,
+        done,
+    });
+    let seen = block.map(|id| SeenBlock {
+        id,
+        version: version.unwrap_or(0),
+    });
+    let reports = &request.sitrep.reports;
+    let version = reports
+        .edit(request.clock(), request.person()?, &id, seen, over, edit)
+        .await?;
+    Ok(Edited {
+        version,
+        next: Some(Place::Report(id).path()),
+    })
+}
+
+/// Undoes that entry of the history, or else the person's own latest.
+#[server(prefix = "/ui", endpoint = "report/undo")]
+pub async fn undo_edit(id: IncidentId, entry: Option<u32>) -> Answer<Edited> {
+    let request = request();
+    let reports = &request.sitrep.reports;
+    let version = reports
+        .undo(request.clock(), request.person()?, &id, entry)
+        .await?;
+    Ok(Edited {
+        version,
+        next: None,
+    })
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Redrafted {
+    change_set_id: ChangeSetId,
+    next: String,
+}
+
+impl Reply for Redrafted {
+    fn next(&self) -> Next {
+        Next::Open(self.next.clone())
+    }
+}
+
+#[server(prefix = "/ui", endpoint = "report/redraft")]
+pub async fn redraft(id: IncidentId) -> Answer<Redrafted> {
+    let request = request();
+    let set = request.sitrep.reports.redraft(request.clock(), &id).await?;
+    Ok(Redrafted {
+        change_set_id: set.id,
+        next: Place::Report(id).path(),
+    })
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Reviewed {
+    status: ReviewStatus,
+    version: Option<u32>,
+}
+
+impl Reply for Reviewed {}
+
+/// `keep` has the rows to apply, counted from 0.
+#[server(prefix = "/ui", endpoint = "report/review")]
+pub async fn review_edits(
+    id: ChangeSetId,
+    approve: bool,
+    #[server(default)] keep: Vec<usize>,
+    note: Option<String>,
+) -> Answer<Reviewed> {
+    let request = request();
+    let kept = approve.then_some(keep.as_slice());
+    let note = note_from(note)?;
+    let reports = &request.sitrep.reports;
+    let set = reports
+        .review(request.clock(), request.person()?, &id, kept, note)
+        .await?;
+    Ok(Reviewed {
+        status: set.status,
+        version: set.entry,
+    })
+}
+
+/// Attaches a previewed table, or without `keep` removes a table.
+#[server(prefix = "/ui", endpoint = "report/table")]
+pub async fn settle_table(id: IncidentId, table: i64, keep: bool) -> Answer<Done> {
+    let request = request();
+    let reports = &request.sitrep.reports;
+    let clock = request.clock();
+    let actor = request.actor();
+    if keep {
+        reports.attach(clock, &actor, &id, table).await?;
+    } else {
+        reports.remove_attachment(clock, &actor, &id, table).await?;
+    }
+    Ok(Done {})
+}
+
+#[server(prefix = "/ui", endpoint = "report/query")]
+pub async fn run_query(id: IncidentId, sql: String) -> Answer<Redirect> {
+    // A form without scripts sends each line break as two characters.
+    let sql = sql.replace("\r\n", "\n");
+    let query = json!({ "incident_id": id, "sql": sql, "limit": QUERY_ROWS });
+    Ok(Redirect {
+        next: request().evidence_of("query_data", query).await?,
+        reload: false,
+    })
+}

@@ -1,0 +1,35 @@
+//! Which component draws which path. `Place` reads the same paths for the server and the tools.
+
+use leptos::prelude::*;
+use leptos_router::components::{Route, Routes};
+use leptos_router::path;
+
+use crate::console::ConsolePage;
+use crate::pages::{
+    AuditPage, ConnectPage, HomePage, IncidentsPage, NotFoundPage, QueuePage, RequestPage,
+    ServicesPage,
+};
+use crate::report::ReportPage;
+use crate::settings::SettingsPage;
+use crate::workspace::WorkspacePage;
+
+#[component]
+pub fn Pages() -> impl IntoView {
+    view! {
+        <Routes fallback=NotFoundPage>
+            <Route path=path!("/") view=HomePage />
+            <Route path=path!("/incidents") view=IncidentsPage />
+            <Route path=path!("/incidents/:id") view=WorkspacePage />
+            <Route path=path!("/incidents/:id/report") view=ReportPage />
+            <Route path=path!("/services") view=ServicesPage />
+            <Route path=path!("/services/*name") view=WorkspacePage />
+            <Route path=path!("/explore") view=WorkspacePage />
+            <Route path=path!("/approvals") view=QueuePage />
+            <Route path=path!("/approvals/:id") view=RequestPage />
+            <Route path=path!("/connect") view=ConnectPage />
+            <Route path=path!("/console") view=ConsolePage />
+            <Route path=path!("/audit") view=AuditPage />
+            <Route path=path!("/settings") view=SettingsPage />
+        </Routes>
+    }
+}
