@@ -7,6 +7,7 @@
 #![recursion_limit = "256"]
 
 mod browser;
+mod codec;
 mod console;
 mod pages;
 mod panel;

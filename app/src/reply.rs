@@ -8,6 +8,13 @@ use sitrep_model::{ErrorCode, Problem};
 
 pub type Answer<T> = Result<T, Failure>;
 
+/// The answer to a read. "Not found" or "the source is down" is a state for the page to show, and no failed request.
+pub type ReadAnswer<T> = Answer<Result<T, Problem>>;
+
+pub fn flatten<T>(read: ReadAnswer<T>) -> Result<T, Problem> {
+    read.map_err(Failure::into_problem)?
+}
+
 /// A [`Problem`] as the error of a server function.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Failure {

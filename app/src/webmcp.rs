@@ -11,7 +11,7 @@ use sitrep_model::{ApprovalId, Descriptor, ErrorCode, HOLD_FIELD};
 
 use crate::browser::{find, requests, sleep};
 use crate::plan::functions::{ReleaseCall, load_proposal};
-use crate::reply::Failure;
+use crate::reply::flatten;
 use crate::state::{Follow, Live, Navigator, Requests, session};
 use crate::ui::keyed;
 
@@ -181,7 +181,7 @@ impl Relay {
 async fn latest_result(id: &ApprovalId, mut result: Value) -> Value {
     let of_rollback = result.get("recommendation").is_none();
     let latest = load_proposal(id.clone(), of_rollback).await;
-    match latest.map_err(Failure::into_problem) {
+    match flatten(latest) {
         Ok(Value::Object(latest)) => {
             for (key, value) in latest {
                 result[key] = value;

@@ -1,16 +1,25 @@
 // Run action and operational memory, in the demo.
 
 import type { Locator, Page } from "@playwright/test";
-import { activity, button, call, connected, expect, forgiveFailedRequests, INCIDENT, open, test } from "./fixtures.ts";
+import {
+  activity,
+  button,
+  call,
+  connected,
+  expect,
+  forgiveFailedRequests,
+  INCIDENT,
+  open,
+  playScenario,
+  test,
+} from "./fixtures.ts";
 
 const picker = (page: Page): Locator => page.getByRole("region", { name: "Run action" });
 const verdict = (page: Page): Locator => page.getByRole("region", { name: "Recovery" }).getByRole("status");
 
 async function play(page: Page, url: string, scenario: string): Promise<void> {
   await open(page, url + INCIDENT);
-  const reloaded = page.waitForEvent("load");
-  await page.getByLabel("Scenario").selectOption(scenario);
-  await reloaded;
+  await playScenario(page, scenario);
   await connected(page);
 }
 
@@ -108,8 +117,8 @@ test("the brief recalls an older incident, until a person corrects or deletes th
     tried: [{ kind: "Deployment", tried: 1, followed_by_recovery: 1 }],
   });
 
-  await page.getByLabel("Delete what is remembered").click();
-  await page.getByRole("button", { name: /Delete this entry/ }).click();
+  await page.getByLabel("Delete: what is remembered").click();
+  await button(page, "Delete what is remembered").click();
   await expect(page.getByText("Remembered for next time")).toBeHidden();
   await page.goBack();
   await expect(page.getByRole("heading", { name: "Checkout API error rate" })).toBeVisible();

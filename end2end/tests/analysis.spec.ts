@@ -6,7 +6,17 @@ import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
 import { join } from "node:path";
 import type { Locator, Page } from "@playwright/test";
-import { activity, button, expect, INCIDENT, open, ROLLBACK, selectedTab, plainTest as test } from "./fixtures.ts";
+import {
+  activity,
+  button,
+  expect,
+  INCIDENT,
+  open,
+  playScenario,
+  ROLLBACK,
+  selectedTab,
+  plainTest as test,
+} from "./fixtures.ts";
 
 const region = (page: Page, name: string): Locator => page.getByRole("region", { name, exact: true });
 
@@ -14,7 +24,9 @@ test("the brief leads the Overview, and its evidence opens a trace beside a heal
   await open(page, demo.url + INCIDENT);
   const brief = region(page, "Brief");
   await expect(page.getByRole("tabpanel").locator("> *").first()).toHaveAttribute("aria-label", "Brief");
-  await expect(brief).toContainText(/Deployment v2\.31 at .*database queries are slow.*Roll back checkout-api to v2\.30/);
+  await expect(brief).toContainText(
+    /Deployment v2\.31 at .*database queries are slow.*Roll back checkout-api to v2\.30/,
+  );
   await expect(brief.locator(".symptoms")).toContainText(/13:45Database latency.*p95 latency.*Error rate.*18\.4%/);
 
   await brief.getByRole("link", { name: /sampled db\.query database calls/ }).click();
@@ -50,7 +62,7 @@ test("the map tells the cause from those that inherit it, and leads to each serv
 
 test("the picker plays another scenario, and a drag over its chart finds the bad zone", async ({ demo, page }) => {
   await open(page, demo.url + INCIDENT);
-  await page.getByLabel("Scenario").selectOption("bad-zone");
+  await playScenario(page, "bad-zone");
   await expect(region(page, "Brief")).toContainText("A fault in zone eu-west-1b");
   await expect(page.locator(".reason").first()).toContainText(/^Unlikely.*v1\.8/);
 

@@ -189,5 +189,21 @@ export const call = (page: Page, tool: string, input: object = {}): Promise<Json
 
 export const selectedTab = (page: Page): Locator => page.getByRole("tab", { selected: true });
 export const activity = (page: Page): Locator => page.getByRole("list", { name: "Activity" });
-export const button = (page: Page, name: string): Locator => page.getByRole("button", { name, exact: true });
+export const button = (page: Page, name: string | RegExp): Locator => page.getByRole("button", { name, exact: true });
 export const figures = (page: Page): Locator => page.locator(".figures");
+
+/** Starts the demo again with another scenario, and waits for the page that that loads. */
+export async function playScenario(page: Page, scenario: string): Promise<void> {
+  await button(page, "Scenarios").click();
+  await page.getByLabel("Scenario", { exact: true }).selectOption(scenario);
+  const loaded = page.waitForEvent("load");
+  await button(page, "Erase and play").click();
+  await loaded;
+  await page.locator("body[data-hydrated]").waitFor();
+}
+
+/** Rejects someone else's request, which asks first. */
+export async function reject(page: Page, within: Page | Locator = page): Promise<void> {
+  await within.getByRole("button", { name: "Reject", exact: true }).click();
+  await button(page, "Reject for everyone").click();
+}

@@ -141,6 +141,7 @@ test("a rollback that cures nothing is never RECOVERED, and the lab resets and e
 
   const reloaded = page.waitForEvent("load");
   await button(page, "Reset lab").click();
+  await button(page, "Erase and start again").click();
   await reloaded;
   await connected(page);
   await expect(recovery(page)).toBeHidden();

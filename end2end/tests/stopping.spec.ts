@@ -46,15 +46,16 @@ test("a person stops a plan while its first step is under way", async ({ served,
 test("resolving an incident asks what to do with its waiting request", async ({ demo, page }) => {
   await open(page, demo.url + INCIDENT);
   await demo.call("propose_rollback", ROLLBACK);
-  const resolve = page.locator("summary", { hasText: /^\s*Resolve\s*$/ });
-  await resolve.click();
+  await expect(page.getByRole("dialog")).toBeVisible();
+  await button(page, "Resolve").click();
   const keep = page.getByRole("button", { name: "Resolve, and keep 1 waiting request" });
   await expect(keep).toBeInViewport({ ratio: 1 });
   await keep.click();
   await button(page, "Reopen").click();
   await expect(page.getByRole("dialog")).toBeVisible();
 
-  await resolve.click();
+  await page.getByLabel("Change the status").click();
+  await button(page, "Resolved").click();
   await page.getByRole("button", { name: "Resolve, and reject 1 waiting request" }).click();
   await expect(button(page, "Reopen")).toBeVisible();
   await expect(page.getByRole("dialog")).toBeHidden();

@@ -11,6 +11,7 @@ import {
   INCIDENT,
   open,
   ROLLBACK,
+  reject,
   selectedTab,
   startDemo,
   test,
@@ -85,12 +86,12 @@ test("two decisions at once give one outcome in both browsers", async ({ demo, p
   const held: (() => Promise<void>)[] = [];
   for (const each of pages) {
     await open(each, demo.url + INCIDENT);
-    await each.route("**/api/approvals/**", async (route) => {
+    await each.route("**/ui/approvals/**", async (route) => {
       if (held.push(() => route.continue()) === 2) await Promise.all(held.map((release) => release()));
     });
   }
   await button(pages[0], "Approve").click();
-  await button(pages[1], "Cancel").click();
+  await reject(pages[1]);
   const decisions = (each: Page) => timeline(each).getByText(/Approved|Rejected/);
   for (const each of pages) await expect(decisions(each)).toHaveCount(1);
   const loser = (await decisions(page).innerText()).includes("Approved") ? pages[1] : pages[0];
@@ -146,7 +147,7 @@ test("what comes late undoes nothing newer", async ({ demo, page, newBrowser, co
       release = resolve;
     });
 
-  await page.route("**/ui/tools/add_incident_note", async (route) => {
+  await page.route("**/ui/incidents/message", async (route) => {
     const late = held();
     const response = await route.fetch();
     await late;
@@ -181,7 +182,7 @@ test("a viewer's agent gets only the tools that read, until the role changes", a
   const tools = async () => (await page.webmcp.tools()).length;
   expect(await tools()).toBe(9);
   await demo.call("propose_rollback", ROLLBACK);
-  for (const name of ["Approve", "Cancel", "Investigate", "Resolve"]) await expect(button(page, name)).toBeDisabled();
+  for (const name of ["Approve", "Reject", "Investigate", "Resolve"]) await expect(button(page, name)).toBeDisabled();
   await expect(page.getByRole("dialog")).toContainText("You may not decide on requests");
 
   demo.run("people", "role", "Watcher", "approver");

@@ -36,7 +36,7 @@ test("an agent investigates from outside the page, a person approves, and the se
   await expect(page.getByLabel("Least duration in ms")).toHaveValue("3000");
   await expect(page.getByLabel("Status", { exact: true })).toHaveValue("error");
   const trace = await call(page, "get_trace", { trace_id: traces[0].trace_id });
-  await expect(page.getByRole("region", { name: "Trace" })).toContainText("3.48 s of its own, 91% of the trace");
+  await expect(page.getByRole("region", { name: "Trace" })).toContainText("Self time 3.48 s, 91% of the trace");
 
   await call(page, "search_logs", { service, query: "timeout" });
   await expect(selectedTab(page)).toHaveText("Logs");
@@ -73,6 +73,7 @@ test("an agent investigates from outside the page, a person approves, and the se
   await button(page, "Reopen").click();
   await expect(figures(page)).toContainText("1.1%");
   await button(page, "Reset demo").click();
+  await button(page, "Erase and start again").click();
   await expect(figures(page)).toContainText("18.4%");
   await expect(activity(page).getByRole("listitem")).toHaveCount(0);
 });

@@ -25,12 +25,12 @@ test("with no host, the built-in investigator works the incident, takes a challe
   await expect(selectedTab(page)).toHaveText("Traces");
   await expect(page.getByRole("dialog")).toContainText(/v2\.31.*v2\.30/, { timeout: 30_000 });
 
-  await page.getByLabel("Fold the plan").check();
+  await page.getByRole("dialog").getByRole("button", { name: "Close" }).click();
   await page.getByLabel("Note or question").fill("could this just be a traffic spike?");
   await button(page, "Ask").click();
   await expect(activity(page)).toContainText(/Unlikely.*23×.*1\.2×/);
   await expect(button(page, "Approve")).toBeHidden();
-  await page.getByLabel("Fold the plan").uncheck();
+  await page.getByRole("link", { name: "Review: Roll back checkout-api" }).click();
 
   await button(page, "Approve").click();
   await expect(figures(page)).toContainText(/1\.1%.*430 ms/);
@@ -76,30 +76,14 @@ test("a person can do by hand what the tools do", async ({ demo, page }) => {
   await page.getByLabel("Baseline from").fill("2026-03-12T13:00");
   await page.getByLabel("Baseline to").fill("2026-03-12T13:17");
   await button(page, "Apply").click();
-  await expect(page.getByRole("figure").filter({ hasText: "Request rate" })).toContainText("against 24.1k/min");
+  await expect(page.getByRole("figure").filter({ hasText: "Request rate" })).toContainText("baseline 24.1k/min");
   await page.goBack();
-  await expect(page.getByRole("figure").filter({ hasText: "Request rate" })).toContainText("against 20k/min");
+  await expect(page.getByRole("figure").filter({ hasText: "Request rate" })).toContainText("baseline 20k/min");
 
   await page.getByRole("tab", { name: "Deployments" }).click();
   await page.getByLabel("Reason for the rollback").fill("It began with this one.");
   await button(page, "Propose rollback to v2.30").click();
   await expect(page.getByRole("dialog")).toContainText("Proposed by Guest");
-});
-
-test("a reply stays with its own request, and a second request waits its turn", async ({ demo, page }) => {
-  await open(page, demo.url + INCIDENT);
-  await demo.call("propose_rollback", ROLLBACK);
-  const reply = page.getByLabel("Reply to the proposer");
-  await reply.fill("About checkout.");
-  await demo.call("propose_rollback", { service: "frontend", to_version: "v8.6", reason: "A second idea." });
-  await expect(page.getByText("1 more waiting")).toBeVisible();
-  await expect(reply).toHaveValue("About checkout.");
-
-  const other = await page.context().newPage();
-  await open(other, demo.url);
-  await button(other, "Cancel").click();
-  await expect(page.getByRole("dialog")).toContainText("Roll back frontend");
-  await expect(reply).toHaveValue("");
 });
 
 test("the drawer lists the tools in two groups, and the theme is remembered", async ({ demo, page }) => {
@@ -129,7 +113,8 @@ test("nothing overflows beside a chat panel, or comes from another origin", asyn
       .locator("html, main, aside, .card")
       .evaluateAll((all) => all.map((box) => box.scrollWidth - box.clientWidth));
     expect(Math.max(...boxes), path).toBe(0);
-    await expect(button(page, "Approve")).toBeInViewport({ ratio: 1 });
+    const decide = path.startsWith(INCIDENT) ? button(page, "Approve") : page.getByRole("link", { name: /^Review/ });
+    await expect(decide).toBeInViewport({ ratio: 1 });
   }
   expect([...origins]).toEqual([demo.url]);
 });

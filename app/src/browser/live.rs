@@ -145,7 +145,7 @@ impl Listener {
 
     fn on_message(&self, text: &str) {
         self.heard_at.set(Date::now());
-        match serde_json::from_str(text) {
+        match serde_json::from_slice(text.as_bytes()) {
             Ok(LiveUpdate::Event(event)) => self.on_event(*event),
             Ok(LiveUpdate::Drafts(drafts)) => self.live.drafts.set(drafts),
             Ok(LiveUpdate::Presence(participants)) => self.live.participants.set(participants),

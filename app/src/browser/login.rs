@@ -7,12 +7,11 @@ use wasm_bindgen::JsCast;
 use web_sys::{HtmlFormElement, SubmitEvent, UrlSearchParams};
 
 use super::requests::{action_of, fields_of, post};
-use super::{browser_zone, elements, listen, passkey, set_cookie};
-use crate::state::ZONE_COOKIE;
+use super::{elements, listen, passkey};
+use crate::state::remember_zone;
 
 /// Takes the forms over from the browser, and marks the page with `data-ready` for the browser tests.
 pub fn hydrate_login() {
-    set_cookie(ZONE_COOKIE, &browser_zone());
     if passkey::is_supported() {
         for button in elements("button[disabled]") {
             let _ = button.remove_attribute("disabled");
@@ -50,6 +49,7 @@ fn submit(event: &SubmitEvent) {
         let _ = form.remove_attribute("aria-busy");
         match outcome {
             Ok(reply) => {
+                remember_zone();
                 let _ = location().replace(reply["next"].as_str().unwrap_or("/"));
             }
             Err(problem) => {

@@ -82,7 +82,7 @@ fn table(log: &AuditLog) -> AnyView {
     }
     let rows = log.events.iter().map(|event| row(event, log));
     view! {
-        <table class="ledger" aria-label="Audit log">
+        <table class="audit-log" aria-label="Audit log">
             <thead>
                 <tr>
                     <th scope="col">{format!("When ({})", zone().label(log.wall))}</th>
@@ -175,7 +175,7 @@ fn Filters(log: Memo<AuditLog>) -> impl IntoView {
         Some(log.view.window?.to).filter(|to| *to != Time::MAX)
     });
     view! {
-        <FilterForm keep=View::at(Place::Audit) class="filters ledger-filters" times_near=now>
+        <FilterForm keep=View::at(Place::Audit) class="filters audit-filters" times_near=now>
             <input
                 class="grow"
                 type="search"

@@ -12,10 +12,10 @@ use {
     sitrep_model::{Place, Problem, Zone},
 };
 
-use crate::reply::{Answer, Next, Reply};
+use crate::reply::{Answer, Next, ReadAnswer, Reply};
 
 #[server(prefix = "/ui", endpoint = "read/home")]
-pub async fn load_home(url: String) -> Answer<Home> {
+pub async fn load_home(url: String) -> ReadAnswer<Home> {
     let request = request();
     request.view(&url)?;
     let now = request.clock().data_time;
@@ -23,7 +23,7 @@ pub async fn load_home(url: String) -> Answer<Home> {
 }
 
 #[server(prefix = "/ui", endpoint = "read/incidents")]
-pub async fn load_incidents(url: String) -> Answer<IncidentList> {
+pub async fn load_incidents(url: String) -> ReadAnswer<IncidentList> {
     let request = request();
     let view = request.view(&url)?;
     let now = request.clock().data_time;
@@ -32,7 +32,7 @@ pub async fn load_incidents(url: String) -> Answer<IncidentList> {
 }
 
 #[server(prefix = "/ui", endpoint = "read/services")]
-pub async fn load_services(url: String) -> Answer<Fleet> {
+pub async fn load_services(url: String) -> ReadAnswer<Fleet> {
     let request = request();
     request.view(&url)?;
     let now = request.clock().data_time;
@@ -41,15 +41,15 @@ pub async fn load_services(url: String) -> Answer<Fleet> {
 
 /// Returns whether any telemetry has arrived.
 #[server(prefix = "/ui", endpoint = "read/connect")]
-pub async fn load_connect(url: String) -> Answer<bool> {
+pub async fn load_connect(url: String) -> ReadAnswer<bool> {
     let request = request();
     request.view(&url)?;
     let dates = request.read(request.sitrep.telemetry.stored_dates());
-    Ok(dates.await?.is_some())
+    Ok(dates.await?.map(|dates| dates.is_some()))
 }
 
 #[server(prefix = "/ui", endpoint = "read/queue")]
-pub async fn load_queue(url: String) -> Answer<Queue> {
+pub async fn load_queue(url: String) -> ReadAnswer<Queue> {
     let request = request();
     request.view(&url)?;
     let now = request.clock().wall_time;
@@ -57,7 +57,7 @@ pub async fn load_queue(url: String) -> Answer<Queue> {
 }
 
 #[server(prefix = "/ui", endpoint = "read/request")]
-pub async fn load_request(url: String) -> Answer<Request> {
+pub async fn load_request(url: String) -> ReadAnswer<Request> {
     let request = request();
     let Place::Approval(id) = request.view(&url)?.place else {
         return Err(Problem::not_found("That is no request's page", "Check the address.").into());
@@ -70,7 +70,7 @@ pub async fn load_request(url: String) -> Answer<Request> {
 }
 
 #[server(prefix = "/ui", endpoint = "read/audit")]
-pub async fn load_audit(url: String) -> Answer<AuditPage> {
+pub async fn load_audit(url: String) -> ReadAnswer<AuditPage> {
     let request = request();
     let view = request.view(&url)?;
     let now = request.clock().wall_time;

@@ -13,19 +13,22 @@ use {
     sitrep_model::Place,
 };
 
-use crate::reply::{Answer, Done};
+use crate::reply::{Answer, Done, ReadAnswer};
 
 /// `approved` is the request that the person has just approved on the page at `path`.
 #[server(prefix = "/ui", endpoint = "read/investigation")]
 pub async fn load_investigation(
     path: String,
     approved: Option<ApprovalId>,
-) -> Answer<Investigation> {
+) -> ReadAnswer<Investigation> {
     let request = request();
     let sitrep = &request.sitrep;
     let place = Place::parse(&path).unwrap_or_default();
     let read = pages::investigation(sitrep, request.clock(), place, approved);
-    let mut investigation = request.read(read).await?;
+    let mut investigation = match request.read(read).await? {
+        Ok(investigation) => investigation,
+        failed => return Ok(failed),
+    };
     if let Some(incident) = &investigation.incident {
         investigation.investigator_running = request.investigator.is_working_on(&incident.id);
     }
@@ -35,7 +38,7 @@ pub async fn load_investigation(
         let further = tools::further_descriptors(sitrep, request.principal.rights());
         investigation.more_tools = further.await.unwrap_or_default();
     }
-    Ok(investigation)
+    Ok(Ok(investigation))
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]

@@ -11,7 +11,8 @@ use sitrep_model::page::Investigation;
 use sitrep_model::{Hypothesis, Incident, Permission, Place, Problem, View};
 
 use crate::browser::{live, pointer};
-use crate::reply::Failure;
+use crate::codec::JsonBytes;
+use crate::reply::flatten;
 use crate::state::{Follow, Live, Navigator, Requests};
 use crate::ui::{Empty, Form, FormAction, Icon, TabField, WhenSome, hypothesis_badge, memo};
 use crate::webmcp::FurtherTools;
@@ -27,12 +28,10 @@ pub fn Panel() -> impl IntoView {
     let path = Navigator::get().path;
     let version = Live::get().panel_version;
     let approved = Requests::get().approved;
-    let read = Resource::new(
+    let read = Resource::new_with_options(
         move || (path.get(), approved.get(), version.get()),
-        |(path, approved, _)| async {
-            let investigation = load_investigation(path, approved).await;
-            investigation.map_err(Failure::into_problem)
-        },
+        |(path, approved, _)| async { flatten(load_investigation(path, approved).await) },
+        false,
     );
     let content = async move {
         let first = read.await;
@@ -46,7 +45,7 @@ pub fn Panel() -> impl IntoView {
 }
 
 #[component]
-fn Loaded(read: Resource<PanelRead>, first: PanelRead) -> impl IntoView {
+fn Loaded(read: Resource<PanelRead, JsonBytes>, first: PanelRead) -> impl IntoView {
     let live = Live::get();
     let requests = Requests::get();
     // The tab reads before it listens, and listens from where its reading ended. The server lowers a number too high.

@@ -20,7 +20,7 @@ pub fn RequestDialog(
     let approval = request.get_untracked().approval;
     let kind = match approval.action() {
         Some(_) => "Action request",
-        None => "Recovery plan",
+        None => "Recovery Plan",
     };
     let pressed = move |event: KeyboardEvent| {
         if event.key() == "Escape" && find(".confirm:popover-open").is_none() {

@@ -14,7 +14,7 @@ use {
     sitrep_model::{Actor, Problem},
 };
 
-use crate::reply::{Answer, Done, Reply, Step};
+use crate::reply::{Answer, Done, ReadAnswer, Reply, Step};
 
 impl Reply for ProposalResult {}
 impl Reply for RemediationResult {}
@@ -146,13 +146,16 @@ pub async fn choose_remedy(id: ApprovalId, remedy: Remedy) -> Answer<Remediation
 
 /// Returns what a call that the page holds open would return now: a rollback's, or else a remediation's.
 #[server(prefix = "/ui", endpoint = "read/proposal")]
-pub async fn load_proposal(id: ApprovalId, of_rollback: bool) -> Answer<Value> {
+pub async fn load_proposal(id: ApprovalId, of_rollback: bool) -> ReadAnswer<Value> {
     let request = request();
-    let approval = request.read(request.sitrep.approvals.get(&id)).await?;
-    Ok(match approval.state.remediation() {
-        Some(remediation) if !of_rollback => json!(RemediationResult::new(&id, remediation)),
-        _ => json!(ProposalResult::from(&approval)),
-    })
+    let read = async {
+        let approval = request.sitrep.approvals.get(&id).await?;
+        Ok(match approval.state.remediation() {
+            Some(remediation) if !of_rollback => json!(RemediationResult::new(&id, remediation)),
+            _ => json!(ProposalResult::from(&approval)),
+        })
+    };
+    request.read(read).await
 }
 
 /// Says that no call waits on the request any more. Only the timing of an approved rollback depends on it.

@@ -14,13 +14,13 @@ use {
     sitrep_model::{Place, Problem},
 };
 
-use crate::reply::{Answer, Done, Given, Next, Redirect, Reply};
+use crate::reply::{Answer, Done, Given, Next, ReadAnswer, Redirect, Reply};
 
 #[cfg(feature = "ssr")]
 const QUERY_ROWS: usize = 500;
 
 #[server(prefix = "/ui", endpoint = "read/report")]
-pub async fn load_report(url: String) -> Answer<Report> {
+pub async fn load_report(url: String) -> ReadAnswer<Report> {
     let request = request();
     let view = request.view(&url)?;
     let Place::Report(id) = &view.place else {

@@ -11,7 +11,7 @@ use sitrep_core::pages::within_time_limit;
 use sitrep_core::tools::{Caller, dispatch, is_a_tool};
 use sitrep_model::{Actor, Clock, ErrorCode, Member, Person, Principal, Problem, Result, View};
 
-use crate::reply::Answer;
+use crate::reply::ReadAnswer;
 use crate::state::Addresses;
 
 /// The name of the agent that a tab's WebMCP host runs.
@@ -83,7 +83,7 @@ impl RequestContext {
     }
 
     /// Runs a page's read within the time limit. An internal fault is logged here, since its source is not sent.
-    pub(crate) async fn read<T>(&self, read: impl Future<Output = Result<T>>) -> Answer<T> {
+    pub(crate) async fn read<T>(&self, read: impl Future<Output = Result<T>>) -> ReadAnswer<T> {
         let outcome = within_time_limit(read).await;
         if let Err(problem) = &outcome
             && problem.code == ErrorCode::Internal
@@ -91,7 +91,7 @@ impl RequestContext {
             let error: &dyn std::error::Error = problem;
             tracing::error!(error, "a page could not be read");
         }
-        Ok(outcome?)
+        Ok(outcome)
     }
 
     /// Calls a tool as the person.

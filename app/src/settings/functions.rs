@@ -12,7 +12,7 @@ use {
     sitrep_model::{Permission, Person, PersonId, Problem, Rights, TimeDelta, TokenRole},
 };
 
-use crate::reply::{Answer, Done, Reply, Step};
+use crate::reply::{Answer, Done, ReadAnswer, Reply, Step};
 
 /// A link or token that was just made, and is shown only once.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -31,7 +31,7 @@ pub struct RoleReply {
 impl Reply for RoleReply {}
 
 #[server(prefix = "/ui", endpoint = "read/settings")]
-pub async fn load_settings(url: String) -> Answer<Settings> {
+pub async fn load_settings(url: String) -> ReadAnswer<Settings> {
     let request = request();
     request.view(&url)?;
     let now = request.clock().wall_time;

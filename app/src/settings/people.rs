@@ -70,8 +70,9 @@ fn PersonRow(member: Memo<Member>, me: Member) -> impl IntoView {
         }
         .into_any()
     };
+    let has_passkey = me.passkeys > 0;
     let actions = (is_admin && first.person != me.person).then(|| {
-        view! { <PersonActions member=first.clone() has_passkey=me.passkeys > 0 secret /> }
+        view! { <PersonActions member=first.clone() has_passkey secret /> }
     });
     view! {
         <div class="row">

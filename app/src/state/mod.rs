@@ -15,8 +15,8 @@ pub use notice::Notice;
 pub use requests::Requests;
 pub use session::{Addresses, IncidentFile, Session, barred_from, session};
 #[cfg(feature = "ssr")]
-pub use times::TIME_COOKIE;
-pub use times::{TimeChoice, Times, ZONE_COOKIE, zone};
+pub use times::{TIME_COOKIE, ZONE_COOKIE};
+pub use times::{TimeChoice, Times, remember_zone, zone};
 
 pub const THEME_COOKIE: &str = "sitrep_theme";
 

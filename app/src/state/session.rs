@@ -8,6 +8,7 @@ use leptos::server::SharedValue;
 use serde::{Deserialize, Serialize};
 use sitrep_model::{Descriptor, Member, Permission, ScenarioId, Time};
 
+use crate::codec::JsonBytes;
 use crate::ui::shell_word;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -43,7 +44,8 @@ pub struct Addresses {
 
 impl Session {
     pub(super) fn provide() {
-        let session = SharedValue::new(Session::of_request).into_inner();
+        let session =
+            SharedValue::<_, JsonBytes>::new_with_encoding(Session::of_request).into_inner();
         provide_context(Arc::new(session));
     }
 

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use sitrep_model::Zone;
 
 use crate::browser::{browser_zone, set_cookie};
+use crate::codec::JsonBytes;
 use crate::shell::functions::load_zone;
 
 pub const ZONE_COOKIE: &str = "sitrep_zone";
@@ -73,7 +74,8 @@ pub struct Times {
 
 impl Times {
     pub(super) fn provide() {
-        let initial = SharedValue::new(Initial::of_request).into_inner();
+        let initial =
+            SharedValue::<_, JsonBytes>::new_with_encoding(Initial::of_request).into_inner();
         let choice = RwSignal::new(initial.choice);
         let local = RwSignal::new(Arc::new(initial.local));
         let shown = Memo::new(move |_| match choice.get() {
@@ -83,8 +85,8 @@ impl Times {
         // On a first visit, or after a journey, the server did not know the browser's zone.
         Effect::new(move || {
             let name = browser_zone();
-            set_cookie(ZONE_COOKIE, &name);
             if name != local.read_untracked().name {
+                set_cookie(ZONE_COOKIE, &name);
                 spawn_local(async move {
                     if let Ok(Some(zone)) = load_zone(name).await {
                         local.set(Arc::new(zone));
@@ -112,4 +114,12 @@ impl Times {
 /// Returns the zone in which to show times. It is not tracked, as a page is mounted anew when the zone changes.
 pub fn zone() -> Arc<Zone> {
     Times::get().shown.get_untracked()
+}
+
+/// Tells the server the browser's zone, so that the first page after signing in is drawn in it.
+pub fn remember_zone() {
+    let name = browser_zone();
+    if name != Zone::default().name {
+        set_cookie(ZONE_COOKIE, &name);
+    }
 }

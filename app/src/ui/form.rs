@@ -13,7 +13,7 @@ use sitrep_model::{Permission, Problem, next_page};
 use wasm_bindgen::JsValue;
 use web_sys::{FormData, HtmlFormElement};
 
-use super::submission::{Submission, clear_when_online};
+use super::submission::{Submission, clear_when_online, hand_over_if_unread};
 use crate::browser::{draft, requests};
 use crate::reply::{Failure, Next, Reply};
 use crate::state::{Notice, barred_from};
@@ -211,6 +211,7 @@ impl Parts {
 #[component]
 pub fn ProblemText(problem: RwSignal<Option<Problem>>) -> impl IntoView {
     clear_when_online(problem);
+    hand_over_if_unread(problem);
     move || {
         let problem = problem.get()?;
         Some(view! {

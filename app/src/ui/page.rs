@@ -11,7 +11,8 @@ use serde::{Deserialize, Serialize};
 use sitrep_model::{ErrorCode, Place, Problem};
 
 use super::WhenSome;
-use crate::reply::{Answer, Failure};
+use crate::codec::JsonBytes;
+use crate::reply::{ReadAnswer, flatten};
 use crate::state::{Live, Navigator, Times};
 
 /// A page's data, with the address that it was read for.
@@ -22,19 +23,20 @@ pub struct PageRead<T> {
 }
 
 /// Reads a page with its server function, and again when its address changes or a live update comes.
-pub fn use_page<T, F>(load: fn(String) -> F) -> Resource<PageRead<T>>
+pub fn use_page<T, F>(load: fn(String) -> F) -> Resource<PageRead<T>, JsonBytes>
 where
     T: Serialize + DeserializeOwned + Send + Sync + 'static,
-    F: Future<Output = Answer<T>> + Send + 'static,
+    F: Future<Output = ReadAnswer<T>> + Send + 'static,
 {
     let url = own_url();
     let version = Live::get().page_version;
-    Resource::new(
+    Resource::new_with_options(
         move || (url.get(), version.get()),
         move |(url, _)| async move {
-            let data = load(url.clone()).await.map_err(Failure::into_problem);
+            let data = flatten(load(url.clone()).await);
             PageRead { url, data }
         },
+        false,
     )
 }
 
@@ -62,7 +64,7 @@ fn is_passing(problem: &Problem) -> bool {
 /// Shows a page once its data has come. The children stay mounted while the path and the time zone stay the same.
 #[component]
 pub fn Page<T, C, V>(
-    read: Resource<PageRead<T>>,
+    read: Resource<PageRead<T>, JsonBytes>,
     title: fn(&T) -> String,
     children: C,
 ) -> impl IntoView
@@ -84,7 +86,7 @@ where
 }
 
 fn loaded<T>(
-    read: Resource<PageRead<T>>,
+    read: Resource<PageRead<T>, JsonBytes>,
     first: PageRead<T>,
     title: fn(&T) -> String,
     children: Arc<dyn Fn(Memo<T>) -> AnyView + Send + Sync>,

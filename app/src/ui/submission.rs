@@ -1,5 +1,6 @@
 //! One form on its way to the server, and what the page does with the answer.
 
+use js_sys::Date;
 use leptos::ev::SubmitEvent;
 use leptos::prelude::*;
 use leptos::task::spawn_local;
@@ -13,6 +14,8 @@ use crate::browser::requests::fields_of;
 use crate::browser::{draft, elements_in, passkey, set_property};
 use crate::reply::Next;
 use crate::state::{Connection, Live, Navigator, Notice};
+
+const READ_AFTER_MS: f64 = 1500.0;
 
 #[derive(Clone)]
 struct Sent {
@@ -159,5 +162,23 @@ pub fn clear_when_online(problem: RwSignal<Option<Problem>>) {
             }
         };
         Effect::watch(move || connection.get(), clear, false);
+    });
+}
+
+/// Moves an error to the notice bar if its form goes before anyone can have read it, as when someone else decided first.
+pub fn hand_over_if_unread(problem: RwSignal<Option<Problem>>) {
+    let Notice(notice) = Notice::get();
+    let shown_at = StoredValue::new(0.0);
+    Effect::new(move || {
+        problem.track();
+        shown_at.set_value(Date::now());
+    });
+    on_cleanup(move || {
+        if let Some(problem) = problem.try_get_untracked().flatten()
+            && let Some(shown_at) = shown_at.try_get_value()
+            && Date::now() - shown_at < READ_AFTER_MS
+        {
+            notice.try_set(Some(problem));
+        }
     });
 }

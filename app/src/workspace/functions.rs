@@ -19,13 +19,13 @@ use {
 };
 
 use crate::pages::functions::IncidentReply;
-use crate::reply::{Answer, Done, Given, Redirect, Reply};
+use crate::reply::{Answer, Done, Given, ReadAnswer, Redirect, Reply};
 
 #[cfg(feature = "ssr")]
 const MAX_LEFT_OUT: usize = 100;
 
 #[server(prefix = "/ui", endpoint = "read/workspace")]
-pub async fn load_workspace(url: String) -> Answer<Workspace> {
+pub async fn load_workspace(url: String) -> ReadAnswer<Workspace> {
     let request = request();
     let view = request.view(&url)?;
     let page = pages::workspace(&request.sitrep, request.clock(), &view);

@@ -50,7 +50,7 @@ fn on_the_page() -> Vec<Command> {
 }
 
 async fn incidents_and_services() -> Vec<Command> {
-    let Ok(list) = load_incidents(Place::Incidents.path()).await else {
+    let Ok(Ok(list)) = load_incidents(Place::Incidents.path()).await else {
         return Vec::new();
     };
     let incidents = list.incidents.into_iter().map(|incident| Command {
