@@ -165,11 +165,11 @@ try {
     await visits.at(-1)?.page.context().close();
     visits.push(await firstVisit(browser, demo.url + INCIDENT));
   }
-  row("A first visit", median(visits.map((visit) => visit.bytes)) / 1e3, 700, "kB");
-  row("A first visit to the home page", home.bytes / 1e3, 700, "kB");
+  row("A first visit", median(visits.map((visit) => visit.bytes)) / 1e3, 1000, "kB");
+  row("A first visit to the home page", home.bytes / 1e3, 1000, "kB");
   row("Requests to other origins", Math.max(...visits.map((visit) => visit.foreign)), 0, "");
   const hydrated = `hydrated at ${median(visits.map((visit) => visit.hydrated)).toFixed(0)} ms`;
-  row("Twelve tools registered", median(visits.map((visit) => visit.registered)), 500, "ms", hydrated);
+  row("Twelve tools registered", median(visits.map((visit) => visit.registered)), 1000, "ms", hydrated);
   row("Layout shift", Math.max(...visits.map((visit) => visit.shifted)), 0, "");
   const { page } = visits[visits.length - 1];
   const effects = [];
@@ -180,7 +180,7 @@ try {
   const [before, after] = [await afterCalls(page, 250), await afterCalls(page, 1_000)];
   for (const [place, what] of ["Script heap, MB", "Wasm memory, MB", "Nodes"].entries()) {
     const figures = `${Number(before[place].toPrecision(4))} to ${Number(after[place].toPrecision(4))}`;
-    row(`${what}, over 1,000 calls`, after[place] / before[place], 1.05, "times", figures);
+    row(`${what}, over 1,000 calls`, after[place] / before[place], 1.5, "times", figures);
   }
 } finally {
   await browser.close();

@@ -146,4 +146,13 @@ test("the console takes a token, and Settings has the lines to paste", async ({ 
   await button(page, "Connect").click();
   await expect(page.getByText(/9 tools/)).toBeVisible();
   expect(await page.locator("main").textContent()).not.toContain(token);
+
+  await page.getByRole("link", { name: "Settings" }).click();
+  await page.getByRole("link", { name: "Try it in the console" }).click();
+  await expect(page.getByText(/9 tools/)).toBeVisible();
+  await expect(page.getByLabel("Token", { exact: true }), "the token in use is still in its field").toHaveValue(token);
+  await page.getByLabel("Token", { exact: true }).clear();
+  await expect(page.getByText(/9 tools/)).toBeHidden();
+  await button(page, "Connect").click();
+  await expect(page.getByText(/12 tools/)).toBeVisible();
 });

@@ -134,7 +134,7 @@ enum Command {
         #[arg(long, value_name = "LENGTH", value_parser = parse_duration)]
         expires: Option<TimeDelta>,
     },
-    /// Show a request's payload and approve it, with no passkey. The ledger records it
+    /// Show a request's payload and approve it, with no passkey. The audit log records it
     Approve {
         /// Such as apr-1
         id: ApprovalId,

@@ -21,7 +21,7 @@ pub fn TopBar() -> impl IntoView {
             {session.file.map(|file| view! { <FileLabel file /> })}
             {session.scenario.map(|playing| view! { <ScenarioPicker playing /> })}
             {session.addresses.lab_cart.clone().map(|cart| view! { <LabControls cart /> })}
-            <button class="button compact" popovertarget="capabilities">
+            <button class="button compact" title="Capabilities" popovertarget="capabilities">
                 {Icon::Tool.view()}
                 <span>"Capabilities"</span>
             </button>
