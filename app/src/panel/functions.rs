@@ -10,7 +10,7 @@ use {
     serde_json::json,
     sitrep_core::investigator::Assignment,
     sitrep_core::{pages, tools},
-    sitrep_model::Place,
+    sitrep_model::{Permission, Place},
 };
 
 use crate::reply::{Answer, Done, ReadAnswer};
@@ -84,6 +84,7 @@ pub async fn send_message(
     // A form without scripts sends each line break as two characters.
     let text = text.replace("\r\n", "\n");
     if ask {
+        request().principal.rights().require(Permission::Manage)?;
         return command_investigator(id, InvestigatorCommand::Ask, tab, text).await;
     }
     let note = json!({ "incident_id": id, "text": text, "evidence_ids": evidence.as_slice() });

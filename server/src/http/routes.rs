@@ -182,7 +182,7 @@ fn pages_only(table: &mut Table) {
     table.write::<SaveEvidence>(Read);
     table.write::<RunQuery>(Read);
     table.write::<AddHypothesis>(Note);
-    table.write::<SendMessage>(Manage);
+    table.write::<SendMessage>(Note);
     table.write::<ProposeRollback>(Propose);
     table.write::<ReleaseCall>(Propose);
 }
