@@ -1,9 +1,10 @@
 // Which request the dialog shows, and what its buttons do.
 
 import type { Locator, Page } from "@playwright/test";
-import { button, call, connected, expect, INCIDENT, open, ROLLBACK, reject, test } from "./fixtures.ts";
+import { activity, button, call, connected, expect, INCIDENT, open, ROLLBACK, reject, test } from "./fixtures.ts";
 
 const FRONTEND = { service: "frontend", to_version: "v8.6", reason: "A second idea." };
+const SCOPE = ["checkout-api", "payment-service"];
 const dialog = (page: Page): Locator => page.getByRole("dialog");
 const review = (page: Page, service: string): Locator =>
   page.getByRole("link", { name: `Review: Roll back ${service}` });
@@ -109,6 +110,44 @@ test("a click that was on its way when Approve appeared approves nothing", async
   expect((await demo.call("get_incident")).approval.status).toBe("pending");
   await approve.click();
   await expect(page.getByRole("region", { name: "Recovery" })).toBeVisible();
+});
+
+test("Enter on a checkbox decides nothing", async ({ demo, page }) => {
+  await demo.call("propose_rollback", { ...ROLLBACK, scope: SCOPE });
+  await demo.call("propose_report_edits", { edits: [{ reason: "Why", section: "summary", text: "A sentence." }] });
+  await open(page, `${demo.url}${INCIDENT}/report`);
+  await page.getByLabel("Keep: Why").press("Enter");
+  await dialog(page).getByRole("checkbox").first().press("Enter");
+  await dialog(page).getByRole("combobox").first().press("Enter");
+  await demo.call("add_incident_note", { text: "A later update." });
+  await expect(activity(page)).toContainText("A later update.");
+  await expect(page.getByLabel("Keep: Why")).toBeVisible();
+  expect((await demo.call("get_incident")).approval.status).toBe("pending");
+});
+
+test("a service that is unticked before hydration stays out of the plan", async ({ demo, page }) => {
+  await demo.call("propose_rollback", { ...ROLLBACK, scope: SCOPE });
+  const { promise: unticked, resolve } = Promise.withResolvers<void>();
+  await page.route("**/*.wasm", (route) => unticked.then(() => route.continue()));
+  await page.goto(demo.url + INCIDENT, { waitUntil: "domcontentloaded" });
+  const payments = dialog(page).getByRole("checkbox", { name: "payment-service" });
+  await payments.uncheck();
+  resolve();
+  await expect(dialog(page)).toContainText("revision 2");
+  await expect(payments).not.toBeChecked();
+});
+
+test("Approve takes no click just after an agent has filled in the form", async ({ demo, page }) => {
+  await demo.call("propose_rollback", ROLLBACK);
+  await page.clock.install();
+  await connected(page, demo.url + INCIDENT);
+  await expect(button(page, "Approve")).toBeEnabled();
+  await page.clock.pauseAt(Date.now() + 5_000);
+  const answer = call(page, "fill_recovery_plan", { to_version: "v2.29" });
+  await expect(button(page, "Approve")).toBeDisabled();
+  await page.clock.resume();
+  await button(page, "Approve").click();
+  expect(await answer).toMatchObject({ status: "approved", to_version: "v2.29" });
 });
 
 test("in the queue a decided request keeps its place, with its outcome", async ({ demo, page }) => {

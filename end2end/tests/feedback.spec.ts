@@ -72,6 +72,7 @@ test("the queue shows a by-hand command until it is done, and says when refreshi
   await open(page, `${served.url}/approvals`);
   await expect(recovery(page)).toContainText("deploy cart v1");
   await button(page, "It failed").click();
+  await button(page, "Mark it as failed").click();
 
   await expect(recovery(page)).toHaveCount(0);
   await propose();
@@ -104,6 +105,18 @@ test("an error is in plain words, covers no button, and goes with its cause", as
   await expect(page.getByRole("alert")).not.toContainText("add_incident_note");
   await page.getByLabel("Note or question").fill("A real note");
   await expect(page.getByRole("alert")).toHaveCount(0);
+  forgiveFailedRequests(consoleErrors);
+});
+
+test("a page whose reads fail keeps what it shows, and says that it is behind", async ({ demo, page, consoleErrors }) => {
+  await open(page, demo.url + INCIDENT);
+  await page.route("**/ui/read/**", (route) => route.abort());
+  await demo.call("propose_rollback", ROLLBACK);
+  await expect(page.getByText("Not up to date")).toBeVisible();
+  await expect(selectedTab(page)).toHaveText("Overview");
+  await page.unrouteAll();
+  await expect(page.getByText("Not up to date")).toHaveCount(0);
+  await expect(button(page, "Approve")).toBeVisible();
   forgiveFailedRequests(consoleErrors);
 });
 

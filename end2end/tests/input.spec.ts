@@ -1,7 +1,7 @@
 // Nothing that a person typed, ticked or chose is lost, and nothing happens on a slip of the hand.
 
 import type { Page } from "@playwright/test";
-import { activity, button, expect, INCIDENT, open, ROLLBACK, selectedTab, plainTest as test } from "./fixtures.ts";
+import { activity, button, expect, forgiveFailedRequests, INCIDENT, open, ROLLBACK, selectedTab, plainTest as test } from "./fixtures.ts";
 
 async function reload(page: Page): Promise<void> {
   await page.reload();
@@ -53,6 +53,47 @@ test("a draft ends when it is sent or discarded", async ({ demo, page }) => {
   await open(page, `${demo.url}${INCIDENT}/report?add=summary`);
   await expect(page.getByLabel("Text", { exact: true })).toHaveValue("");
   await expect(page.getByLabel("Note or question")).toHaveValue("");
+});
+
+test("a form that is answered after its page has gone ends its draft, or shows its error", async ({
+  demo,
+  page,
+  consoleErrors,
+}) => {
+  const sendAndLeave = async (title: string) => {
+    await open(page, `${demo.url}${INCIDENT}/report?add=summary`);
+    const { promise: left, resolve } = Promise.withResolvers<void>();
+    await page.route("**/ui/report/**", (route) => left.then(() => route.continue()), { times: 1 });
+    await page.getByLabel("Text", { exact: true }).fill(title);
+    await button(page, "Save").click();
+    await page.getByRole("link", { name: "Audit", exact: true }).click();
+    await expect(page).toHaveTitle(/^Audit/);
+    resolve();
+  };
+  await sendAndLeave("Sent in passing");
+  await expect.poll(() => page.evaluate(() => JSON.stringify(sessionStorage))).not.toContain("in passing");
+  await open(page, `${demo.url}${INCIDENT}/report`);
+  await expect(page.getByRole("article", { name: "Report" })).toContainText("Sent in passing");
+  await sendAndLeave("   ");
+  await expect(page.locator(".toast")).toBeVisible();
+  forgiveFailedRequests(consoleErrors);
+});
+
+test("a note that has been begun stays with its incident", async ({ demo, page, newBrowser }) => {
+  await open(page, `${demo.url}/services`);
+  const composer = page.locator(".composer");
+  const target = await composer.getByText(/^On /).innerText();
+  await page.getByLabel("Note or question").fill("About the first");
+  const colleague = await newBrowser();
+  await open(colleague, demo.url + INCIDENT);
+  await button(colleague, "Resolve").click();
+  await expect(button(colleague, "Reopen")).toBeVisible();
+  await demo.call("add_incident_note", { text: "On the other one" });
+  await expect(activity(page)).toContainText("On the other one");
+  await expect(composer).toContainText(target);
+  await button(page, "Add note").click();
+  await expect(activity(colleague)).toContainText("About the first");
+  await expect(composer).not.toContainText(target);
 });
 
 test("an unticked review row stays unticked after Back, and is not applied", async ({ demo, page }) => {

@@ -24,17 +24,17 @@ fn is_checkbox(field: &Element) -> bool {
     text(field, "type") == "checkbox"
 }
 
-/// Checkboxes can share a name, so each goes by its value too.
+/// Checkboxes can share a name, so each goes by its value too. A time means another moment in another zone.
 fn field_key(field: &Element) -> String {
     if is_checkbox(field) {
         format!("{}={}", text(field, "name"), text(field, "value"))
     } else {
-        text(field, "name")
+        text(field, "name") + &field.get_attribute("data-zone").unwrap_or_default()
     }
 }
 
 /// Returns the field's value if the person has changed it.
-fn changed_value(field: &Element) -> Option<String> {
+pub fn changed_value(field: &Element) -> Option<String> {
     if is_checkbox(field) {
         let is_ticked = property(field, "checked").is_truthy();
         return (is_ticked != field.has_attribute("checked")).then(|| is_ticked.to_string());

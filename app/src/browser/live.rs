@@ -163,7 +163,7 @@ impl Listener {
         // The tools that were offered, and the buttons that work, were chosen for who this was.
         if drawn_for.is_some_and(|was| was != access(member)) {
             let _ = location().reload();
-        } else if self.live.read_failed.get_value() {
+        } else if untrack(|| self.live.is_behind()) {
             self.live.refresh();
         }
     }

@@ -1,12 +1,14 @@
-//! Keeps a click from landing on a button that the person did not aim at.
+//! Keeps a click, or Enter, from pressing a button that the person did not aim at.
 
 use std::time::Duration;
 
-use leptos::ev::MouseEvent;
+use js_sys::Array;
+use leptos::ev::{Event, MouseEvent};
 use leptos::prelude::*;
 use wasm_bindgen::prelude::*;
+use web_sys::Element;
 
-use super::closest;
+use super::{closest, listen, property};
 
 /// How long a button that has just appeared takes no clicks. It is longer than people take to stop a click.
 const SETTLE_TIME: Duration = Duration::from_millis(600);
@@ -23,9 +25,30 @@ pub fn guard_buttons() {
             click.stop_propagation();
         }
     };
+    listen(&window(), "keydown", guard_enter);
     let guard = Closure::<dyn Fn(MouseEvent)>::new(guard).into_js_value();
     let _ =
         window().add_event_listener_with_callback_and_bool("click", guard.unchecked_ref(), true);
+}
+
+/// Enter in a field presses its form's first submit button. That must not decide, confirm or overwrite anything.
+fn guard_enter(event: Event) {
+    const DELIBERATE: &str = ".deciding *, .confirm:not(:popover-open) *, .notice *";
+    let field = property(&event, "target");
+    let is_field = ["INPUT", "SELECT"]
+        .iter()
+        .any(|tag| property(&field, "tagName") == *tag);
+    let form = property(&field, "form");
+    if property(&event, "key") != "Enter" || !is_field || form.is_null() {
+        return;
+    }
+    let first_button = Array::from(&property(&form, "elements"))
+        .iter()
+        .find(|control| property(control, "type") == "submit");
+    let first_button = first_button.map(JsCast::unchecked_into::<Element>);
+    if first_button.is_some_and(|button| button.matches(DELIBERATE) == Ok(true)) {
+        event.prevent_default();
+    }
 }
 
 /// Returns the `aria-disabled` of a button that may appear where another was. It is set for a moment after the button

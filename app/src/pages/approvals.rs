@@ -59,12 +59,16 @@ fn Requests(queue: Memo<Queue>) -> impl IntoView {
         running.retain(|approval| approval.status().is_open() && !has_card(approval));
         running
     };
+    let decided = Memo::new(move |_| {
+        let is_decided = |card: &&Request| !card.approval.status().is_undecided();
+        cards.read().iter().filter(is_decided).count()
+    });
     let audit_log = view! { <a href="/audit?topic=approvals">"In the audit log"</a> };
     view! {
         <div class="page">
             <PageHead title />
             <Rows each=move || cards.get() key=|it| it.approval.id.to_string() let:request>
-                <RequestCard request keeps_case=false />
+                <RequestCard request keeps_case=false decided_cards=decided />
             </Rows>
             <Rows each=running key=|approval| approval.id.to_string() let:approval>
                 <Outcome approval />
@@ -146,7 +150,11 @@ pub fn RequestPage() -> impl IntoView {
 
 /// `keeps_case` says whether the plan is still shown once it has been decided.
 #[component]
-fn RequestCard(request: Memo<Request>, keeps_case: bool) -> impl IntoView {
+fn RequestCard(
+    request: Memo<Request>,
+    keeps_case: bool,
+    #[prop(optional, into)] decided_cards: Signal<usize>,
+) -> impl IntoView {
     let approval = memo(request, |request| request.approval.clone());
     let is_open = memo(approval, |approval| approval.status().is_undecided());
     let title = memo(approval, title);
@@ -197,7 +205,7 @@ fn RequestCard(request: Memo<Request>, keeps_case: bool) -> impl IntoView {
                 <Outcome approval />
             </Show>
             <Show when=move || is_open.get() fallback=closed_case>
-                <PlanForm request shown=Shown::Card />
+                <PlanForm request shown=Shown::Card(decided_cards) />
             </Show>
         </article>
     }

@@ -1,22 +1,44 @@
 //! Where a person writes a note, or asks the investigator.
 
 use leptos::prelude::*;
-use sitrep_model::{Incident, Permission, View};
+use sitrep_model::page::Investigation;
+use sitrep_model::{Incident, Permission, Place, View};
 
 use super::functions::{CommandInvestigator, SendMessage};
+use crate::browser::find;
 use crate::state::{Navigator, barred_from};
-use crate::ui::{Form, FormAction, Hidden, TabField};
+use crate::ui::{Form, FormAction, Hidden, TabField, memo};
 
 const CHALLENGE: &str = "Could this just be a traffic spike?";
 
+fn has_text() -> bool {
+    find(".composer textarea:not(:placeholder-shown)").is_some()
+}
+
 /// `investigator` names who answers a question.
 #[component]
-pub fn Composer(incident: Memo<Incident>, investigator: String) -> impl IntoView {
+pub fn Composer(
+    incident: Memo<Incident>,
+    investigation: Memo<Investigation>,
+    investigator: String,
+) -> impl IntoView {
     if let Some(why) = barred_from(Permission::Note) {
         return view! { <div class="composer muted">{why}</div> }.into_any();
     }
     let challenge = FormAction::<CommandInvestigator>::new();
-    let send = FormAction::<SendMessage>::new();
+    let sent = Trigger::new();
+    let send = FormAction::<SendMessage>::on_success(move |_| sent.notify());
+    // Away from an incident's page, the panel turns to a newer incident. A note that has been begun does not.
+    let aim = Memo::new(move |last: Option<&(Place, Incident)>| {
+        sent.track();
+        let place = investigation.read().place.clone();
+        let latest = incident.get();
+        match last {
+            Some(last) if last.0 == place && last.1.id != latest.id && has_text() => last.clone(),
+            _ => (place, latest),
+        }
+    });
+    let incident = memo(aim, |(_, incident)| incident.clone());
     let url = Navigator::get().url;
     let evidence = move || Some(View::parse(&url.read()).ok()?.evidence?.to_string());
     let id = move || incident.read().id.to_string();

@@ -52,16 +52,17 @@ fn Loaded(read: Resource<PanelRead, JsonBytes>, first: PanelRead) -> impl IntoVi
     let seq = first.as_ref().map_or(i64::MAX, |first| first.seq);
     Effect::new(move || live::connect(seq));
     let shown = RwSignal::new(first);
-    Effect::new(move || match read.get() {
-        Some(Ok(_)) if requests.is_answering.get() => {}
-        Some(Ok(latest)) => {
+    Effect::new(move || {
+        let Some(latest) = read.get() else { return };
+        live.panel_read_failed.set(latest.is_err());
+        // A read that fails must not take away a note that someone is writing.
+        if let Ok(latest) = latest
+            && !requests.is_answering.get()
+        {
             live.panel_seq.set_value(latest.seq);
             requests.waiting.set(latest.pending.len());
             shown.set(Ok(latest));
         }
-        // A read that fails must not take away a note that someone is writing.
-        Some(Err(_)) => live.read_failed.set_value(true),
-        None => {}
     });
     let failure = move || {
         let text = shown.read().as_ref().err()?.to_string();
@@ -129,7 +130,7 @@ fn Content(investigation: Memo<Investigation>) -> impl IntoView {
         <Activity investigation />
         <MissedMove />
         <WhenSome value=move || incident.get() let:incident>
-            <Composer incident investigator=investigator.get_value() />
+            <Composer incident investigation investigator=investigator.get_value() />
         </WhenSome>
     }
 }
@@ -141,7 +142,11 @@ fn InvestigatorButton(
     investigator: String,
 ) -> impl IntoView {
     let action = FormAction::<CommandInvestigator>::new();
-    let settling = pointer::settling(move || is_running.track());
+    let id = memo(incident, |incident| incident.id.to_string());
+    let settling = pointer::settling(move || {
+        is_running.track();
+        id.track();
+    });
     let words = move || {
         if is_running.get() {
             ("stop", "Stop", "Stop", Icon::Stop)
@@ -151,7 +156,7 @@ fn InvestigatorButton(
     };
     view! {
         <Form action needs=Permission::Manage>
-            <input type="hidden" name="id" value=move || incident.read().id.to_string() />
+            <input type="hidden" name="id" value=id />
             <input type="hidden" name="action" value=move || words().0 />
             <TabField />
             <button

@@ -35,7 +35,8 @@ const POLL_INTERVAL: Duration = Duration::from_millis(15);
 pub enum Shown {
     /// In the dialog, which this callback opens.
     Dialog(Callback<bool>),
-    Card,
+    /// On a card, with the number of decided cards in its list. Each one more can move this card.
+    Card(Signal<usize>),
 }
 
 /// What the form holds. A request for an action has only the note.
@@ -219,6 +220,12 @@ fn show_plan(form: &Element, plan: &Plan) {
     }
 }
 
+fn was_changed_before_hydration(form: &Element) -> bool {
+    elements_in(form, "select[name=to_version], [type=checkbox][name=scope]")
+        .iter()
+        .any(|field| draft::changed_value(field).is_some())
+}
+
 #[component]
 pub fn PlanForm(request: Memo<Request>, shown: Shown) -> impl IntoView {
     let approval = memo(request, |request| request.approval.clone());
@@ -236,16 +243,20 @@ pub fn PlanForm(request: Memo<Request>, shown: Shown) -> impl IntoView {
     let edits = RwSignal::from(controller.edits.clone());
     let revision = memo(approval, |approval| approval.revision);
 
-    Effect::new(move || {
+    let saver = controller.clone();
+    Effect::new(move |has_run: Option<bool>| {
         let approval = approval.get();
         let edits = edits.get();
-        if let (Some(form), Some(plan)) = (node_ref.get(), approval.plan().cloned())
-            && !edits.is_saving()
-            && approval.revision >= edits.revision
-        {
+        let (Some(form), Some(plan)) = (node_ref.get(), approval.plan().cloned()) else {
+            return false;
+        };
+        if has_run != Some(true) && was_changed_before_hydration(&form) {
+            spawn_local(saver.clone().save(form, approval.revision));
+        } else if !edits.is_saving() && approval.revision >= edits.revision {
             // Later, so that a service or a version that has just been added has its field.
             queue_microtask(move || show_plan(&form, &plan));
         }
+        true
     });
     // An error is about the plan as it was. A stale plan says why in its own notice.
     let state = memo(approval, |approval| (approval.revision, approval.status()));
@@ -255,14 +266,21 @@ pub fn PlanForm(request: Memo<Request>, shown: Shown) -> impl IntoView {
         false,
     );
     let others_revision = Memo::new(move |last: Option<&u32>| {
-        let edits = edits.get_untracked();
+        let edits = edits.get();
         let current = revision.get();
         match last {
-            Some(last) if edits.is_saving() || edits.revision == current => *last,
+            Some(last) if edits.is_saving() || edits.revision >= current => *last,
             _ => current,
         }
     });
-    let settling = pointer::settling(move || others_revision.track());
+    let filled_at = Memo::new(move |_| edits.read().filled_at);
+    let settling = pointer::settling(move || {
+        others_revision.track();
+        filled_at.track();
+        if let Shown::Card(decided) = shown {
+            decided.track();
+        }
+    });
 
     let me = session().member.clone();
     let is_fillable =
@@ -305,6 +323,7 @@ pub fn PlanForm(request: Memo<Request>, shown: Shown) -> impl IntoView {
         <form
             class="plan"
             method="post"
+            autocomplete="off"
             action=format!("/api/approvals/{}/approve", first.id)
             data-draft=format!("reply {}", first.id)
             node_ref=node_ref

@@ -11,7 +11,7 @@ use super::functions::{ConfirmRollout, RejectRequest};
 use super::remedy::Remedies;
 use crate::browser::{bring_into_view, focus, pointer};
 use crate::state::{Requests, Times, session};
-use crate::ui::{Copyable, Form, FormAction, Hidden, Icon, Rows, memo};
+use crate::ui::{Confirm, Copyable, Form, FormAction, Hidden, Icon, Rows, memo};
 
 /// Returns what became of an approved request in a few words, and the class that colours them.
 pub fn verdict(approval: &Approval) -> (&'static str, &'static str) {
@@ -75,16 +75,32 @@ fn Step(id: ApprovalId, step: Memo<PlanStep>) -> impl IntoView {
     let confirmation = move || {
         let id = id.to_string();
         let service = service.clone();
+        let question = format!("failed-{id}-{service}");
+        let settling = pointer::settling(|| {});
         view! {
             <Form action=confirm class="filters" needs=Permission::Propose>
                 <Hidden name="id" value=id />
                 <Hidden name="service" value=service />
-                <button class="button" name="done" value="true">
+                <button
+                    class="button"
+                    name="done"
+                    value="true"
+                    aria-disabled=move || settling.get()
+                >
                     "It has finished"
                 </button>
-                <button class="button" name="done" value="false">
+                <button type="button" class="button" popovertarget=question.clone()>
                     "It failed"
                 </button>
+                <Confirm
+                    id=question
+                    question="Mark this step as failed?"
+                    consequence="The plan ends here, and its later steps are not sent."
+                >
+                    <button class="button danger" name="done" value="false">
+                        "Mark it as failed"
+                    </button>
+                </Confirm>
             </Form>
         }
     };

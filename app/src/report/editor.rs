@@ -100,7 +100,8 @@ pub fn Editor(report: Memo<Report>, action: FormAction<EditBlock>) -> impl IntoV
     });
     let back = href(&opened, ReportView::default());
     let discard = |_| find("#editor").iter().for_each(draft::discard);
-    let name = format!("block {} {edit:?} {add:?}", opened.incident.id);
+    // With the version, so that text typed over an earlier one never replaces a later one unnoticed.
+    let name = format!("block {} {edit:?} {version:?} {add:?}", opened.incident.id);
     view! {
         <Form action class="editor fields" needs=Permission::Note draft=name attr:id="editor">
             <IncidentField report />

@@ -60,7 +60,12 @@ pub fn ScenarioPicker(playing: ScenarioId) -> impl IntoView {
             "Synthetic data"
         </span>
         <Form action=reset_action() needs=Permission::Manage>
-            <button type="button" class="button compact" title="Scenarios" popovertarget="scenarios">
+            <button
+                type="button"
+                class="button compact"
+                title="Scenarios"
+                popovertarget="scenarios"
+            >
                 {Icon::Flag.view()}
                 <span>"Scenarios"</span>
             </button>

@@ -27,22 +27,8 @@ pub(super) fn head(script: impl IntoView) -> impl IntoView {
     }
 }
 
-/// Leptos's own script compiles the wasm only once the page has been parsed and styled. This one does so as it arrives.
-fn start() -> impl IntoView {
-    let script = r#"(async () => {
-    const module_or_path = WebAssembly.compileStreaming(fetch("/pkg/sitrep_bg.wasm"));
-    const parsed = new Promise((done) => addEventListener("DOMContentLoaded", done));
-    const app = await import("/pkg/sitrep.js");
-    await Promise.all([app.default({ module_or_path }), parsed]);
-    app.hydrate();
-})()"#;
-    view! {
-        <script nonce=use_nonce()>{script}</script>
-        <link rel="modulepreload" href="/pkg/sitrep.js" />
-    }
-}
-
 pub fn document(options: LeptosOptions, live_reload: bool) -> impl IntoView {
+    let scripts = view! { <HydrationScripts options=options.clone() /> };
     let theme = use_context::<Preferences>().and_then(|preferences| preferences.theme);
     if let (Some(nonce), Some(response)) = (use_nonce(), use_context::<ResponseOptions>()) {
         let policy = format!(
@@ -58,7 +44,7 @@ pub fn document(options: LeptosOptions, live_reload: bool) -> impl IntoView {
         <!DOCTYPE html>
         <html lang="en" data-theme=theme>
             <head>
-                {head(start())} <AutoReload options disable_watch=!live_reload /> <MetaTags />
+                {head(scripts)} <AutoReload options disable_watch=!live_reload /> <MetaTags />
             </head>
             <body>
                 <App />

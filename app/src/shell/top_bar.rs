@@ -51,9 +51,16 @@ fn Breadcrumbs() -> impl IntoView {
 
 #[component]
 fn ConnectionState() -> impl IntoView {
-    let connection = Live::get().connection;
+    let live = Live::get();
+    let is_behind = Memo::new(move |_| live.is_behind());
     let url = Navigator::get().url;
-    move || match connection.get() {
+    move || match live.connection.get() {
+        Connection::Online if is_behind.get() => view! {
+            <span class="tag warning" role="status">
+                "Not up to date, retrying"
+            </span>
+        }
+        .into_any(),
         Connection::Online => ().into_any(),
         Connection::Offline => view! {
             <span class="tag warning" role="alert">

@@ -17,8 +17,8 @@ pub struct Live {
     pub panel_version: RwSignal<u64>,
     /// The number of the last event that the panel has read.
     pub panel_seq: StoredValue<i64>,
-    /// A read got no answer, and is tried again at the next heartbeat.
-    pub read_failed: StoredValue<bool>,
+    pub page_read_failed: RwSignal<bool>,
+    pub panel_read_failed: RwSignal<bool>,
     pub connection: RwSignal<Connection>,
     /// The server's real time, by the second.
     pub wall_time: RwSignal<Time>,
@@ -34,7 +34,8 @@ impl Live {
             page_version: RwSignal::new(0),
             panel_version: RwSignal::new(0),
             panel_seq: StoredValue::new(0),
-            read_failed: StoredValue::new(false),
+            page_read_failed: RwSignal::new(false),
+            panel_read_failed: RwSignal::new(false),
             connection: RwSignal::new(Connection::Online),
             wall_time: RwSignal::new(Time::MIN),
             participants: RwSignal::new(Vec::new()),
@@ -47,8 +48,12 @@ impl Live {
         expect_context()
     }
 
+    /// Returns whether the last read got no answer. It is tried again at the next heartbeat.
+    pub fn is_behind(self) -> bool {
+        self.page_read_failed.get() || self.panel_read_failed.get()
+    }
+
     pub fn refresh(self) {
-        self.read_failed.set_value(false);
         *self.page_version.write() += 1;
         self.refresh_panel();
     }

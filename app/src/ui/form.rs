@@ -18,7 +18,7 @@ use crate::browser::{draft, requests};
 use crate::reply::{Failure, Next, Reply};
 use crate::state::{Notice, barred_from};
 
-/// A server action, with the handling of its replies. It must outlive the forms that use it until they are answered.
+/// A server action, with the handling of its replies.
 pub struct FormAction<S: ServerFn + 'static> {
     action: ServerAction<S>,
     submission: Submission,
@@ -45,31 +45,27 @@ where
     pub fn on_success(handle: impl Fn(&S::Output) + 'static) -> FormAction<S> {
         let action = ServerAction::<S>::new();
         let submission = Submission::new();
-        let value = action.value();
-        on_reply(
-            submission,
-            Box::new(move || {
-                Some(match value.read().as_ref()? {
-                    Ok(reply) => {
-                        untrack(|| handle(reply));
-                        Ok(reply.next())
-                    }
-                    Err(failure) => Err(failure.clone().into_problem()),
-                })
-            }),
-        );
+        let reply = action.value();
+        submission.follow(Box::new(move || {
+            reply.track();
+            let reply = reply.write_untracked().take()?;
+            if let Ok(reply) = &reply {
+                untrack(|| handle(reply));
+            }
+            Some(outcome_of(reply))
+        }));
+        submission.follow_after_unmount(Box::new(move || {
+            let reply = action.value();
+            Box::new(move || reply.write_untracked().take().map(outcome_of))
+        }));
         FormAction { action, submission }
     }
 }
 
-type ReadOutcome = Box<dyn Fn() -> Option<Result<Next, Problem>>>;
-
-fn on_reply(submission: Submission, outcome: ReadOutcome) {
-    Effect::new(move || {
-        if let Some(outcome) = outcome() {
-            untrack(|| submission.finish(outcome));
-        }
-    });
+fn outcome_of(reply: Result<impl Reply, Failure>) -> Result<Next, Problem> {
+    reply
+        .map(|reply| reply.next())
+        .map_err(Failure::into_problem)
 }
 
 /// An `<ActionForm>` that sends once at a time, shows its error, and keeps what was typed until the server has taken it.
@@ -191,9 +187,7 @@ impl Parts {
                 problem.maybe_update(|problem| problem.take().is_some());
             }
         };
-        let begin = move |event| {
-            submission.begin(&event, problem);
-        };
+        let begin = move |event| submission.begin(&event, problem);
         let attributes = view! {
             <{..}
                 class=class

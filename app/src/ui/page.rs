@@ -99,9 +99,7 @@ where
     Effect::new(move || {
         let Some(latest) = read.get() else { return };
         let has_failed = latest.data.as_ref().is_err_and(is_passing);
-        if has_failed {
-            live.read_failed.set_value(true);
-        }
+        live.page_read_failed.set(has_failed);
         // A read that gets no answer must not take away what someone is reading, or typing.
         let keeps_shown = {
             let shown = shown.read_untracked();
@@ -110,6 +108,9 @@ where
         if !keeps_shown {
             shown.set(latest);
         }
+    });
+    on_cleanup(move || {
+        live.page_read_failed.try_set(false);
     });
     let url = Signal::derive(move || shown.read().url.clone());
     let problem = Signal::derive(move || shown.read().data.as_ref().err().cloned());

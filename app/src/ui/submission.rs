@@ -1,5 +1,7 @@
 //! One form on its way to the server, and what the page does with the answer.
 
+use std::time::Duration;
+
 use js_sys::Date;
 use leptos::ev::SubmitEvent;
 use leptos::prelude::*;
@@ -11,11 +13,15 @@ use web_sys::{HtmlElement, HtmlFormElement};
 
 use super::close_confirmations;
 use crate::browser::requests::fields_of;
-use crate::browser::{draft, elements_in, passkey, set_property};
+use crate::browser::{draft, elements_in, passkey, set_property, sleep};
 use crate::reply::Next;
 use crate::state::{Connection, Live, Navigator, Notice};
 
 const READ_AFTER_MS: f64 = 1500.0;
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
+
+/// Takes the outcome of a form, once it has come.
+type TakeOutcome = Box<dyn Fn() -> Option<Result<Next, Problem>>>;
 
 #[derive(Clone)]
 struct Sent {
@@ -55,6 +61,13 @@ fn set_passkey(form: &HtmlFormElement, value: &str) {
     }
 }
 
+fn page_changed() -> Problem {
+    Problem::conflict(
+        "The page changed while your passkey was asked for",
+        "Nothing was done. Try again.",
+    )
+}
+
 impl Submission {
     pub fn new() -> Submission {
         Submission {
@@ -66,14 +79,13 @@ impl Submission {
         }
     }
 
-    /// Notes that a form is being sent. Returns `false`, and stops the event, if one is on its way already.
-    pub fn begin(self, event: &SubmitEvent, problem: RwSignal<Option<Problem>>) -> bool {
+    /// Notes that a form is being sent. It stops the event if one is on its way already.
+    pub fn begin(self, event: &SubmitEvent, problem: RwSignal<Option<Problem>>) {
         if self.is_resending.get_value() {
-            return true;
+            return;
         }
         if self.sent.read_value().is_some() {
-            event.prevent_default();
-            return false;
+            return event.prevent_default();
         }
         let form: HtmlFormElement = event_target(event);
         close_confirmations();
@@ -88,7 +100,37 @@ impl Submission {
             problem,
             form,
         })));
-        true
+    }
+
+    /// Finishes with each outcome that comes while the form's component is mounted.
+    pub fn follow(self, take: TakeOutcome) {
+        Effect::new(move || {
+            if let Some(outcome) = take() {
+                untrack(|| self.finish(outcome));
+            }
+        });
+    }
+
+    /// Waits for the outcome if the person leaves before it comes, so that an error is seen and a sent draft ends.
+    pub fn follow_after_unmount(self, listen: Box<dyn Fn() -> TakeOutcome + Send + Sync>) {
+        on_cleanup(move || {
+            let Some(sent) = self.sent.try_get_value().flatten() else {
+                return;
+            };
+            let owner = Owner::default();
+            let take = owner.with(listen);
+            spawn_local(async move {
+                let outcome = loop {
+                    match take() {
+                        Some(Ok(Next::Passkey(_))) => break Err(page_changed()),
+                        Some(outcome) => break outcome,
+                        None => sleep(POLL_INTERVAL).await,
+                    }
+                };
+                self.conclude(sent.take(), outcome);
+                owner.cleanup();
+            });
+        });
     }
 
     pub fn finish(self, outcome: Result<Next, Problem>) {
@@ -100,6 +142,10 @@ impl Submission {
             return spawn_local(self.resend_with_passkey(sent, prompt));
         }
         self.sent.set_value(None);
+        self.conclude(sent, outcome);
+    }
+
+    fn conclude(self, sent: Sent, outcome: Result<Next, Problem>) {
         let _ = sent.form.remove_attribute("aria-busy");
         match outcome {
             Ok(next) => self.succeed(&sent, next),
@@ -135,10 +181,7 @@ impl Submission {
                 let _ = sent.form.request_submit_with_submitter(button.as_ref());
                 self.is_resending.set_value(false);
             }
-            Ok(_) => self.finish(Err(Problem::conflict(
-                "The page changed while your passkey was asked for",
-                "Nothing was done. Try again.",
-            ))),
+            Ok(_) => self.finish(Err(page_changed())),
             Err(problem) => self.finish(Err(problem)),
         }
     }

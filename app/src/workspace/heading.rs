@@ -204,6 +204,7 @@ fn Buttons(incident: Memo<Incident>, page: Memo<Workspace>) -> impl IntoView {
         view.action = Some("choose".to_owned());
         view.href()
     };
+    let counting = pointer::settling(move || waiting.track());
     let asks = move || waiting.get() > 0;
     let question = move || {
         let requests = format::count(waiting.get(), "waiting request");
@@ -219,7 +220,12 @@ fn Buttons(incident: Memo<Incident>, page: Memo<Workspace>) -> impl IntoView {
                     <button class="button" name="requests" value="keep">
                         {keep}
                     </button>
-                    <button class="button danger" name="requests" value="reject">
+                    <button
+                        class="button danger"
+                        name="requests"
+                        value="reject"
+                        aria-disabled=move || counting.get()
+                    >
                         {reject}
                     </button>
                 </Confirm>

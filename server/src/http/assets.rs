@@ -45,9 +45,6 @@ fn styles() -> Vec<EmbeddedFile> {
 }
 
 pub async fn browser_code(Path(path): Path<String>, headers: HeaderMap) -> Response {
-    // cargo-leptos drops the suffix that wasm-bindgen gives the file.
-    #[cfg(all(feature = "watch", not(feature = "embed")))]
-    let path = path.replace("_bg.wasm", ".wasm");
     let accepts_brotli = header(&headers, ACCEPT_ENCODING)
         .is_some_and(|accepted| accepted.split(',').any(|encoding| encoding.trim() == "br"));
     let compressed = if accepts_brotli {
