@@ -108,7 +108,11 @@ test("an error is in plain words, covers no button, and goes with its cause", as
   forgiveFailedRequests(consoleErrors);
 });
 
-test("a page whose reads fail keeps what it shows, and says that it is behind", async ({ demo, page, consoleErrors }) => {
+test("a page whose reads fail keeps what it shows, and says that it is behind", async ({
+  demo,
+  page,
+  consoleErrors,
+}) => {
   await open(page, demo.url + INCIDENT);
   await page.route("**/ui/read/**", (route) => route.abort());
   await demo.call("propose_rollback", ROLLBACK);

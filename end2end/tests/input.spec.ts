@@ -1,7 +1,17 @@
 // Nothing that a person typed, ticked or chose is lost, and nothing happens on a slip of the hand.
 
 import type { Page } from "@playwright/test";
-import { activity, button, expect, forgiveFailedRequests, INCIDENT, open, ROLLBACK, selectedTab, plainTest as test } from "./fixtures.ts";
+import {
+  activity,
+  button,
+  expect,
+  forgiveFailedRequests,
+  INCIDENT,
+  open,
+  ROLLBACK,
+  selectedTab,
+  plainTest as test,
+} from "./fixtures.ts";
 
 async function reload(page: Page): Promise<void> {
   await page.reload();
