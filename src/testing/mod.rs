@@ -2,6 +2,7 @@
 
 pub mod desk;
 pub mod engines;
+pub mod lines;
 mod fixture;
 pub mod production;
 

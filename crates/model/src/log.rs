@@ -30,24 +30,48 @@ impl Level {
         Level::Fatal,
     ];
 
-    /// The words that name a level, in lower case.
-    pub const SPELLINGS: [(&str, Level); 13] = [
+    /// The words that loggers use for a level, in lower case.
+    pub const SPELLINGS: [(&str, Level); 39] = [
         ("trace", Level::Trace),
+        ("trce", Level::Trace),
+        ("trc", Level::Trace),
+        ("trac", Level::Trace),
+        ("verbose", Level::Trace),
+        ("vrb", Level::Trace),
+        ("finest", Level::Trace),
+        ("finer", Level::Trace),
         ("debug", Level::Debug),
+        ("dbug", Level::Debug),
+        ("debu", Level::Debug),
+        ("dbg", Level::Debug),
+        ("fine", Level::Debug),
         ("info", Level::Info),
+        ("inf", Level::Info),
         ("information", Level::Info),
+        ("informational", Level::Info),
         ("notice", Level::Info),
         ("warn", Level::Warn),
         ("warning", Level::Warn),
+        ("wrn", Level::Warn),
         ("error", Level::Error),
         ("err", Level::Error),
+        ("erro", Level::Error),
+        ("eror", Level::Error),
         ("severe", Level::Error),
+        ("fail", Level::Error),
+        ("dpanic", Level::Error),
         ("fatal", Level::Fatal),
+        ("fata", Level::Fatal),
+        ("ftl", Level::Fatal),
         ("critical", Level::Fatal),
+        ("crit", Level::Fatal),
+        ("alert", Level::Fatal),
+        ("emerg", Level::Fatal),
+        ("emergency", Level::Fatal),
         ("panic", Level::Fatal),
+        ("pani", Level::Fatal),
+        ("pnc", Level::Fatal),
     ];
-    /// How many words of a message are searched for its level, which may follow a time and a thread name.
-    pub const WITHIN_WORDS: usize = 16;
 
     pub fn name(self) -> &'static str {
         match self {

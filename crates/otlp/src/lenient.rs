@@ -52,11 +52,19 @@ impl Lenient for bool {
     }
 }
 
-/// Reads a trace or span id, which OTLP writes as hex. Any other text becomes an id of the wrong length, so that only
-/// its own record or link is rejected, and not the whole batch.
+/// Reads a trace or span id. OTLP writes it as hex, and protobuf's own printers and Tempo as base64, which at these
+/// lengths always ends in `=`. Any other text becomes an id of the wrong length, so that only its own record or link is
+/// rejected, and not the whole batch.
 impl Lenient for Vec<u8> {
     fn read<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Ok(hex::decode(String::read(deserializer)?).unwrap_or_else(|_| vec![0]))
+        const INVALID: u8 = 0xFF;
+        let text = String::read(deserializer)?;
+        let bytes = if text.ends_with('=') {
+            BASE64.decode(text).ok()
+        } else {
+            hex::decode(text).ok()
+        };
+        Ok(bytes.unwrap_or_else(|| vec![INVALID]))
     }
 }
 

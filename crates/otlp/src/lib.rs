@@ -3,6 +3,7 @@
 pub mod files;
 mod json;
 mod lenient;
+pub mod levels;
 mod masks;
 mod normalise;
 mod payload;

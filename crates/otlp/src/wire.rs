@@ -95,7 +95,7 @@ messages! {
 
     struct ResourceSpans {
         1: #[prost(message, optional)] resource: Option<Resource>,
-        2: #[prost(message, repeated)] #[serde(alias = "scope_spans")] scope_spans: Vec<ScopeSpans>,
+        2: #[prost(message, repeated)] #[serde(alias = "scope_spans", alias = "instrumentationLibrarySpans")] scope_spans: Vec<ScopeSpans>,
     }
     struct ScopeSpans {
         2: #[prost(message, repeated)] spans: Vec<Span>,

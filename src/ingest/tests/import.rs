@@ -2,6 +2,8 @@ use std::io::{Cursor, Write};
 use std::ops::ControlFlow;
 
 use proptest::prelude::*;
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use prost::Message;
 use serde_json::{Value, json};
 use sitrep_otlp::files::{self, Verdict};
@@ -211,6 +213,44 @@ async fn a_file_is_the_same_data_however_it_was_written() {
     assert_eq!(
         live.call("search_logs", json!({ "query": "GRÜSSE" })).await["total"],
         1
+    );
+}
+
+#[test]
+fn ids_in_base64_and_tempos_replies_are_the_same_data_as_otlp() {
+    let link = json!({ "links": [{ "traceId": trace_id(2), "spanId": "0000000000000007" }] });
+    let otlp = spans("api", [with(span(1, 2, 1, 0, 5), link)]).to_string();
+    let hex_id = regex::Regex::new(r#"Id":"([0-9a-f]+)""#).unwrap();
+    let printed = hex_id.replace_all(&otlp, |found: &regex::Captures| {
+        format!(r#"Id":"{}""#, STANDARD.encode(hex::decode(&found[1]).unwrap()))
+    });
+    assert_eq!(printed.matches("=\"").count(), 5);
+    let batches = printed.replace("resourceSpans", "batches");
+    for variant in [
+        printed.to_string(),
+        batches.replace("scopeSpans", "instrumentationLibrarySpans"),
+        batches,
+        format!(r#"{{"trace":{printed},"metrics":{{"inspectedBytes":"9"}}}}"#),
+    ] {
+        assert_eq!(read(&variant), read(&otlp), "{variant}");
+    }
+}
+
+#[tokio::test]
+async fn an_id_that_cannot_be_kept_is_reported() {
+    let bad = json!({ "parentSpanId": "abc", "links": [{ "traceId": "abc", "spanId": "abc" }] });
+    let zeros = json!({ "parentSpanId": "0000000000000000" });
+    let sent = with(
+        spans("api", [with(span(1, 1, 0, 0, 5), bad), with(span(2, 1, 0, 0, 5), zeros)]),
+        logs("api", [with(log(0, "one"), json!({ "traceId": "not an id" })), log(1, "two")]),
+    );
+    let (stored, _) = import(&Fixture::empty().await, sent.to_string()).await;
+    assert_eq!((stored.spans, stored.logs), (2, 2));
+    assert_eq!(
+        stored.rejected.to_string(),
+        "Capped logs with an invalid trace id, which were stored without it: 1; \
+         span links without valid ids, which were dropped: 1; \
+         spans with an invalid parent id, which were stored without it: 1."
     );
 }
 

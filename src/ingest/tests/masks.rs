@@ -7,69 +7,18 @@ use sitrep_otlp::Masks;
 use crate::startup::Settings;
 use crate::testing::*;
 
-async fn as_stored(live: &Fixture, lines: &[&str]) -> Vec<String> {
-    live.send(logs(
-        "api",
-        lines
-            .iter()
-            .zip(0..)
-            .map(|(line, place)| log(1_000 - place, line)),
-    ))
-    .await;
-    let found = live.call("search_logs", json!({ "limit": 100 })).await;
-    serde_json::from_value(column(&found["logs"], "message")).unwrap()
-}
-
-#[tokio::test]
-async fn secrets_in_text_are_masked_and_the_rest_of_the_line_stays() {
-    let cases = [
-        (
-            "Authorization: Bearer abc123def",
-            "Authorization: Bearer [masked]",
-        ),
-        (
-            "headers map[Authorization:[Basic dXNlcjpwdw==]]",
-            "headers map[Authorization:[Basic [masked]]]",
-        ),
-        (
-            "dial postgres://shop:hunter2@db:5432/shop failed",
-            "dial postgres://shop:[masked]@db:5432/shop failed",
-        ),
-        ("redis://:p@ss@cache", "redis://:[masked]@cache"),
-        (
-            "GET /cb?access_token=abc&page=2",
-            "GET /cb?access_token=[masked]&page=2",
-        ),
-        (
-            r#"{"user":"a","password":"two words"}"#,
-            r#"{"user":"a","password":"[masked]"}"#,
-        ),
-        (
-            r#"body="{\"apiKey\":\"k\"}""#,
-            r#"body="{\"apiKey\":\"[masked]\"}""#,
-        ),
-        ("{'client_secret': 'x y'}", "{'client_secret': '[masked]'}"),
-        ("Server=db;Uid=sa;Pwd=pw;", "Server=db;Uid=sa;Pwd=[masked];"),
-        ("Cookie: sid=1; theme=dark", "Cookie: [masked]"),
-        (
-            "saw eyJhbGciOiJub25lIn0.eyJzdWIiOiIxIn0.c2ln twice",
-            "saw [masked] twice",
-        ),
-    ];
-    let (sent, masked): (Vec<_>, Vec<_>) = cases.into_iter().unzip();
-    assert_eq!(as_stored(&Fixture::empty().await, &sent).await, masked);
-}
-
-#[tokio::test]
-async fn talk_of_secrets_is_no_secret() {
-    let lines = [
-        "failed to refresh token: connection refused",
-        "Bearer authentication failed",
-        "password reset requested",
-        "GET https://shop.example:8443/users/a@b.example",
-        "task-0123456789abcdef0123 done",
-    ];
-    assert_eq!(as_stored(&Fixture::empty().await, &lines).await, lines);
+#[test]
+fn secrets_in_text_are_masked_once_and_the_rest_of_the_line_stays() {
+    let masks = Masks::default();
+    let mut wrong = Vec::new();
+    for (sent, expected) in lines::maskings() {
+        let masked = masks.apply(sent);
+        let again = masks.apply(masked.clone());
+        if masked != expected || again != expected {
+            wrong.push(format!("{masked:?}, then {again:?}, for {expected:?}"));
+        }
+    }
+    assert!(wrong.is_empty(), "{wrong:#?}");
 }
 
 #[tokio::test]
@@ -88,6 +37,7 @@ async fn every_part_of_a_record_is_masked_by_name_by_look_and_by_the_operators_p
     pairs.as_array_mut().unwrap().extend([
         json!({ "key": "http.request.header.authorization", "value": { "arrayValue": { "values": [{ "stringValue": "SECRET" }] } } }),
         json!({ "key": "user", "value": { "kvlistValue": { "values": attributes(&[("api_key", "SECRET")]) } } }),
+        json!({ "key": "process.command_args", "value": { "arrayValue": { "values": [{ "stringValue": "--token" }, { "stringValue": "SECRET" }] } } }),
         json!({ "key": "time_to_first_token", "value": { "intValue": 31_337 } }),
     ]);
     let parts = json!({

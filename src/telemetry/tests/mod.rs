@@ -1,3 +1,4 @@
+mod log_lines;
 mod metrics;
 mod prometheus;
 mod retention;

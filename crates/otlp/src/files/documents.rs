@@ -12,7 +12,10 @@ use crate::json;
 // The paths from each signal's list of resources down to its records.
 const TRACES: &[Level] = &[
     List,
-    Object(&["scopeSpans", "scope_spans"], Requires::Field("resource")),
+    Object(
+        &["scopeSpans", "scope_spans", "instrumentationLibrarySpans"],
+        Requires::Field("resource"),
+    ),
     List,
     Object(&["spans"], Requires::Nothing),
     List,
@@ -112,12 +115,14 @@ fn read_object(scanner: &mut Scanner, sink: &mut Sink, wrappers: usize) -> ScanR
         let mut is_known = true;
         match (name.as_str(), scanner.peek()) {
             ("resourceSpans" | "resource_spans", _) => read_otlp(scanner, sink, &name, TRACES)?,
+            // Tempo's name for the same list.
+            ("batches", Some(b'[')) => read_otlp(scanner, sink, "resourceSpans", TRACES)?,
             ("resourceLogs" | "resource_logs", _) => read_otlp(scanner, sink, &name, LOGS)?,
             ("resourceMetrics" | "resource_metrics", _) => {
                 read_otlp(scanner, sink, &name, METRICS)?
             }
-            // How Jaeger wraps its own traces, and OTLP in version 3 of its API.
-            ("data", Some(b'[')) | ("result", Some(b'{')) => {
+            // How Jaeger wraps its own traces, and how Jaeger and Tempo wrap OTLP in their later APIs.
+            ("data", Some(b'[')) | ("result" | "trace", Some(b'{')) => {
                 read_document(scanner, sink, wrappers + 1)?
             }
             // Jaeger writes a trace's processes after its spans, so these wait for the object's end.

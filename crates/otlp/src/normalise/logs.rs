@@ -1,10 +1,11 @@
-//! Converts log records, and works out their level.
+//! Converts log records.
 
 use std::sync::Arc;
 
 use sitrep_model::{Level, Log, Resource, SpanId, TraceId};
 
 use super::normaliser::{Normaliser, timestamp};
+use crate::levels::stated_level;
 use crate::wire;
 
 impl Normaliser<'_> {
@@ -24,24 +25,30 @@ impl Normaliser<'_> {
 
     fn log(&mut self, raw: wire::LogRecord, resource: &Arc<Resource>) -> Log {
         let body = self.text(raw.body);
+        let attributes = self.attributes(raw.attributes);
+        let level = level_of_severity(raw.severity_number)
+            .unwrap_or_else(|| stated_level(&raw.severity_text, &attributes, &body));
         let message = if body.is_empty() {
             self.sanitise(raw.event_name)
         } else {
             body
         };
-        let level = level_of_severity(raw.severity_number)
-            .or_else(|| raw.severity_text.parse().ok())
-            .or_else(|| level_in(&message));
+        let trace_id = TraceId::from_bytes(&raw.trace_id);
+        // Senders write a missing id as nothing, or as zeros.
+        if trace_id.is_none() && raw.trace_id.iter().any(|byte| *byte != 0) {
+            let reason = "logs with an invalid trace id, which were stored without it";
+            self.intake.rejected.cap(reason, 1);
+        }
         Log {
             time: timestamp(raw.time_unix_nano)
                 .or(timestamp(raw.observed_time_unix_nano))
                 .unwrap_or(self.arrival),
-            level: level.unwrap_or(Level::Unset),
+            level,
             resource: resource.clone(),
             message,
-            trace_id: TraceId::from_bytes(&raw.trace_id),
+            trace_id,
             span_id: SpanId::from_bytes(&raw.span_id),
-            attributes: self.attributes(raw.attributes),
+            attributes,
         }
     }
 }
@@ -51,22 +58,4 @@ fn level_of_severity(number: i32) -> Option<Level> {
     (1..=24)
         .contains(&number)
         .then(|| Level::STATED[(number as usize - 1) / 4])
-}
-
-/// Finds a level near the start of a message: a word in capitals, or the value of a `level` or `severity` key.
-/// Lines that are collected from files have no other.
-fn level_in(message: &str) -> Option<Level> {
-    let words = message
-        .split(|letter: char| !letter.is_alphanumeric())
-        .filter(|word| !word.is_empty());
-    let mut previous = "";
-    for word in words.take(Level::WITHIN_WORDS) {
-        let may_be_level = matches!(previous, "level" | "severity")
-            || word.bytes().all(|letter| letter.is_ascii_uppercase());
-        if may_be_level && let Ok(level) = word.parse() {
-            return Some(level);
-        }
-        previous = word;
-    }
-    None
 }

@@ -45,11 +45,16 @@ impl Normaliser<'_> {
                 "it ended before it started, so its duration is 0".into(),
             ));
         }
+        let parent_id = SpanId::from_bytes(&raw.parent_span_id);
+        if parent_id.is_none() && raw.parent_span_id.iter().any(|byte| *byte != 0) {
+            let reason = "spans with an invalid parent id, which were stored without it";
+            self.intake.rejected.cap(reason, 1);
+        }
         let status = raw.status.unwrap_or_default();
         let mut span = Span {
             trace_id,
             id,
-            parent_id: SpanId::from_bytes(&raw.parent_span_id),
+            parent_id,
             resource: resource.clone(),
             name: self.sanitise(raw.name),
             kind: match raw.kind {
@@ -92,9 +97,15 @@ impl Normaliser<'_> {
     }
 
     fn link(&mut self, raw: wire::Link) -> Option<SpanLink> {
+        let ids = TraceId::from_bytes(&raw.trace_id).zip(SpanId::from_bytes(&raw.span_id));
+        let Some((trace_id, span_id)) = ids else {
+            let reason = "span links without valid ids, which were dropped";
+            self.intake.rejected.cap(reason, 1);
+            return None;
+        };
         Some(SpanLink {
-            trace_id: TraceId::from_bytes(&raw.trace_id)?,
-            span_id: SpanId::from_bytes(&raw.span_id)?,
+            trace_id,
+            span_id,
             attributes: self.attributes(raw.attributes),
         })
     }

@@ -91,7 +91,8 @@ impl Normaliser<'_> {
             other => match other.map_or(Value::Null, |value| self.json(value)) {
                 Value::String(text) => text,
                 Value::Null => String::new(),
-                other => other.to_string(),
+                // Masked again as a whole, as one item of a list can say that the next is a secret.
+                other => self.masks.apply(other.to_string()),
             },
         };
         self.truncate(text)

@@ -7,7 +7,8 @@ use tokio::task::spawn_blocking;
 
 use super::attributes::{self, RawAttributes, ResourceRows};
 use super::client::ClickHouse;
-use super::query::{Query, literals, nanos, window_between};
+use super::levels::level;
+use super::query::{Query, nanos, window_between};
 use super::schema::{Table, TableSchema};
 use crate::endpoint::CachePolicy;
 use crate::query::LogQuery;
@@ -24,27 +25,6 @@ fn message(logs: &TableSchema) -> &'static str {
     } else {
         "Body"
     }
-}
-
-/// Returns SQL for a row's [`Level`] as an index, found as at intake: by number, by name, or in the
-/// message's first words.
-fn level() -> String {
-    let spellings = literals(Level::SPELLINGS.iter().map(|(spelling, _)| spelling));
-    let places = format!("{:?}", Level::SPELLINGS.map(|(_, level)| level as u8));
-    let named = |word: &str| format!("arrayElement({places}, indexOf({spellings}, lower({word})))");
-    let words = format!(
-        "arraySlice(splitByNonAlpha(left(Body, 400)), 1, {})",
-        Level::WITHIN_WORDS
-    );
-    let stated = format!(
-        "arrayFirst((word, before) -> (word = upper(word) OR before IN ('level', 'severity')) AND has({spellings}, lower(word)),
-                    {words}, arrayPopBack(arrayPushFront({words}, '')))"
-    );
-    let by_name = named("trimBoth(toString(SeverityText))");
-    format!(
-        "toUInt8(multiIf(SeverityNumber BETWEEN 1 AND 24, intDiv(SeverityNumber + 3, 4), {by_name} > 0, {by_name}, {}))",
-        named(&stated)
-    )
 }
 
 /// A `WHERE` condition, and the parameters that it uses.
@@ -72,7 +52,7 @@ fn filter_for(source: &ClickHouse, logs: &TableSchema, query: &LogQuery) -> Filt
         conditions.push(source.text_search.condition(message(logs), text));
     }
     if query.level.is_some() {
-        conditions.push(format!("{} >= {{least:UInt8}}", level()));
+        conditions.push(format!("{} >= {{least:UInt8}}", level(logs)));
     }
     if query.trace_id.is_some() {
         conditions.push("TraceId = {id:String}".to_owned());
@@ -136,7 +116,7 @@ pub async fn read(
              FROM {name} WHERE {filter} ORDER BY Timestamp DESC LIMIT {{limit:UInt64}})
          GROUP BY ServiceName, {sender}",
         time = nanos("Timestamp"),
-        level = level(),
+        level = level(logs),
         message = message(logs),
         name = logs.name(),
         sender = logs.attributes_hash("ResourceAttributes"),
@@ -196,7 +176,7 @@ pub async fn count(source: &ClickHouse, query: LogQuery) -> Result<LogCounts> {
         },
     );
     let name = logs.name();
-    let level = level();
+    let level = level(logs);
     let error = Level::Error as u8;
     let totals = format!(
         "SELECT countIf({level} >= {error}) AS errors, count() - errors FROM {name} WHERE {filter}"

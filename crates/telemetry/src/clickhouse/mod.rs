@@ -8,6 +8,7 @@ mod catalogue;
 mod client;
 mod counts;
 mod health;
+mod levels;
 mod logs;
 mod metrics;
 mod points;

@@ -44,6 +44,12 @@ pub fn translate(expression: &Hir, text: Text) -> String {
     }
 }
 
+/// Quotes a regular expression that has no single quotation mark. The patterns are too long for the address, where
+/// bound parameters go.
+pub fn literal(regex: &str) -> String {
+    format!("'{}'", regex.replace('\\', r"\\"))
+}
+
 fn escape(letter: char) -> String {
     if letter.is_alphanumeric() {
         letter.to_string()

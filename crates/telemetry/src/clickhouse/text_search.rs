@@ -6,33 +6,45 @@
 use regex_syntax::hir::{Hir, HirKind};
 use sitrep_otlp::{MASKED, MaskPattern, Masks};
 
-use super::re2::{Text, translate};
-
-/// Matches the ordinary words that some patterns do not mask.
-const WORD: &str = r"^\pL\p{Ll}*[.:)]*$";
+use super::re2::{Text, literal, translate};
 
 /// One of the masks' patterns, split into what comes before the secret, the secret, and what follows it.
 struct Pattern {
     parts: [Hir; 3],
-    spares_words: bool,
+    /// SQL for a pattern of the values that stay.
+    spares: Option<String>,
 }
 
 impl Pattern {
     fn parse(pattern: MaskPattern<'_>) -> Result<Pattern, String> {
         let whole = regex_syntax::parse(pattern.regex).map_err(|error| error.to_string())?;
-        let around_group = if pattern.secret_is_group {
+        let around_group = if pattern.spares.is_some() {
             split_at_group(&whole)
         } else {
             None
         };
         Ok(Pattern {
             parts: around_group.unwrap_or_else(|| [Hir::empty(), whole, Hir::empty()]),
-            spares_words: pattern.spares_words,
+            spares: pattern.spares.map(literal),
         })
     }
 
     fn translated(&self, text: Text) -> [String; 3] {
         self.parts.each_ref().map(|part| translate(part, text))
+    }
+
+    /// Returns SQL for each secret that this pattern finds, with the offset of its end.
+    fn secrets(&self, valid: &str) -> String {
+        let is_spared = match &self.spares {
+            Some(spares) => format!("match(found.1, {spares})"),
+            None => "0".to_owned(),
+        };
+        format!(
+            "arrayMap(pieces -> arrayFilter((found, nth) -> nth % 2 = 0 AND NOT {is_spared},
+                 arrayZip(pieces, arrayCumSum(arrayMap(piece -> toInt64(length(piece)), pieces))), arrayEnumerate(pieces)),
+             [{}])[1]",
+            self.pieces(valid)
+        )
     }
 
     /// Returns SQL that splits the text into pieces, of which every second is a secret. Valid UTF-8 has no byte 0xFF.
@@ -66,12 +78,6 @@ fn split_at_group(whole: &Hir) -> Option<[Hir; 3]> {
         parts[group].clone(),
         Hir::concat(parts[group + 1..].to_vec()),
     ])
-}
-
-/// Quotes a regular expression that has no quotation mark. The patterns are too long for the address, where bound
-/// parameters go.
-fn literal(regex: &str) -> String {
-    format!("'{}'", regex.replace('\\', r"\\"))
 }
 
 /// Returns whether a match of the text could include some of [`MASKED`], which the stored text lacks.
@@ -128,25 +134,12 @@ impl TextSearch {
     /// Returns SQL for the masked text. Every pattern is matched against the original, as one secret can hold what
     /// identifies the next.
     fn masked(&self, valid: &str) -> String {
-        let pieces: Vec<String> = self
+        let secrets: Vec<String> = self
             .patterns
             .iter()
-            .map(|pattern| pattern.pieces(valid))
+            .map(|pattern| pattern.secrets(valid))
             .collect();
-        let pieces = pieces.join(", ");
-        let spares_words: Vec<u8> = self
-            .patterns
-            .iter()
-            .map(|pattern| u8::from(pattern.spares_words))
-            .collect();
-        let word = literal(WORD);
-        // Each secret, with the offset of its end.
-        let secrets = format!(
-            "arrayFlatten(arrayMap((pieces, spares_words) -> arrayFilter(
-                 (found, nth) -> nth % 2 = 0 AND NOT (spares_words AND match(found.1, {word})),
-                 arrayZip(pieces, arrayCumSum(arrayMap(piece -> toInt64(length(piece)), pieces))), arrayEnumerate(pieces)),
-             [{pieces}], {spares_words:?}))"
-        );
+        let secrets = format!("arrayConcat({})", secrets.join(", "));
         // With starts and ends each sorted, the text from one end to the next start is in no secret.
         format!(
             "arrayMap(secrets -> arrayStringConcat(arrayMap(gap -> substring({valid}, gap.1 + 1, gap.2 - gap.1), arrayFilter(
