@@ -2,8 +2,8 @@
 
 pub mod desk;
 pub mod engines;
-pub mod lines;
 mod fixture;
+pub mod lines;
 pub mod production;
 
 pub use fixture::*;

@@ -1,9 +1,9 @@
 use std::io::{Cursor, Write};
 use std::ops::ControlFlow;
 
-use proptest::prelude::*;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use proptest::prelude::*;
 use prost::Message;
 use serde_json::{Value, json};
 use sitrep_otlp::files::{self, Verdict};
@@ -222,7 +222,10 @@ fn ids_in_base64_and_tempos_replies_are_the_same_data_as_otlp() {
     let otlp = spans("api", [with(span(1, 2, 1, 0, 5), link)]).to_string();
     let hex_id = regex::Regex::new(r#"Id":"([0-9a-f]+)""#).unwrap();
     let printed = hex_id.replace_all(&otlp, |found: &regex::Captures| {
-        format!(r#"Id":"{}""#, STANDARD.encode(hex::decode(&found[1]).unwrap()))
+        format!(
+            r#"Id":"{}""#,
+            STANDARD.encode(hex::decode(&found[1]).unwrap())
+        )
     });
     assert_eq!(printed.matches("=\"").count(), 5);
     let batches = printed.replace("resourceSpans", "batches");
@@ -241,8 +244,20 @@ async fn an_id_that_cannot_be_kept_is_reported() {
     let bad = json!({ "parentSpanId": "abc", "links": [{ "traceId": "abc", "spanId": "abc" }] });
     let zeros = json!({ "parentSpanId": "0000000000000000" });
     let sent = with(
-        spans("api", [with(span(1, 1, 0, 0, 5), bad), with(span(2, 1, 0, 0, 5), zeros)]),
-        logs("api", [with(log(0, "one"), json!({ "traceId": "not an id" })), log(1, "two")]),
+        spans(
+            "api",
+            [
+                with(span(1, 1, 0, 0, 5), bad),
+                with(span(2, 1, 0, 0, 5), zeros),
+            ],
+        ),
+        logs(
+            "api",
+            [
+                with(log(0, "one"), json!({ "traceId": "not an id" })),
+                log(1, "two"),
+            ],
+        ),
     );
     let (stored, _) = import(&Fixture::empty().await, sent.to_string()).await;
     assert_eq!((stored.spans, stored.logs), (2, 2));

@@ -12,24 +12,54 @@ use crate::testing::*;
 fn records() -> Vec<(Value, &'static str)> {
     let mut records = Vec::new();
     for (level, lines) in lines::LEVELS {
-        records.extend(lines.iter().map(|line| (json!({ "body": { "stringValue": line } }), level)));
+        records.extend(
+            lines
+                .iter()
+                .map(|line| (json!({ "body": { "stringValue": line } }), level)),
+        );
     }
-    let beside = |fields| with(json!({ "body": { "stringValue": "DEBUG no stock" } }), fields);
-    for (text, level) in [("emerg", "fatal"), ("ERROR2", "error"), ("Warning", "warn"), ("30", "info"), ("stderr", "debug")] {
+    let beside = |fields| {
+        with(
+            json!({ "body": { "stringValue": "DEBUG no stock" } }),
+            fields,
+        )
+    };
+    for (text, level) in [
+        ("emerg", "fatal"),
+        ("ERROR2", "error"),
+        ("Warning", "warn"),
+        ("30", "info"),
+        ("stderr", "debug"),
+    ] {
         records.push((beside(json!({ "severityText": text })), level));
     }
-    for (key, value, level) in [("level", "error", "error"), ("log.level", "WARN", "warn"), ("PRIORITY", "3", "error"), ("level", "gold", "debug")] {
-        records.push((beside(json!({ "attributes": attributes(&[(key, value)]) })), level));
+    for (key, value, level) in [
+        ("level", "error", "error"),
+        ("log.level", "WARN", "warn"),
+        ("PRIORITY", "3", "error"),
+        ("level", "gold", "debug"),
+    ] {
+        records.push((
+            beside(json!({ "attributes": attributes(&[(key, value)]) })),
+            level,
+        ));
     }
-    records.push((beside(json!({ "severityNumber": 9, "severityText": "ERROR" })), "info"));
+    records.push((
+        beside(json!({ "severityNumber": 9, "severityText": "ERROR" })),
+        "info",
+    ));
     records
 }
 
 fn exports() -> [Export; 2] {
-    let timed = |(ms, (record, _)): (i64, (Value, &str))| with(record, json!({ "timeUnixNano": at(ms) }));
+    let timed =
+        |(ms, (record, _)): (i64, (Value, &str))| with(record, json!({ "timeUnixNano": at(ms) }));
     let levelled = (0..).zip(records()).map(timed);
-    let secretive = (0..).zip(lines::maskings()).map(|(ms, (sent, _))| log(ms, &sent));
-    [logs("levels", levelled), logs("secrets", secretive)].map(|document| serde_json::from_value(document).unwrap())
+    let secretive = (0..)
+        .zip(lines::maskings())
+        .map(|(ms, (sent, _))| log(ms, &sent));
+    [logs("levels", levelled), logs("secrets", secretive)]
+        .map(|document| serde_json::from_value(document).unwrap())
 }
 
 async fn conform(reader: &Reader) {
@@ -40,7 +70,14 @@ async fn conform(reader: &Reader) {
             limit: 1_000,
             ..LogQuery::all_in(Window::ending(NOON + HOUR, HOUR))
         };
-        let mut found = reader.sitrep.telemetry.sources().search_logs(query).await.unwrap().items;
+        let mut found = reader
+            .sitrep
+            .telemetry
+            .sources()
+            .search_logs(query)
+            .await
+            .unwrap()
+            .items;
         found.reverse();
         found
     };
@@ -54,12 +91,27 @@ async fn conform(reader: &Reader) {
     }
     assert!(wrong.is_empty(), "{wrong:#?}");
 
-    let shown: Vec<String> = lines::maskings().into_iter().map(|(_, shown)| shown).collect();
-    for text in ["e", "[masked]", lines::SECRET, "letmein", "token: ", "Error", "1234"] {
+    let shown: Vec<String> = lines::maskings()
+        .into_iter()
+        .map(|(_, shown)| shown)
+        .collect();
+    for text in [
+        "e",
+        "[masked]",
+        lines::SECRET,
+        "letmein",
+        "token: ",
+        "Error",
+        "1234",
+    ] {
         let found = search("secrets", Some(text)).await;
         let found: Vec<&String> = found.iter().map(|log| &log.message).collect();
         let holds_text = |line: &&String| line.to_lowercase().contains(&text.to_lowercase());
-        assert_eq!(found, Vec::from_iter(shown.iter().filter(holds_text)), "{text}");
+        assert_eq!(
+            found,
+            Vec::from_iter(shown.iter().filter(holds_text)),
+            "{text}"
+        );
     }
 }
 

@@ -3,7 +3,8 @@
 //! Masking cannot be undone, so a form that prose and measurements share with secrets lists the values that it spares.
 
 /// The end of a password's name. Its value may be any word or number.
-const PASSWORD: &str = "(?i-u:passw(?:or)?d|passphrase|[_.-]pass|[_.;?&-]pwd|requirepass|masterauth)";
+const PASSWORD: &str =
+    "(?i-u:passw(?:or)?d|passphrase|[_.-]pass|[_.;?&-]pwd|requirepass|masterauth)";
 /// The end of the name of any other secret. Machines make its value, and messages use these names as plain nouns.
 const TOKEN: &str = "(?i-u:authorization|cookie|secret|token|credentials?|\
                      (?:api|access|private|secret|account|signing|encryption)[._-]?key)";
@@ -12,11 +13,13 @@ const TOKEN: &str = "(?i-u:authorization|cookie|secret|token|credentials?|\
 const PLACEHOLDER: &str = r"(?i:<?(?:null|nil|none|undefined|true|false|empty|missing|unset|set|expired|invalid|revoked|required|incorrect|mismatch|failed|failure|error|timeout|ok|success|succeeded)>?|[\[<]?(?:masked|redacted|filtered|hidden)[\]>]?)|\*+|\?|\$[0-9]+|\$\{[A-Za-z_]+\}|%s";
 const WORD: &str = r"\pL\p{Ll}*";
 /// The names of errors, such as `ECONNREFUSED`, `AccessDenied` and `java.net.SocketTimeoutException`.
-const ERROR_NAME: &str = r"E[A-Z]{3,14}|[A-Z]+(?:_[A-Z]+)+|[A-Za-z0-9_.:$]*(?:Error|Exception)|x509";
+const ERROR_NAME: &str =
+    r"E[A-Z]{3,14}|[A-Z]+(?:_[A-Z]+)+|[A-Za-z0-9_.:$]*(?:Error|Exception)|x509";
 /// What else follows "cannot get token:": an error's code, a resource's name, a path or an address.
 const CAUSE: &str = r"(?:[A-Z]+[a-z]{2,}){2,}|[A-Z]{1,12}|[A-Z]{1,8}-?[0-9]{3,8}|[a-z]+(?:[_./-]+[a-z]+){1,8}(?:[/-]v?[0-9]{1,3})?|(?:/[a-z_.-]+)+|[a-z]+://.*|[0-9.]+:[0-9]+|(?i:samesite|path|domain|max-age|expires)=.*";
 /// A count, or a number with decimals or a unit.
-const MEASUREMENT: &str = r"-?(?:[0-9]{1,5}|[0-9]+\.[0-9]+(?:e-?[0-9]+)?|[0-9.]+(?:ns|us|µs|ms|s|m|h|%))";
+const MEASUREMENT: &str =
+    r"-?(?:[0-9]{1,5}|[0-9]+\.[0-9]+(?:e-?[0-9]+)?|[0-9.]+(?:ns|us|µs|ms|s|m|h|%))";
 
 /// Matches what comes before a name that is a key, and no noun in a sentence.
 const NOT_PROSE: &str = "(?:^ ?|[^ ]|[^A-Za-z] )";
@@ -70,13 +73,14 @@ fn in_headers_and_addresses() -> Vec<Form> {
 
 /// `name=value` and `name: value`, without quotation marks.
 fn after_a_name() -> Vec<Form> {
-    let value = r#"[^\s&;,"'\\]+"#;
+    // A `>` at the start would be the end of `=>`.
+    let value = r#"[^\s&;,"'\\>][^\s&;,"'\\]*"#;
     let longer_value = r#"[^\s&;,"'\\\[]{6,}"#;
     vec![
         form(format!("{PASSWORD}=({value})"), &[]),
         form(format!("{TOKEN}=({value})"), &[MEASUREMENT]),
         form(
-            format!(r"{PASSWORD} *(?::|=>| =) *\[?({longer_value})"),
+            format!(r"{PASSWORD}\]? *(?::|=>| =) *\[?({longer_value})"),
             &[WORD, ERROR_NAME],
         ),
         // As a key of YAML or of a printed struct, a password's name is followed by the password, even if that is a word.
@@ -85,7 +89,7 @@ fn after_a_name() -> Vec<Form> {
             &[],
         ),
         form(
-            format!(r"{TOKEN} *(?::|=>| =) *\[?({longer_value})"),
+            format!(r"{TOKEN}\]? *(?::|=>| =) *\[?({longer_value})"),
             &[WORD, ERROR_NAME, CAUSE, MEASUREMENT],
         ),
     ]
@@ -113,7 +117,7 @@ fn in_literals() -> Vec<Form> {
             ),
         ]);
     }
-    let sql = r"(?i-u:password(?: +for +[^ =]+ *= *| *\( *| +)|identified(?: +with +[a-z0-9_']+)? +by +)";
+    let sql = r"(?:(?i-u:password +for) +[^ =]+ *= *|(?i-u:password(?: *\( *| +)|identified(?: +with +[a-z0-9_']+)? +by +))";
     forms.extend([
         form(format!(r#"{name}\\" *: *\[?\\"([^"]+)\\""#), &[]),
         form(format!("{sql}[EN]?'((?:[^']|'')+)"), &[]),
@@ -144,7 +148,7 @@ fn in_commands() -> Vec<Form> {
         form(r"^AUTH ([^\s]+)$".into(), &[]),
         form(r"^(?i-u:auth) (?:[^\s]+ )?([^\s]+)$".into(), &[WORD, ERROR_NAME, MEASUREMENT]),
         form(
-            r"(?i-u:hello [23] auth [^ ]+|config set (?:requirepass|masterauth)) ([^\s]+)".into(),
+            r"(?:(?i-u:hello [23] auth) [^ ]+|(?i-u:config set (?:requirepass|masterauth))) ([^\s]+)".into(),
             &[],
         ),
     ]
