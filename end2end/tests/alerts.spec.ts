@@ -139,7 +139,7 @@ test("an empty server turns live with the first data, and changes reach an open 
   const flag = { service: "shop", kind: "flag", version: "new-cart", message: "On for all", time };
   await post(`${served.url}/api/changes`, flag, served.run("token", "create", "--role", "ingest"));
   const timeline = page.locator(".timeline li");
-  await expect(timeline).toHaveText([/Flag flip new-cart: On for all/, /Opened/, /shop 1\.0\.0\+a&b deployed/]);
+  await expect(timeline).toHaveText([/Flag flip new-cart on shop: On for all/, /Opened/, /shop 1\.0\.0\+a&b deployed/]);
   await expect(page.getByRole("figure").first().locator(".marker")).toHaveText(["1.0.0+a&b", "flag"]);
   await page.getByRole("link", { name: "Flag flip new-cart" }).click();
   await expect(page.getByRole("region", { name: "Flag flip" })).toContainText("Only a deployment can be rolled back");

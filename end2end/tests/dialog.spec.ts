@@ -150,6 +150,25 @@ test("Approve takes no click just after an agent has filled in the form", async 
   expect(await answer).toMatchObject({ status: "approved", to_version: "v2.29" });
 });
 
+test("Approve takes no click just after someone else has changed the plan", async ({ demo, page, newBrowser }) => {
+  await demo.call("propose_rollback", ROLLBACK);
+  const colleague = await newBrowser();
+  await page.clock.install();
+  for (const each of [page, colleague]) await open(each, demo.url + INCIDENT);
+  await expect(button(page, "Approve")).toBeEnabled();
+  await page.clock.pauseAt(Date.now() + 5_000);
+  await colleague.getByLabel("Target version of checkout-api").selectOption("v2.29");
+  await expect
+    .poll(async () => {
+      await page.clock.runFor(100);
+      return dialog(page).innerText();
+    })
+    .toContain("from v2.30 to v2.29");
+  await expect(button(page, "Approve")).toBeDisabled();
+  await page.clock.resume();
+  await expect(button(page, "Approve")).toBeEnabled();
+});
+
 test("in the queue a decided request keeps its place, with its outcome", async ({ demo, page }) => {
   await demo.call("propose_rollback", ROLLBACK);
   await demo.call("propose_rollback", FRONTEND);

@@ -98,12 +98,17 @@ test("a note that has been begun stays with its incident", async ({ demo, page, 
   await open(colleague, demo.url + INCIDENT);
   await button(colleague, "Resolve").click();
   await expect(button(colleague, "Reopen")).toBeVisible();
-  await demo.call("add_incident_note", { text: "On the other one" });
-  await expect(activity(page)).toContainText("On the other one");
+  await expect(button(page, "Investigate")).toBeHidden();
+  await expect(composer).toContainText(target);
+  const declarer = await newBrowser();
+  await open(declarer, `${demo.url}/incidents?service=frontend`);
+  await declarer.getByLabel("Title").fill("Pages are slow");
+  await button(declarer, "Declare").click();
+  await expect(button(page, "Investigate")).toBeVisible();
   await expect(composer).toContainText(target);
   await button(page, "Add note").click();
   await expect(activity(colleague)).toContainText("About the first");
-  await expect(composer).not.toContainText(target);
+  await expect(composer).toContainText("On Pages are slow");
 });
 
 test("an unticked review row stays unticked after Back, and is not applied", async ({ demo, page }) => {

@@ -104,7 +104,7 @@ test("two edits of one block are a conflict that loses neither, and a row on it 
   await page.getByRole("heading", { name: "Impact" }).click();
   await call(page, "search_logs");
   await button(page, "Save").click();
-  await expect(report(page).getByRole("alert")).toContainText("Yours was not saved");
+  await expect(page.locator("#editor").getByRole("alert")).toContainText("Yours was not saved");
   await expect(editor(page)).toHaveValue(/slowly/);
   await button(page, "Save mine over theirs").click();
   await expect(report(other).locator(".markdown").first()).toHaveText(

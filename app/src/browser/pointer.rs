@@ -52,8 +52,8 @@ fn guard_enter(event: Event) {
 }
 
 /// Returns the `aria-disabled` of a button that may appear where another was. It is set for a moment after the button
-/// is mounted, and after each change of `meaning`.
-pub fn settling(meaning: impl Fn() + 'static) -> Signal<Option<&'static str>> {
+/// is mounted, and after each change of `meaning`. That has to read its memos: one that is only tracked never runs.
+pub fn settling<T>(meaning: impl Fn() -> T + 'static) -> Signal<Option<&'static str>> {
     let was_rendered_by_server = cfg!(feature = "ssr")
         || Owner::current_shared_context().is_some_and(|shared| shared.during_hydration());
     let timers = RwSignal::new(0);

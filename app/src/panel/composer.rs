@@ -7,7 +7,7 @@ use sitrep_model::{Incident, Permission, Place, View};
 use super::functions::{CommandInvestigator, SendMessage};
 use crate::browser::find;
 use crate::state::{Navigator, barred_from};
-use crate::ui::{Form, FormAction, Hidden, TabField, memo};
+use crate::ui::{Form, FormAction, Hidden, TabField, WhenSome};
 
 const CHALLENGE: &str = "Could this just be a traffic spike?";
 
@@ -17,28 +17,37 @@ fn has_text() -> bool {
 
 /// `investigator` names who answers a question.
 #[component]
-pub fn Composer(
-    incident: Memo<Incident>,
-    investigation: Memo<Investigation>,
-    investigator: String,
-) -> impl IntoView {
+pub fn Composer(investigation: Memo<Investigation>, investigator: String) -> impl IntoView {
+    let sent = Trigger::new();
+    // Away from an incident's page, the panel turns to a newer incident, or to none. A note that has been begun does not.
+    let aim = Memo::new(move |last: Option<&(Place, Option<Incident>)>| {
+        sent.track();
+        let Investigation {
+            place, incident, ..
+        } = &*investigation.read();
+        let id = |incident: &Option<Incident>| incident.as_ref().map(|it| it.id.clone());
+        match last {
+            Some(last) if last.0 == *place && id(&last.1) != id(incident) && has_text() => {
+                last.clone()
+            }
+            _ => (place.clone(), incident.clone()),
+        }
+    });
+    let investigator = StoredValue::new(investigator);
+    view! {
+        <WhenSome value=move || aim.read().1.clone() let:incident>
+            <Forms incident sent investigator=investigator.get_value() />
+        </WhenSome>
+    }
+}
+
+#[component]
+fn Forms(incident: Memo<Incident>, sent: Trigger, investigator: String) -> impl IntoView {
     if let Some(why) = barred_from(Permission::Note) {
         return view! { <div class="composer muted">{why}</div> }.into_any();
     }
     let challenge = FormAction::<CommandInvestigator>::new();
-    let sent = Trigger::new();
     let send = FormAction::<SendMessage>::on_success(move |_| sent.notify());
-    // Away from an incident's page, the panel turns to a newer incident. A note that has been begun does not.
-    let aim = Memo::new(move |last: Option<&(Place, Incident)>| {
-        sent.track();
-        let place = investigation.read().place.clone();
-        let latest = incident.get();
-        match last {
-            Some(last) if last.0 == place && last.1.id != latest.id && has_text() => last.clone(),
-            _ => (place, latest),
-        }
-    });
-    let incident = memo(aim, |(_, incident)| incident.clone());
     let url = Navigator::get().url;
     let evidence = move || Some(View::parse(&url.read()).ok()?.evidence?.to_string());
     let id = move || incident.read().id.to_string();

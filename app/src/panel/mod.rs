@@ -129,9 +129,7 @@ fn Content(investigation: Memo<Investigation>) -> impl IntoView {
         {move || standings(hypotheses.get())}
         <Activity investigation />
         <MissedMove />
-        <WhenSome value=move || incident.get() let:incident>
-            <Composer incident investigation investigator=investigator.get_value() />
-        </WhenSome>
+        <Composer investigation investigator=investigator.get_value() />
     }
 }
 
@@ -143,10 +141,7 @@ fn InvestigatorButton(
 ) -> impl IntoView {
     let action = FormAction::<CommandInvestigator>::new();
     let id = memo(incident, |incident| incident.id.to_string());
-    let settling = pointer::settling(move || {
-        is_running.track();
-        id.track();
-    });
+    let settling = pointer::settling(move || (is_running.get(), id.get()));
     let words = move || {
         if is_running.get() {
             ("stop", "Stop", "Stop", Icon::Stop)

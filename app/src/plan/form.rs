@@ -275,11 +275,11 @@ pub fn PlanForm(request: Memo<Request>, shown: Shown) -> impl IntoView {
     });
     let filled_at = Memo::new(move |_| edits.read().filled_at);
     let settling = pointer::settling(move || {
-        others_revision.track();
-        filled_at.track();
-        if let Shown::Card(decided) = shown {
-            decided.track();
-        }
+        let decided = match shown {
+            Shown::Card(decided) => decided.get(),
+            Shown::Dialog(_) => 0,
+        };
+        (others_revision.get(), filled_at.get(), decided)
     });
 
     let me = session().member.clone();

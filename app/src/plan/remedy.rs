@@ -25,7 +25,7 @@ pub fn Remedies(approval: Memo<Approval>) -> impl IntoView {
 fn Options(approval: Memo<Approval>, action: FormAction<ChooseRemedy>) -> impl IntoView {
     let proposal = memo(approval, |approval| approval.state.remediation().cloned());
     // An agent's diagnosis moves the buttons when it arrives.
-    let settling = pointer::settling(move || proposal.track());
+    let settling = pointer::settling(move || proposal.get());
     let diagnosis = move || {
         let proposal = proposal.get()?;
         Some(

@@ -198,13 +198,13 @@ fn Buttons(incident: Memo<Incident>, page: Memo<Workspace>) -> impl IntoView {
     let is_resolved = memo(incident, Incident::is_resolved);
     let waiting = memo(page, |page| page.waiting_requests);
     // Resolve and Reopen take each other's place.
-    let settling = pointer::settling(move || is_resolved.track());
+    let settling = pointer::settling(move || is_resolved.get());
     let actions = move || {
         let mut view = page.read().frame.view.clone();
         view.action = Some("choose".to_owned());
         view.href()
     };
-    let counting = pointer::settling(move || waiting.track());
+    let counting = pointer::settling(move || waiting.get());
     let asks = move || waiting.get() > 0;
     let question = move || {
         let requests = format::count(waiting.get(), "waiting request");

@@ -21,7 +21,8 @@ pub fn TracesTab(content: Memo<TabContent>, frame: Memo<Frame>) -> impl IntoView
     // An open trace depends on the time only for its date, so it is not drawn again each time the clock moves.
     let address = memo(frame, |frame| frame.view.clone());
     let trace = move || {
-        address.track();
+        // Read and not only tracked, as a memo that nobody reads never runs.
+        drop(address.read());
         Some(waterfall(*open.get()?, &frame.read_untracked()))
     };
     let list = move || match &*content.read() {
