@@ -5,6 +5,7 @@ mod audit;
 mod charts;
 mod home;
 mod investigation;
+mod map;
 mod overview;
 mod settings;
 mod trace;

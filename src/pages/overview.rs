@@ -8,6 +8,7 @@ use sitrep_model::{
 use sitrep_telemetry::LogQuery;
 
 use super::charts::{add_changes, charts, mark_changes, suspected_changes};
+use super::map::drawing;
 use crate::briefs::CHANGE_LOOKBACK;
 use crate::incidents::Subject;
 use crate::sitrep::Sitrep;
@@ -111,7 +112,13 @@ pub async fn overview(
         mark_changes(charts, &suspected);
     }
     add_changes(&mut timeline_changes, suspected);
+    let service = frame.service.as_ref();
+    let map = brief
+        .as_ref()
+        .ok()
+        .map(|brief| drawing(&brief.map, service));
     Ok(Overview {
+        map,
         error_logs: tolerate_source_error(error_logs)?,
         changes: changes?.items,
         charts,

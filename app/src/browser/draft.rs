@@ -2,11 +2,10 @@
 //!
 //! A form's `data-draft` attribute names its draft. Only fields that differ from their default are kept.
 
-use std::collections::BTreeMap;
-
 use web_sys::Element;
 
 use super::{closest, elements_in, property, set_property, storage};
+use crate::codec;
 
 const FIELDS: &str = ":is(input, select, textarea)[name]\
     :not([type=hidden], [type=password], [type=file], [data-no-draft], :disabled)";
@@ -50,7 +49,7 @@ pub fn changed_value(field: &Element) -> Option<String> {
 
 pub fn save(form: &Element) {
     let Some(key) = storage_key(form) else { return };
-    let changed: BTreeMap<String, String> = elements_in(form, FIELDS)
+    let changed: Vec<(String, String)> = elements_in(form, FIELDS)
         .iter()
         .filter_map(|field| Some((field_key(field), changed_value(field)?)))
         .collect();
@@ -60,11 +59,12 @@ pub fn save(form: &Element) {
 
 /// Puts the draft into the form. What was typed before the page was hydrated is newer, and stays.
 pub fn restore(form: &Element) {
-    let draft: BTreeMap<String, String> = storage_key(form)
-        .and_then(|key| serde_json::from_str(&storage::read(&key)?).ok())
+    let draft: Vec<(String, String)> = storage_key(form)
+        .and_then(|key| codec::decode(storage::read(&key)?.as_bytes()).ok())
         .unwrap_or_default();
     for field in elements_in(form, FIELDS) {
-        let Some(value) = draft.get(&field_key(&field)) else {
+        let key = field_key(&field);
+        let Some((_, value)) = draft.iter().find(|(saved, _)| *saved == key) else {
             continue;
         };
         if changed_value(&field).is_some() {

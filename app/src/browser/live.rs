@@ -12,6 +12,7 @@ use sitrep_model::{Event, EventBody, MILLISECOND, Member, Place, Tab, Time, View
 use web_sys::EventSource;
 
 use super::{find, listen, property, requests, tab_id};
+use crate::codec;
 use crate::shell::functions::report_move;
 use crate::state::{Connection, Follow, Live, Navigator, session};
 
@@ -145,7 +146,7 @@ impl Listener {
 
     fn on_message(&self, text: &str) {
         self.heard_at.set(Date::now());
-        match serde_json::from_slice(text.as_bytes()) {
+        match codec::decode(text.as_bytes()) {
             Ok(LiveUpdate::Event(event)) => self.on_event(*event),
             Ok(LiveUpdate::Drafts(drafts)) => self.live.drafts.set(drafts),
             Ok(LiveUpdate::Presence(participants)) => self.live.participants.set(participants),

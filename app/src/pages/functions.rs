@@ -12,9 +12,10 @@ use {
     sitrep_model::{Place, Problem, Zone},
 };
 
+use crate::codec::JsonReply;
 use crate::reply::{Answer, Next, ReadAnswer, Reply};
 
-#[server(prefix = "/ui", endpoint = "read/home")]
+#[server(prefix = "/ui", endpoint = "read/home", output = JsonReply)]
 pub async fn load_home(url: String) -> ReadAnswer<Home> {
     let request = request();
     request.view(&url)?;
@@ -22,7 +23,7 @@ pub async fn load_home(url: String) -> ReadAnswer<Home> {
     request.read(pages::home(&request.sitrep, now)).await
 }
 
-#[server(prefix = "/ui", endpoint = "read/incidents")]
+#[server(prefix = "/ui", endpoint = "read/incidents", output = JsonReply)]
 pub async fn load_incidents(url: String) -> ReadAnswer<IncidentList> {
     let request = request();
     let view = request.view(&url)?;
@@ -31,7 +32,7 @@ pub async fn load_incidents(url: String) -> ReadAnswer<IncidentList> {
     request.read(list).await
 }
 
-#[server(prefix = "/ui", endpoint = "read/services")]
+#[server(prefix = "/ui", endpoint = "read/services", output = JsonReply)]
 pub async fn load_services(url: String) -> ReadAnswer<Fleet> {
     let request = request();
     request.view(&url)?;
@@ -40,7 +41,7 @@ pub async fn load_services(url: String) -> ReadAnswer<Fleet> {
 }
 
 /// Returns whether any telemetry has arrived.
-#[server(prefix = "/ui", endpoint = "read/connect")]
+#[server(prefix = "/ui", endpoint = "read/connect", output = JsonReply)]
 pub async fn load_connect(url: String) -> ReadAnswer<bool> {
     let request = request();
     request.view(&url)?;
@@ -48,7 +49,7 @@ pub async fn load_connect(url: String) -> ReadAnswer<bool> {
     Ok(dates.await?.map(|dates| dates.is_some()))
 }
 
-#[server(prefix = "/ui", endpoint = "read/queue")]
+#[server(prefix = "/ui", endpoint = "read/queue", output = JsonReply)]
 pub async fn load_queue(url: String) -> ReadAnswer<Queue> {
     let request = request();
     request.view(&url)?;
@@ -56,7 +57,7 @@ pub async fn load_queue(url: String) -> ReadAnswer<Queue> {
     request.read(pages::queue(&request.sitrep, now)).await
 }
 
-#[server(prefix = "/ui", endpoint = "read/request")]
+#[server(prefix = "/ui", endpoint = "read/request", output = JsonReply)]
 pub async fn load_request(url: String) -> ReadAnswer<Request> {
     let request = request();
     let Place::Approval(id) = request.view(&url)?.place else {
@@ -69,7 +70,7 @@ pub async fn load_request(url: String) -> ReadAnswer<Request> {
     request.read(read).await
 }
 
-#[server(prefix = "/ui", endpoint = "read/audit")]
+#[server(prefix = "/ui", endpoint = "read/audit", output = JsonReply)]
 pub async fn load_audit(url: String) -> ReadAnswer<AuditPage> {
     let request = request();
     let view = request.view(&url)?;
@@ -117,7 +118,7 @@ impl Reply for IncidentReply {
 }
 
 /// `zone` is the IANA name of the zone of times that have no offset. Without it they are in UTC.
-#[server(prefix = "/ui", endpoint = "incidents/declare")]
+#[server(prefix = "/ui", endpoint = "incidents/declare", output = JsonReply)]
 pub async fn declare_incident(
     title: String,
     service: String,

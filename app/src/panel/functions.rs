@@ -13,10 +13,11 @@ use {
     sitrep_model::{Permission, Place},
 };
 
+use crate::codec::JsonReply;
 use crate::reply::{Answer, Done, ReadAnswer};
 
 /// `approved` is the request that the person has just approved on the page at `path`.
-#[server(prefix = "/ui", endpoint = "read/investigation")]
+#[server(prefix = "/ui", endpoint = "read/investigation", output = JsonReply)]
 pub async fn load_investigation(
     path: String,
     approved: Option<ApprovalId>,
@@ -50,7 +51,7 @@ pub enum InvestigatorCommand {
 }
 
 /// `tab` names the browser tab that follows the investigator's calls.
-#[server(prefix = "/ui", endpoint = "incidents/investigator")]
+#[server(prefix = "/ui", endpoint = "incidents/investigator", output = JsonReply)]
 pub async fn command_investigator(
     id: IncidentId,
     action: InvestigatorCommand,
@@ -73,7 +74,7 @@ pub async fn command_investigator(
 }
 
 /// Adds the text as a note that cites `evidence`, or with `ask` puts it to the investigator.
-#[server(prefix = "/ui", endpoint = "incidents/message")]
+#[server(prefix = "/ui", endpoint = "incidents/message", output = JsonReply)]
 pub async fn send_message(
     id: IncidentId,
     text: String,

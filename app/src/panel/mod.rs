@@ -11,7 +11,7 @@ use sitrep_model::page::Investigation;
 use sitrep_model::{Hypothesis, Incident, Permission, Place, Problem, View};
 
 use crate::browser::{live, pointer};
-use crate::codec::JsonBytes;
+use crate::codec::JsonValue;
 use crate::reply::flatten;
 use crate::state::{Follow, Live, Navigator, Requests};
 use crate::ui::{Empty, Form, FormAction, Icon, TabField, WhenSome, hypothesis_badge, memo};
@@ -45,7 +45,7 @@ pub fn Panel() -> impl IntoView {
 }
 
 #[component]
-fn Loaded(read: Resource<PanelRead, JsonBytes>, first: PanelRead) -> impl IntoView {
+fn Loaded(read: Resource<PanelRead, JsonValue>, first: PanelRead) -> impl IntoView {
     let live = Live::get();
     let requests = Requests::get();
     // The tab reads before it listens, and listens from where its reading ended. The server lowers a number too high.

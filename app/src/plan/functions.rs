@@ -14,6 +14,7 @@ use {
     sitrep_model::{Actor, Problem},
 };
 
+use crate::codec::JsonReply;
 use crate::reply::{Answer, Done, ReadAnswer, Reply, Step};
 
 impl Reply for ProposalResult {}
@@ -36,7 +37,7 @@ fn plan_change(
 }
 
 /// The revision, target and scope are what the person saw. If the plan differs, nothing is approved.
-#[server(prefix = "/ui", endpoint = "approvals/approve", input = Json)]
+#[server(prefix = "/ui", endpoint = "approvals/approve", input = Json, output = JsonReply)]
 pub async fn approve_request(
     id: ApprovalId,
     revision: Option<u32>,
@@ -58,7 +59,7 @@ pub async fn approve_request(
     Ok(step.map(|approval| ProposalResult::from(&approval)).into())
 }
 
-#[server(prefix = "/ui", endpoint = "approvals/reject")]
+#[server(prefix = "/ui", endpoint = "approvals/reject", output = JsonReply)]
 pub async fn reject_request(id: ApprovalId, note: Option<String>) -> Answer<ProposalResult> {
     let request = request();
     let gate = &request.sitrep.gate;
@@ -69,7 +70,7 @@ pub async fn reject_request(id: ApprovalId, note: Option<String>) -> Answer<Prop
 }
 
 /// `by_agent` says that the tab's agent filled the form in.
-#[server(prefix = "/ui", endpoint = "approvals/revise", input = Json)]
+#[server(prefix = "/ui", endpoint = "approvals/revise", input = Json, output = JsonReply)]
 pub async fn revise_plan(
     id: ApprovalId,
     revision: Option<u32>,
@@ -90,7 +91,7 @@ pub async fn revise_plan(
     Ok(ProposalResult::from(&approval))
 }
 
-#[server(prefix = "/ui", endpoint = "approvals/refresh")]
+#[server(prefix = "/ui", endpoint = "approvals/refresh", output = JsonReply)]
 pub async fn refresh_plan(id: ApprovalId, revision: Option<u32>) -> Answer<ProposalResult> {
     let request = request();
     let gate = &request.sitrep.gate;
@@ -100,7 +101,7 @@ pub async fn refresh_plan(id: ApprovalId, revision: Option<u32>) -> Answer<Propo
     Ok(ProposalResult::from(&approval))
 }
 
-#[server(prefix = "/ui", endpoint = "approvals/override")]
+#[server(prefix = "/ui", endpoint = "approvals/override", output = JsonReply)]
 pub async fn override_evidence(
     id: ApprovalId,
     revision: Option<u32>,
@@ -120,7 +121,7 @@ pub async fn override_evidence(
     Ok(ProposalResult::from(&approval))
 }
 
-#[server(prefix = "/ui", endpoint = "approvals/rollout")]
+#[server(prefix = "/ui", endpoint = "approvals/rollout", output = JsonReply)]
 pub async fn confirm_rollout(
     id: ApprovalId,
     service: String,
@@ -134,7 +135,7 @@ pub async fn confirm_rollout(
     Ok(RollbackOutcome::try_from(&approval)?)
 }
 
-#[server(prefix = "/ui", endpoint = "approvals/remedy")]
+#[server(prefix = "/ui", endpoint = "approvals/remedy", output = JsonReply)]
 pub async fn choose_remedy(id: ApprovalId, remedy: Remedy) -> Answer<RemediationResult> {
     let request = request();
     let gate = &request.sitrep.gate;
@@ -145,7 +146,7 @@ pub async fn choose_remedy(id: ApprovalId, remedy: Remedy) -> Answer<Remediation
 }
 
 /// Returns what a call that the page holds open would return now: a rollback's, or else a remediation's.
-#[server(prefix = "/ui", endpoint = "read/proposal")]
+#[server(prefix = "/ui", endpoint = "read/proposal", output = JsonReply)]
 pub async fn load_proposal(id: ApprovalId, of_rollback: bool) -> ReadAnswer<Value> {
     let request = request();
     let read = async {
@@ -159,7 +160,7 @@ pub async fn load_proposal(id: ApprovalId, of_rollback: bool) -> ReadAnswer<Valu
 }
 
 /// Says that no call waits on the request any more. Only the timing of an approved rollback depends on it.
-#[server(prefix = "/ui", endpoint = "approvals/release-call")]
+#[server(prefix = "/ui", endpoint = "approvals/release-call", output = JsonReply)]
 pub async fn release_call(id: ApprovalId) -> Answer<Done> {
     request().sitrep.gate.release_call(&id).await?;
     Ok(Done {})

@@ -14,12 +14,13 @@ use {
     sitrep_model::{Place, Problem},
 };
 
+use crate::codec::JsonReply;
 use crate::reply::{Answer, Done, Given, Next, ReadAnswer, Redirect, Reply};
 
 #[cfg(feature = "ssr")]
 const QUERY_ROWS: usize = 500;
 
-#[server(prefix = "/ui", endpoint = "read/report")]
+#[server(prefix = "/ui", endpoint = "read/report", output = JsonReply)]
 pub async fn load_report(url: String) -> ReadAnswer<Report> {
     let request = request();
     let view = request.view(&url)?;
@@ -46,7 +47,7 @@ impl Reply for Edited {
 
 /// Adds a block, or changes or removes `block`. `version` is the block's version that the person saw, and `over` a
 /// later one that they have chosen to replace.
-#[server(prefix = "/ui", endpoint = "report/block")]
+#[server(prefix = "/ui", endpoint = "report/block", output = JsonReply)]
 pub async fn edit_block(
     id: IncidentId,
     block: Option<u32>,
@@ -87,7 +88,7 @@ pub async fn edit_block(
 }
 
 /// Undoes that entry of the history, or else the person's own latest.
-#[server(prefix = "/ui", endpoint = "report/undo")]
+#[server(prefix = "/ui", endpoint = "report/undo", output = JsonReply)]
 pub async fn undo_edit(id: IncidentId, entry: Option<u32>) -> Answer<Edited> {
     let request = request();
     let reports = &request.sitrep.reports;
@@ -112,7 +113,7 @@ impl Reply for Redrafted {
     }
 }
 
-#[server(prefix = "/ui", endpoint = "report/redraft")]
+#[server(prefix = "/ui", endpoint = "report/redraft", output = JsonReply)]
 pub async fn redraft(id: IncidentId) -> Answer<Redrafted> {
     let request = request();
     let set = request.sitrep.reports.redraft(request.clock(), &id).await?;
@@ -131,7 +132,7 @@ pub struct Reviewed {
 impl Reply for Reviewed {}
 
 /// `keep` has the rows to apply, counted from 0.
-#[server(prefix = "/ui", endpoint = "report/review")]
+#[server(prefix = "/ui", endpoint = "report/review", output = JsonReply)]
 pub async fn review_edits(
     id: ChangeSetId,
     approve: bool,
@@ -152,7 +153,7 @@ pub async fn review_edits(
 }
 
 /// Attaches a previewed table, or without `keep` removes a table.
-#[server(prefix = "/ui", endpoint = "report/table")]
+#[server(prefix = "/ui", endpoint = "report/table", output = JsonReply)]
 pub async fn settle_table(id: IncidentId, table: i64, keep: bool) -> Answer<Done> {
     let request = request();
     let reports = &request.sitrep.reports;
@@ -166,7 +167,7 @@ pub async fn settle_table(id: IncidentId, table: i64, keep: bool) -> Answer<Done
     Ok(Done {})
 }
 
-#[server(prefix = "/ui", endpoint = "report/query")]
+#[server(prefix = "/ui", endpoint = "report/query", output = JsonReply)]
 pub async fn run_query(id: IncidentId, sql: String) -> Answer<Redirect> {
     // A form without scripts sends each line break as two characters.
     let sql = sql.replace("\r\n", "\n");

@@ -12,6 +12,7 @@ use {
     sitrep_model::{Permission, Person, PersonId, Problem, Rights, TimeDelta, TokenRole},
 };
 
+use crate::codec::JsonReply;
 use crate::reply::{Answer, Done, ReadAnswer, Reply, Step};
 
 /// A link or token that was just made, and is shown only once.
@@ -30,7 +31,7 @@ pub struct RoleReply {
 
 impl Reply for RoleReply {}
 
-#[server(prefix = "/ui", endpoint = "read/settings")]
+#[server(prefix = "/ui", endpoint = "read/settings", output = JsonReply)]
 pub async fn load_settings(url: String) -> ReadAnswer<Settings> {
     let request = request();
     request.view(&url)?;
@@ -78,7 +79,7 @@ async fn grant(credential: CredentialRequest, passkey: Option<String>) -> Answer
     Ok(step.into())
 }
 
-#[server(prefix = "/ui", endpoint = "passkeys/add")]
+#[server(prefix = "/ui", endpoint = "passkeys/add", output = JsonReply)]
 pub async fn add_passkey(passkey: Option<String>) -> Answer<Step<Done>> {
     let request = request();
     let passkey = PasskeyInput::read(passkey.as_deref())?;
@@ -89,7 +90,7 @@ pub async fn add_passkey(passkey: Option<String>) -> Answer<Step<Done>> {
     Ok(step.map(|()| Done {}).into())
 }
 
-#[server(prefix = "/ui", endpoint = "passkeys/remove")]
+#[server(prefix = "/ui", endpoint = "passkeys/remove", output = JsonReply)]
 pub async fn remove_passkey(id: String) -> Answer<Done> {
     let request = request();
     let access = &request.sitrep.access;
@@ -99,7 +100,7 @@ pub async fn remove_passkey(id: String) -> Answer<Done> {
     Ok(Done {})
 }
 
-#[server(prefix = "/ui", endpoint = "credentials/invite")]
+#[server(prefix = "/ui", endpoint = "credentials/invite", output = JsonReply)]
 pub async fn create_invite(
     role: Role,
     expires: Option<String>,
@@ -110,7 +111,7 @@ pub async fn create_invite(
 }
 
 /// `scopes` are separated by commas. They decide whether the token is an agent's or a sender's.
-#[server(prefix = "/ui", endpoint = "credentials/token")]
+#[server(prefix = "/ui", endpoint = "credentials/token", output = JsonReply)]
 pub async fn create_token(
     name: String,
     scopes: String,
@@ -144,7 +145,7 @@ pub async fn create_token(
     grant(token, passkey).await
 }
 
-#[server(prefix = "/ui", endpoint = "credentials/revoke")]
+#[server(prefix = "/ui", endpoint = "credentials/revoke", output = JsonReply)]
 pub async fn revoke_credential(id: String) -> Answer<Done> {
     let request = request();
     let authority = Authority::Tab(request.member()?, &PasskeyInput::Nothing);
@@ -155,19 +156,19 @@ pub async fn revoke_credential(id: String) -> Answer<Done> {
     Ok(Done {})
 }
 
-#[server(prefix = "/ui", endpoint = "people/sign-in-link")]
+#[server(prefix = "/ui", endpoint = "people/sign-in-link", output = JsonReply)]
 pub async fn create_sign_in_link(id: String, passkey: Option<String>) -> Answer<Step<Secret>> {
     let holder = person_with(&id).await?;
     grant(CredentialRequest::SignInLink(holder), passkey).await
 }
 
-#[server(prefix = "/ui", endpoint = "people/passkey-link")]
+#[server(prefix = "/ui", endpoint = "people/passkey-link", output = JsonReply)]
 pub async fn create_passkey_link(id: String, passkey: Option<String>) -> Answer<Step<Secret>> {
     let holder = person_with(&id).await?;
     grant(CredentialRequest::PasskeyLink(holder), passkey).await
 }
 
-#[server(prefix = "/ui", endpoint = "people/role")]
+#[server(prefix = "/ui", endpoint = "people/role", output = JsonReply)]
 pub async fn set_role(id: String, role: Role, passkey: Option<String>) -> Answer<Step<RoleReply>> {
     let request = request();
     let passkey = PasskeyInput::read(passkey.as_deref())?;
@@ -180,7 +181,7 @@ pub async fn set_role(id: String, role: Role, passkey: Option<String>) -> Answer
     Ok(step.map(|member| RoleReply { role: member.role }).into())
 }
 
-#[server(prefix = "/ui", endpoint = "people/remove")]
+#[server(prefix = "/ui", endpoint = "people/remove", output = JsonReply)]
 pub async fn remove_person(id: String) -> Answer<Done> {
     let request = request();
     let authority = Authority::Tab(request.member()?, &PasskeyInput::Nothing);
@@ -191,7 +192,7 @@ pub async fn remove_person(id: String) -> Answer<Done> {
 }
 
 /// Accepts the changed definition of an upstream tool. `fingerprint` names the one that the person read.
-#[server(prefix = "/ui", endpoint = "actions/accept")]
+#[server(prefix = "/ui", endpoint = "actions/accept", output = JsonReply)]
 pub async fn accept_action(
     action: String,
     fingerprint: String,

@@ -9,16 +9,17 @@ use {
     sitrep_model::{Problem, View},
 };
 
+use crate::codec::JsonReply;
 use crate::reply::{Answer, Done, Redirect};
 
 /// Returns the time zone with that IANA name, if there is one.
-#[server(prefix = "/ui", endpoint = "read/zone")]
+#[server(prefix = "/ui", endpoint = "read/zone", output = JsonReply)]
 pub async fn load_zone(name: String) -> Answer<Option<Zone>> {
     Ok(zone_named(&name, request().clock().wall_time))
 }
 
 /// Tells the others what this tab now shows.
-#[server(prefix = "/ui", endpoint = "moved")]
+#[server(prefix = "/ui", endpoint = "moved", output = JsonReply)]
 pub async fn report_move(tab: String, url: String) -> Answer<Done> {
     let request = request();
     if let Ok(view) = View::parse(&url) {
@@ -29,7 +30,7 @@ pub async fn report_move(tab: String, url: String) -> Answer<Done> {
 }
 
 /// Starts the demo again, with another scenario if one is given.
-#[server(prefix = "/ui", endpoint = "demo/reset")]
+#[server(prefix = "/ui", endpoint = "demo/reset", output = JsonReply)]
 pub async fn reset_demo(scenario: Option<ScenarioId>) -> Answer<Redirect> {
     let request = request();
     if request.sitrep.mode.is_demo() {

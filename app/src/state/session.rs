@@ -8,7 +8,7 @@ use leptos::server::SharedValue;
 use serde::{Deserialize, Serialize};
 use sitrep_model::{Descriptor, Member, Permission, ScenarioId, Time};
 
-use crate::codec::JsonBytes;
+use crate::codec::JsonValue;
 use crate::ui::shell_word;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -45,7 +45,7 @@ pub struct Addresses {
 impl Session {
     pub(super) fn provide() {
         let session =
-            SharedValue::<_, JsonBytes>::new_with_encoding(Session::of_request).into_inner();
+            SharedValue::<_, JsonValue>::new_with_encoding(Session::of_request).into_inner();
         provide_context(Arc::new(session));
     }
 

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use sitrep_model::Zone;
 
 use crate::browser::{browser_zone, set_cookie};
-use crate::codec::JsonBytes;
+use crate::codec::JsonValue;
 use crate::shell::functions::load_zone;
 
 pub const ZONE_COOKIE: &str = "sitrep_zone";
@@ -75,7 +75,7 @@ pub struct Times {
 impl Times {
     pub(super) fn provide() {
         let initial =
-            SharedValue::<_, JsonBytes>::new_with_encoding(Initial::of_request).into_inner();
+            SharedValue::<_, JsonValue>::new_with_encoding(Initial::of_request).into_inner();
         let choice = RwSignal::new(initial.choice);
         let local = RwSignal::new(Arc::new(initial.local));
         let shown = Memo::new(move |_| match choice.get() {

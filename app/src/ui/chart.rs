@@ -233,8 +233,9 @@ pub fn time_axis(scale: Scale, axis: Window, zone: &Zone) -> AnyView {
 
 /// Marks the changes. Of two close ones a deployment keeps its label, or else the newer.
 fn markers(scale: Scale, group: &Charts) -> AnyView {
-    let mut changes: Vec<&Deployment> = group.deployments.iter().collect();
-    changes.sort_by_key(|change| change.kind != ChangeKind::Deploy);
+    let is_deployment = |change: &&Deployment| change.kind == ChangeKind::Deploy;
+    let (mut changes, others): (Vec<_>, Vec<_>) = group.deployments.iter().partition(is_deployment);
+    changes.extend(others);
     let mut labelled: Vec<f64> = Vec::new();
     let marker = |Deployment { kind, release, .. }: &Deployment| {
         let at = scale.x(release.time);

@@ -4,7 +4,7 @@ use leptos::ev::SubmitEvent;
 use leptos::html;
 use leptos::prelude::*;
 use leptos::server_fn::client::Client;
-use leptos::server_fn::codec::{Json, PostUrl};
+use leptos::server_fn::codec::PostUrl;
 use leptos::server_fn::request::ClientReq;
 use leptos::server_fn::{Http, ServerFn};
 use leptos::task::spawn_local;
@@ -15,6 +15,7 @@ use web_sys::{FormData, HtmlFormElement};
 
 use super::submission::{Submission, clear_when_online, hand_over_if_unread};
 use crate::browser::{draft, requests};
+use crate::codec::JsonReply;
 use crate::reply::{Failure, Next, Reply};
 use crate::state::{Notice, barred_from};
 
@@ -82,7 +83,7 @@ pub fn Form<S>(
     children: Children,
 ) -> impl IntoView
 where
-    S: ServerFn<Protocol = Http<PostUrl, Json>, Error = Failure>,
+    S: ServerFn<Protocol = Http<PostUrl, JsonReply>, Error = Failure>,
     S: DeserializeOwned + Clone + Sync + 'static,
     S::Output: Sync,
     S::Client: Client<Failure>,

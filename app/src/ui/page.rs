@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use sitrep_model::{ErrorCode, Place, Problem};
 
 use super::WhenSome;
-use crate::codec::JsonBytes;
+use crate::codec::JsonValue;
 use crate::reply::{ReadAnswer, flatten};
 use crate::state::{Live, Navigator, Times};
 
@@ -23,7 +23,7 @@ pub struct PageRead<T> {
 }
 
 /// Reads a page with its server function, and again when its address changes or a live update comes.
-pub fn use_page<T, F>(load: fn(String) -> F) -> Resource<PageRead<T>, JsonBytes>
+pub fn use_page<T, F>(load: fn(String) -> F) -> Resource<PageRead<T>, JsonValue>
 where
     T: Serialize + DeserializeOwned + Send + Sync + 'static,
     F: Future<Output = ReadAnswer<T>> + Send + 'static,
@@ -64,7 +64,7 @@ fn is_passing(problem: &Problem) -> bool {
 /// Shows a page once its data has come. The children stay mounted while the path and the time zone stay the same.
 #[component]
 pub fn Page<T, C, V>(
-    read: Resource<PageRead<T>, JsonBytes>,
+    read: Resource<PageRead<T>, JsonValue>,
     title: fn(&T) -> String,
     children: C,
 ) -> impl IntoView
@@ -86,7 +86,7 @@ where
 }
 
 fn loaded<T>(
-    read: Resource<PageRead<T>, JsonBytes>,
+    read: Resource<PageRead<T>, JsonValue>,
     first: PageRead<T>,
     title: fn(&T) -> String,
     children: Arc<dyn Fn(Memo<T>) -> AnyView + Send + Sync>,

@@ -18,13 +18,14 @@ use {
     sitrep_model::{Correction, Permission, Person, Problem, schema_form},
 };
 
+use crate::codec::JsonReply;
 use crate::pages::functions::IncidentReply;
 use crate::reply::{Answer, Done, Given, ReadAnswer, Redirect, Reply};
 
 #[cfg(feature = "ssr")]
 const MAX_LEFT_OUT: usize = 100;
 
-#[server(prefix = "/ui", endpoint = "read/workspace")]
+#[server(prefix = "/ui", endpoint = "read/workspace", output = JsonReply)]
 pub async fn load_workspace(url: String) -> ReadAnswer<Workspace> {
     let request = request();
     let view = request.view(&url)?;
@@ -47,7 +48,7 @@ async fn commander_named(name: &str) -> Result<Option<Person>, Problem> {
 
 /// Changes one field. `commander` is a person's name, or empty for nobody. `was` is the value that the person saw, so
 /// that an edit cannot replace a later one unseen.
-#[server(prefix = "/ui", endpoint = "incidents/edit")]
+#[server(prefix = "/ui", endpoint = "incidents/edit", output = JsonReply)]
 pub async fn edit_incident(
     id: IncidentId,
     severity: Option<Severity>,
@@ -81,7 +82,7 @@ pub async fn edit_incident(
     Ok(edited.await?.into())
 }
 
-#[server(prefix = "/ui", endpoint = "incidents/resolve")]
+#[server(prefix = "/ui", endpoint = "incidents/resolve", output = JsonReply)]
 pub async fn resolve_incident(
     id: IncidentId,
     #[server(default)] requests: WaitingRequests,
@@ -90,14 +91,14 @@ pub async fn resolve_incident(
     edit_incident(id, None, status, Given(None), None, requests).await
 }
 
-#[server(prefix = "/ui", endpoint = "incidents/reopen")]
+#[server(prefix = "/ui", endpoint = "incidents/reopen", output = JsonReply)]
 pub async fn reopen_incident(id: IncidentId) -> Answer<IncidentReply> {
     let status = Some(IncidentStatus::Open);
     edit_incident(id, None, status, Given(None), None, WaitingRequests::Keep).await
 }
 
 /// Runs the query behind a view as a tool call, so that it can be cited. `arguments` is a JSON object.
-#[server(prefix = "/ui", endpoint = "evidence/save")]
+#[server(prefix = "/ui", endpoint = "evidence/save", output = JsonReply)]
 pub async fn save_evidence(tool: String, arguments: String) -> Answer<Redirect> {
     let is_query = tools::every_descriptor()
         .iter()
@@ -123,7 +124,7 @@ pub struct CheckFields {
 }
 
 /// Adds a note with one check. A note that `challenges` a hypothesis need not have the check's value.
-#[server(prefix = "/ui", endpoint = "incidents/hypothesis")]
+#[server(prefix = "/ui", endpoint = "incidents/hypothesis", output = JsonReply)]
 pub async fn add_hypothesis(
     id: IncidentId,
     challenges: Option<String>,
@@ -149,7 +150,7 @@ pub struct Proposed {
 
 impl Reply for Proposed {}
 
-#[server(prefix = "/ui", endpoint = "approvals/propose")]
+#[server(prefix = "/ui", endpoint = "approvals/propose", output = JsonReply)]
 pub async fn propose_rollback(
     service: String,
     to_version: String,
@@ -177,7 +178,7 @@ pub struct ActionReply {
 impl Reply for ActionReply {}
 
 /// Runs an upstream's tool. Its arguments are the JSON in `raw`, or else the `fields` that were made from its schema.
-#[server(prefix = "/ui", endpoint = "incidents/action")]
+#[server(prefix = "/ui", endpoint = "incidents/action", output = JsonReply)]
 pub async fn run_action(
     id: IncidentId,
     #[server(default)] action: String,
@@ -204,7 +205,7 @@ pub async fn run_action(
 }
 
 /// Corrects what is remembered of an incident. `left_out` has the ids of attempts that had nothing to do with it.
-#[server(prefix = "/ui", endpoint = "incidents/memory")]
+#[server(prefix = "/ui", endpoint = "incidents/memory", output = JsonReply)]
 pub async fn correct_memory(
     id: IncidentId,
     cause: CauseKind,
@@ -232,7 +233,7 @@ pub async fn correct_memory(
     Ok(Done {})
 }
 
-#[server(prefix = "/ui", endpoint = "incidents/memory/delete")]
+#[server(prefix = "/ui", endpoint = "incidents/memory/delete", output = JsonReply)]
 pub async fn delete_memory(id: IncidentId) -> Answer<Done> {
     let request = request();
     let memories = &request.sitrep.memories;

@@ -2,13 +2,12 @@
 
 use leptos::ev::MouseEvent;
 use leptos::prelude::*;
-use sitrep_model::page::Frame;
-use sitrep_model::{Edge, MapLayout, MapRole, Node, ServiceMap, Tab, format};
+use sitrep_model::page::{Frame, MapDrawing, PlacedNode};
+use sitrep_model::{Edge, MapRole, ServiceMap, Tab, format};
 
 use crate::state::Navigator;
 use crate::ui::Empty;
 
-const NODES_DRAWN: usize = 24;
 const NAME_FITS: usize = 21;
 const WORSE_CALLS_LISTED: usize = 6;
 
@@ -32,26 +31,8 @@ fn describe(edge: &Edge) -> String {
     )
 }
 
-/// Keeps the nodes that matter most: the page's own service, those in trouble, and its neighbours.
-fn nodes_to_draw(map: &ServiceMap, frame: &Frame) -> Vec<Node> {
-    let is_own = |name: &String| frame.service.as_ref() == Some(name);
-    let is_near = |node: &Node| {
-        map.edges.iter().any(|edge| {
-            is_own(&edge.from) && edge.to == node.name || is_own(&edge.to) && edge.from == node.name
-        })
-    };
-    let mut nodes = map.nodes.clone();
-    nodes.sort_by_cached_key(|node| {
-        let trouble = node.role.min(MapRole::Fine);
-        (!is_own(&node.name), trouble, !is_near(node))
-    });
-    nodes.truncate(NODES_DRAWN);
-    // By name, so that the drawing stays the same when a node's role changes.
-    nodes.sort_by(|a, b| (a.is_database, &a.name).cmp(&(b.is_database, &b.name)));
-    nodes
-}
-
-fn node(node: &Node, (x, y): (i32, i32), frame: &Frame) -> AnyView {
+fn node(placed: &PlacedNode, frame: &Frame) -> AnyView {
+    let PlacedNode { ref node, x, y } = *placed;
     let name = &node.name;
     let mut state = node.role.label().to_owned();
     let mut short = name.as_str();
@@ -73,8 +54,8 @@ fn node(node: &Node, (x, y): (i32, i32), frame: &Frame) -> AnyView {
         <rect
             x=x
             y=y
-            width=MapLayout::NODE_WIDTH
-            height=MapLayout::NODE_HEIGHT
+            width=PlacedNode::WIDTH
+            height=PlacedNode::HEIGHT
             rx=if node.is_database { 16 } else { 6 }
         />
         <text x=x + 12 y=y + 18>
@@ -114,39 +95,30 @@ fn node(node: &Node, (x, y): (i32, i32), frame: &Frame) -> AnyView {
         .into_any()
 }
 
-fn drawing(nodes: &[Node], edges: &[Edge], frame: &Frame) -> AnyView {
-    let index = |name: &String| nodes.iter().position(|node| node.name == *name);
-    let ends = |edge: &Edge| Some((index(&edge.from)?, index(&edge.to)?));
-    let (edges, links): (Vec<&Edge>, Vec<_>) =
-        edges.iter().filter_map(|it| Some((it, ends(it)?))).unzip();
-    let layout = MapLayout::new(nodes.len(), &links);
-    let mut paths: Vec<_> = edges.iter().zip(layout.paths).collect();
-    // Those in trouble are drawn last, and so on top.
-    paths.sort_by_key(|(edge, _)| edge.troubled);
-    let paths = paths.into_iter().map(|(edge, path)| {
+fn draw(drawing: &MapDrawing, frame: &Frame) -> AnyView {
+    let paths = drawing.paths.iter().map(|(edge, path)| {
         view! {
             <path
                 class="link"
                 class:troubled=edge.troubled
                 class:quiet=edge.calls == 0
-                d=path
+                d=path.clone()
                 role="img"
                 aria-label=describe(edge)
             />
         }
     });
-    let boxes = nodes.iter().zip(layout.corners);
-    let troubled = edges.iter().filter(|edge| edge.troubled);
-    let worse = troubled.map(|edge| view! { <li>{describe(edge)}</li> });
+    let troubled = drawing.paths.iter().filter(|(edge, _)| edge.troubled);
+    let worse = troubled.map(|(edge, _)| view! { <li>{describe(edge)}</li> });
     view! {
         <div class="drawing">
             <svg
-                width=layout.width
-                height=layout.height
-                viewBox=format!("0 0 {} {}", layout.width, layout.height)
+                width=drawing.width
+                height=drawing.height
+                viewBox=format!("0 0 {} {}", drawing.width, drawing.height)
             >
                 {paths.collect_view()}
-                {boxes.map(|(it, corner)| node(it, corner, frame)).collect_view()}
+                {drawing.nodes.iter().map(|placed| node(placed, frame)).collect_view()}
             </svg>
         </div>
         <ul class="worse" aria-label="Calls that have got worse">
@@ -156,13 +128,13 @@ fn drawing(nodes: &[Node], edges: &[Edge], frame: &Frame) -> AnyView {
     .into_any()
 }
 
-pub fn map(map: ServiceMap, frame: &Frame) -> AnyView {
-    let nodes = nodes_to_draw(&map, frame);
+pub fn map(map: &ServiceMap, drawing: &MapDrawing, frame: &Frame) -> AnyView {
+    let nodes = &drawing.nodes;
     let body = if nodes.is_empty() {
         view! { <Empty heading="No traces in this window">"The map is drawn from traces."</Empty> }
             .into_any()
     } else {
-        drawing(&nodes, &map.edges, frame)
+        draw(drawing, frame)
     };
     let all = map.nodes.len();
     let cut = (all > nodes.len()).then(|| format!("{} of {all} nodes. ", nodes.len()));

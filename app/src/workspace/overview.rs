@@ -70,10 +70,13 @@ fn Sections(
         let is_open = incident.get().is_some_and(|it| !it.is_resolved());
         alerts(overview.read().alerts.clone(), is_open, frame.read().now)
     };
+    let drawing = memo(overview, |it| it.map.clone());
     let map = move || {
         let frame = frame.read();
-        let services = computed.read().0.as_ref().ok()?.map.clone();
-        (!frame.silent).then(|| map(services, &frame))
+        let computed = computed.read();
+        let services = &computed.0.as_ref().ok()?.map;
+        let drawing = drawing.get()?;
+        (!frame.silent).then(|| map(services, &drawing, &frame))
     };
     let changes = move || recent_changes(&overview.read(), incident.read().as_ref(), &frame.read());
     let coverage = move || Some(coverage(&overview.read(), &incident.get()?, &frame.read()));

@@ -3,6 +3,7 @@
 pub mod brief;
 pub mod compare;
 pub mod health;
+pub mod map_layout;
 pub mod onset;
 pub mod outliers;
 pub mod patterns;

@@ -31,9 +31,11 @@ fn label_of(control: &Element) -> String {
 }
 
 fn on_the_page() -> Vec<Command> {
-    let mut controls = elements(ON_THE_PAGE);
     // The navigation comes first in the document, and is what a person needs the palette for least.
-    controls.sort_by_key(|control| closest(control, ".nav, .top-bar").is_some());
+    let (navigation, mut controls): (Vec<_>, Vec<_>) = elements(ON_THE_PAGE)
+        .into_iter()
+        .partition(|control| closest(control, ".nav, .top-bar").is_some());
+    controls.extend(navigation);
     let command = |control: &Element| {
         let kind = match closest(control, ".tabs") {
             Some(_) => "Tab",

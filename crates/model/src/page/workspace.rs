@@ -3,10 +3,10 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AlertList, Approval, Brief, Coverage, Deployment, DeploymentState, Event, Evidence, Found,
-    Health, Hypothesis, Incident, IncidentMemory, Log, Metric, Outliers, Patterns, Person, Place,
-    PlacedSpan, Point, Problem, Recall, Series, SpanList, Time, Trace, TraceComparison,
-    TraceSummary, UpstreamState, View, Window,
+    AlertList, Approval, Brief, Coverage, Deployment, DeploymentState, Edge, Event, Evidence,
+    Found, Health, Hypothesis, Incident, IncidentMemory, Log, Metric, Node, Outliers, Patterns,
+    Person, Place, PlacedSpan, Point, Problem, Recall, Series, SpanList, Time, Trace,
+    TraceComparison, TraceSummary, UpstreamState, View, Window,
 };
 
 /// An incident, a service or everything, on one of the five tabs.
@@ -74,6 +74,8 @@ pub enum TabContent {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Overview {
     pub brief: Result<Brief, Problem>,
+    /// The brief's service map, if there is a brief.
+    pub map: Option<MapDrawing>,
     pub recall: Recall,
     /// The memory of this incident, once it is resolved.
     pub memory: Option<IncidentMemory>,
@@ -89,6 +91,29 @@ pub struct Overview {
     pub coverage: Vec<Coverage>,
     /// The error logs of the service shown, or of all. Some faults show only here, as when spans carry no status.
     pub error_logs: Result<Found<Log>, Problem>,
+}
+
+/// The part of the service map that fits, in pixels.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct MapDrawing {
+    pub width: i32,
+    pub height: i32,
+    pub nodes: Vec<PlacedNode>,
+    /// Each edge with its SVG path data. Those in trouble come last, and so are drawn on top.
+    pub paths: Vec<(Edge, String)>,
+}
+
+/// A node with its top left corner.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PlacedNode {
+    pub node: Node,
+    pub x: i32,
+    pub y: i32,
+}
+
+impl PlacedNode {
+    pub const WIDTH: i32 = 148;
+    pub const HEIGHT: i32 = 42;
 }
 
 /// The charts of the service shown, or else of the least healthy few.

@@ -11,6 +11,7 @@ mod spacing;
 mod tests;
 
 use grid::Grid;
+use sitrep_model::page::PlacedNode;
 
 /// Leaves room for the outline of a node at the edge of the drawing.
 const MARGIN: i32 = 2;
@@ -30,9 +31,6 @@ pub struct MapLayout {
 }
 
 impl MapLayout {
-    pub const NODE_WIDTH: i32 = 148;
-    pub const NODE_HEIGHT: i32 = 42;
-
     /// Lays out the nodes `0..nodes`. A link is a caller and its callee; one that names no node gets an empty path.
     pub fn new(nodes: usize, links: &[(usize, usize)]) -> MapLayout {
         let mut calls = Vec::new();
@@ -52,7 +50,7 @@ impl MapLayout {
             paths: Vec::new(),
         };
         for (index, slot) in grid.slots.iter().enumerate() {
-            let right = drawing.left(index) + MapLayout::NODE_WIDTH;
+            let right = drawing.left(index) + PlacedNode::WIDTH;
             let bottom = drawing.centres[index] + slot.below;
             layout.width = layout.width.max(right + MARGIN);
             layout.height = layout.height.max(bottom + MARGIN);
@@ -98,7 +96,7 @@ impl Drawing<'_> {
                     steepest = steepest.max((centres[slot] - centres[next]).abs());
                 }
             }
-            left += MapLayout::NODE_WIDTH + (MIN_COLUMN_GAP + steepest / 8).min(MAX_COLUMN_GAP);
+            left += PlacedNode::WIDTH + (MIN_COLUMN_GAP + steepest / 8).min(MAX_COLUMN_GAP);
         }
         Drawing {
             grid,
@@ -112,16 +110,13 @@ impl Drawing<'_> {
     }
 
     fn corner(&self, node: usize) -> (i32, i32) {
-        (
-            self.left(node),
-            self.centres[node] - MapLayout::NODE_HEIGHT / 2,
-        )
+        (self.left(node), self.centres[node] - PlacedNode::HEIGHT / 2)
     }
 
     /// Draws a loop on top of a node.
     fn self_call(&self, node: usize) -> String {
         let (left, top) = self.corner(node);
-        let start = left + MapLayout::NODE_WIDTH - 42;
+        let start = left + PlacedNode::WIDTH - 42;
         let end = start + 22;
         let peak = top - grid::LOOP_HEIGHT * 4 / 3;
         format!("M{start} {top}C{start} {peak} {end} {peak} {end} {top}m-4 -4.5l4 4.5l3 -5")
@@ -131,8 +126,8 @@ impl Drawing<'_> {
     fn link(&self, route: &[usize]) -> String {
         let is_backward = self.left(route[1]) < self.left(route[0]);
         let direction = if is_backward { -1 } else { 1 };
-        let half_width = direction * MapLayout::NODE_WIDTH / 2;
-        let middle = |slot: usize| self.left(slot) + MapLayout::NODE_WIDTH / 2;
+        let half_width = direction * PlacedNode::WIDTH / 2;
+        let middle = |slot: usize| self.left(slot) + PlacedNode::WIDTH / 2;
         let height = |slot: usize| {
             if is_backward {
                 self.centres[slot] + self.grid.backward_offset(slot)

@@ -1,6 +1,6 @@
 //! The columns of the map, each a stack of nodes and of lanes for the links that pass it.
 
-use super::MapLayout;
+use sitrep_model::page::PlacedNode;
 
 /// How far the loop of a self-call rises above its node.
 pub const LOOP_HEIGHT: i32 = 14;
@@ -71,7 +71,7 @@ impl Grid {
     fn add_slot(&mut self, column: usize, lane_of: Option<usize>) -> usize {
         let reach = match lane_of {
             Some(_) => 0,
-            None => MapLayout::NODE_HEIGHT / 2,
+            None => PlacedNode::HEIGHT / 2,
         };
         let index = self.slots.len();
         self.slots.push(Slot {

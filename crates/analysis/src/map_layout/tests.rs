@@ -1,7 +1,7 @@
 use super::*;
 
-const WIDTH: f64 = MapLayout::NODE_WIDTH as f64;
-const HEIGHT: f64 = MapLayout::NODE_HEIGHT as f64;
+const WIDTH: f64 = PlacedNode::WIDTH as f64;
+const HEIGHT: f64 = PlacedNode::HEIGHT as f64;
 
 /// A shop of twelve services, and its four databases from 12 on.
 #[rustfmt::skip]
@@ -63,17 +63,11 @@ fn checked_layout(nodes: usize, links: &[(usize, usize)]) -> MapLayout {
     assert_eq!(layout.corners.len(), nodes);
     assert_eq!(layout.paths.len(), links.len());
     for (node, &(x, y)) in layout.corners.iter().enumerate() {
-        assert!(
-            x > 0 && x + MapLayout::NODE_WIDTH < layout.width,
-            "{links:?}"
-        );
-        assert!(
-            y > 0 && y + MapLayout::NODE_HEIGHT < layout.height,
-            "{links:?}"
-        );
+        assert!(x > 0 && x + PlacedNode::WIDTH < layout.width, "{links:?}");
+        assert!(y > 0 && y + PlacedNode::HEIGHT < layout.height, "{links:?}");
         for &(other_x, other_y) in &layout.corners[..node] {
-            let is_beside = (x - other_x).abs() > MapLayout::NODE_WIDTH;
-            let is_stacked = (y - other_y).abs() > MapLayout::NODE_HEIGHT;
+            let is_beside = (x - other_x).abs() > PlacedNode::WIDTH;
+            let is_stacked = (y - other_y).abs() > PlacedNode::HEIGHT;
             assert!(is_beside || is_stacked, "{node} overlaps in {links:?}");
         }
     }
@@ -132,7 +126,7 @@ fn a_shop_is_compact_and_its_callers_are_on_the_left() {
 #[test]
 fn a_chain_is_straight_and_a_cycle_is_cut_where_it_leads_back() {
     let chain = checked_layout(3, &[(2, 0), (0, 1)]);
-    assert_eq!(chain.height, MapLayout::NODE_HEIGHT + 2 * MARGIN);
+    assert_eq!(chain.height, PlacedNode::HEIGHT + 2 * MARGIN);
 
     let cycle = checked_layout(4, &[(0, 1), (1, 2), (2, 0), (3, 1)]);
     let lefts = [3, 1, 2, 0].map(|node| cycle.corners[node].0);
