@@ -169,6 +169,54 @@ test("Approve takes no click just after someone else has changed the plan", asyn
   await expect(button(page, "Approve")).toBeEnabled();
 });
 
+test("after a reload the outcome stays, and only a request that came later opens the dialog", async ({
+  demo,
+  page,
+}) => {
+  for (const request of [ROLLBACK, FRONTEND]) await demo.call("propose_rollback", request);
+  await open(page, demo.url + INCIDENT);
+  await button(page, "Approve").click();
+  const recovery = page.getByRole("region", { name: "Recovery" });
+  await expect(recovery).toContainText("RECOVERED");
+  await open(page, demo.url + INCIDENT);
+  await expect(recovery).toContainText("RECOVERED");
+  await expect(button(page, "Approve")).toHaveCount(0);
+
+  await demo.call("propose_rollback", { ...FRONTEND, service: "payment-service", to_version: "v1.19" });
+  await open(page, demo.url + INCIDENT);
+  await expect(dialog(page)).toContainText("Roll back payment-service");
+  await button(page, "Close").click();
+  await expect(review(page, "payment-service")).toBeFocused();
+});
+
+test("a reply that is being typed when its request is decided is handed back", async ({ demo, page, newBrowser }) => {
+  await demo.call("propose_rollback", ROLLBACK);
+  const colleague = await newBrowser();
+  for (const each of [page, colleague]) await open(each, `${demo.url}/approvals`);
+  const reply = page.getByLabel("Reply to the proposer");
+  await reply.pressSequentially("Wait for me");
+  const rejected = reject(colleague);
+  while (await reply.isVisible()) await page.keyboard.type("gi");
+  await page.keyboard.type("gi");
+  await rejected;
+  await expect(page.getByRole("alert")).toContainText(/your reply was not sent.*Wait for me/);
+  await expect(page).toHaveURL(`${demo.url}/approvals`);
+});
+
+test("on a phone a rejection names its request, which then stays in sight", async ({ demo, page }) => {
+  await page.setViewportSize({ width: 390, height: 844 });
+  const payment = { ...FRONTEND, service: "payment-service", to_version: "v1.19" };
+  for (const request of [ROLLBACK, FRONTEND, payment]) await demo.call("propose_rollback", request);
+  await open(page, `${demo.url}/approvals`);
+  const card = page.getByRole("article", { name: "Roll back frontend" });
+  await card.getByLabel("Reply to the proposer").fill("Not this one.");
+  await card.getByRole("button", { name: "Reject", exact: true }).click();
+  await expect(page.getByRole("alertdialog")).toContainText("roll back frontend from v8.7 to v8.6?");
+  await button(page, "Reject for everyone").click();
+  await expect(card.getByText(/Decided by .*Not this one/)).toBeInViewport();
+  await expect(page.getByRole("alert")).toHaveCount(0);
+});
+
 test("in the queue a decided request keeps its place, with its outcome", async ({ demo, page }) => {
   await demo.call("propose_rollback", ROLLBACK);
   await demo.call("propose_rollback", FRONTEND);

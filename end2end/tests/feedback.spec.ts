@@ -33,6 +33,12 @@ test("on a phone the verdict is in sight after approving, and after a reload", a
   await expect(verdict).toBeInViewport();
   await open(page, demo.url + INCIDENT);
   await expect(verdict).toBeInViewport();
+
+  await page.getByRole("tab", { name: "Logs" }).click();
+  await expect(page.getByLabel("Search the logs")).toBeAttached();
+  await expect(page.getByRole("tab", { name: "Logs" })).toBeInViewport();
+  await page.getByRole("link", { name: "Run action" }).click();
+  await expect(page.getByRole("heading", { name: "Run action" })).toBeInViewport();
 });
 
 test("a person's own rollback offers the remedies, in sight on a laptop", async ({ demo, page }) => {

@@ -111,6 +111,23 @@ test("a note that has been begun stays with its incident", async ({ demo, page, 
   await expect(composer).toContainText("On Pages are slow");
 });
 
+test("each incident has its own note, and a search outlasts a switch to patterns", async ({ demo, page }) => {
+  await open(page, `${demo.url}${INCIDENT}?tab=logs`);
+  const note = page.getByLabel("Note or question");
+  await note.fill("About checkout");
+  await page.getByLabel("Search the logs").fill("Timeout");
+  await page.getByRole("link", { name: "Patterns" }).click();
+  await expect(page.getByRole("heading", { name: /newest first/ })).toHaveCount(0);
+  await expect(page.getByLabel("Search the logs")).toHaveValue("Timeout");
+
+  await page.getByRole("navigation", { name: "Main" }).getByRole("link", { name: "Incidents" }).click();
+  await page.getByRole("link", { name: /Slow profile reads/ }).click();
+  await expect(page.locator(".composer")).toContainText("On Slow profile reads");
+  await expect(note).toHaveValue("");
+  await page.goBack();
+  await expect(note).toHaveValue("About checkout");
+});
+
 test("an unticked review row stays unticked after Back, and is not applied", async ({ demo, page }) => {
   await open(page, `${demo.url}${INCIDENT}/report`);
   const edits = ["Kept", "Dropped"].map((word) => ({ reason: word, section: "summary", text: `${word} sentence.` }));

@@ -23,6 +23,13 @@ test("the demo stays in UTC until the person switches, and then all of it moves"
   expect(await (await page.request.get(page.url())).text()).toContain("19:30–20:02 IST");
 });
 
+test("a time that was typed stays the same moment when the zone is switched", async ({ demo, page }) => {
+  await open(page, `${demo.url}/incidents?service=frontend`);
+  await page.getByLabel("Started (UTC)").fill("2026-03-12T13:50");
+  await button(page, "Times in UTC").click();
+  await expect(page.getByLabel("Started (IST)")).toHaveValue("2026-03-12T19:20");
+});
+
 test("a server shows the browser's zone from the first page on, and reads forms in it", async ({ served, page }) => {
   const headers = { authorization: `Bearer ${served.run("token", "create", "--role", "ingest")}` };
   const body = JSON.stringify({ service: "cart", kind: "deploy", version: "v1", time: "2025-06-01T10:00:00Z" });

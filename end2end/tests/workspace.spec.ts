@@ -147,6 +147,8 @@ test("a version that was rolled back is not offered as one to go back to", async
   await button(page, "Approve").click();
   await expect(page.getByRole("region", { name: "Recovery" })).toContainText("Rolled back");
   await expect(page.getByRole("main").getByRole("heading", { name: "Roll back from v2.31 to v2.30" })).toBeVisible();
+  await expect(page.getByRole("main")).toContainText("Undoing it would bring v2.31 back.");
+  await expect(button(page, "Propose rollback")).toBeDisabled();
   await page.getByRole("main").getByRole("link", { name: "Optimize checkout query" }).click();
   await expect(page.getByRole("main")).toContainText("v2.31 has been rolled back.");
   await expect(button(page, "Propose rollback")).toBeDisabled();

@@ -26,7 +26,7 @@ impl Gate {
         if !(1..=MAX_SCOPE).contains(&scope.len()) {
             return Err(Problem::invalid(
                 format!("A plan has 1 to {MAX_SCOPE} services"),
-                "To change nothing, cancel it.",
+                "To change nothing, reject the request.",
             ));
         }
         let Draft {

@@ -296,6 +296,9 @@ async fn open_deployment(sitrep: &Sitrep, id: &DeploymentId) -> Result<OpenDeplo
             Err("Only a deployment can be rolled back. Undo this where it was made.".to_owned())
         }
         _ if was_rolled_back => Err(format!("{} has been rolled back.", release.version)),
+        (_, Some(version)) if deployment.live && release.origin == Origin::Rollback => Err(
+            format!("This is a rollback. Undoing it would bring {version} back."),
+        ),
         (Err(problem), _) => Err(problem.to_string()),
         (_, None) => Err("No earlier version is known.".to_owned()),
         (Ok(live), Some(version)) if version == live.version => Err(format!("{version} is live.")),

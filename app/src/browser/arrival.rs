@@ -20,7 +20,7 @@ pub fn arrive(from: &str, to: &str) {
         return;
     }
     close_details();
-    scroll();
+    scroll(from.place == to.place);
     let has_no_focus = focus::is_lost() || find("#main:focus").is_some();
     if let Some(heading) = find("main h1")
         && from.place != to.place
@@ -37,13 +37,13 @@ fn close_details() {
     }
 }
 
-fn scroll() {
+fn scroll(is_same_page: bool) {
     let selected_span = find("main .span[aria-current]");
     let focused = find("main .focused");
     if focused.is_none() {
         elements("main").iter().for_each(scroll_to_top);
-        // On a phone it is the window that scrolls.
-        window().scroll_to_with_x_and_y(0.0, 0.0);
+        scroll_window(is_same_page);
+        elements("main .actions").iter().for_each(bring_into_view);
     }
     if selected_span.is_none() {
         elements("main .spans").iter().for_each(scroll_to_top);
@@ -52,6 +52,18 @@ fn scroll() {
     selected_span.iter().for_each(bring_into_view);
     if let Some(anchor) = anchor() {
         anchor.scroll_into_view();
+    }
+}
+
+/// On a phone it is the window that scrolls. The tabs stay where the person tapped them, as much can lie above them.
+fn scroll_window(is_same_page: bool) {
+    match (find(".toolbar"), find("[role=tabpanel]")) {
+        (Some(tabs), Some(content)) if is_same_page => {
+            let tabs_end = tabs.get_bounding_client_rect().bottom();
+            let covered = tabs_end - content.get_bounding_client_rect().top();
+            window().scroll_by_with_x_and_y(0.0, -covered.max(0.0));
+        }
+        _ => window().scroll_to_with_x_and_y(0.0, 0.0),
     }
 }
 

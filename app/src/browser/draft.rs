@@ -2,17 +2,32 @@
 //!
 //! A form's `data-draft` attribute names its draft. Only fields that differ from their default are kept.
 
+use std::sync::Arc;
+
+use leptos::prelude::*;
+use sitrep_model::Zone;
 use web_sys::Element;
 
 use super::{closest, elements_in, property, set_property, storage};
 use crate::codec;
+use crate::state::Times;
 
 const FIELDS: &str = ":is(input, select, textarea)[name]\
     :not([type=hidden], [type=password], [type=file], [data-no-draft], :disabled)";
 
-fn storage_key(form: &Element) -> Option<String> {
-    let name = form.get_attribute("data-draft")?;
-    Some(format!("{}{name}", storage::DRAFT_PREFIX))
+/// Each changed field's key, with its value.
+type Draft = Vec<(String, String)>;
+
+fn storage_key(name: &str) -> String {
+    format!("{}{name}", storage::DRAFT_PREFIX)
+}
+
+fn name_of(form: &Element) -> Option<String> {
+    form.get_attribute("data-draft")
+}
+
+fn read(name: &str) -> Option<Draft> {
+    codec::decode(storage::read(&storage_key(name))?.as_bytes()).ok()
 }
 
 fn text(field: &Element, name: &str) -> String {
@@ -23,12 +38,12 @@ fn is_checkbox(field: &Element) -> bool {
     text(field, "type") == "checkbox"
 }
 
-/// Checkboxes can share a name, so each goes by its value too. A time means another moment in another zone.
+/// Checkboxes can share a name, so each goes by its value too.
 fn field_key(field: &Element) -> String {
     if is_checkbox(field) {
         format!("{}={}", text(field, "name"), text(field, "value"))
     } else {
-        text(field, "name") + &field.get_attribute("data-zone").unwrap_or_default()
+        text(field, "name")
     }
 }
 
@@ -47,20 +62,42 @@ pub fn changed_value(field: &Element) -> Option<String> {
     Some(text(field, "value")).filter(|value| *value != default)
 }
 
+/// Returns the zone of a field that holds a time.
+fn zone_of(field: &Element) -> Option<Arc<Zone>> {
+    let times = use_context::<Times>().filter(|_| text(field, "type") == "datetime-local")?;
+    Some(times.shown.get_untracked())
+}
+
+/// A time is kept in UTC, so that it stays the same moment when the person switches zones.
+fn value_to_keep(field: &Element) -> Option<String> {
+    let value = changed_value(field)?;
+    match zone_of(field).map(|zone| zone.parse_field(&value)) {
+        Some(Ok(time)) => Some(time.to_string()),
+        _ => Some(value),
+    }
+}
+
+fn value_to_show(field: &Element, kept: &str) -> String {
+    match (zone_of(field), kept.parse()) {
+        (Some(zone), Ok(time)) => zone.field(time),
+        _ => kept.to_owned(),
+    }
+}
+
 pub fn save(form: &Element) {
-    let Some(key) = storage_key(form) else { return };
-    let changed: Vec<(String, String)> = elements_in(form, FIELDS)
+    let Some(name) = name_of(form) else { return };
+    let changed: Draft = elements_in(form, FIELDS)
         .iter()
-        .filter_map(|field| Some((field_key(field), changed_value(field)?)))
+        .filter_map(|field| Some((field_key(field), value_to_keep(field)?)))
         .collect();
     let json = serde_json::to_string(&changed).unwrap_or_default();
-    storage::write(&key, (!changed.is_empty()).then_some(&json));
+    storage::write(&storage_key(&name), (!changed.is_empty()).then_some(&json));
 }
 
 /// Puts the draft into the form. What was typed before the page was hydrated is newer, and stays.
 pub fn restore(form: &Element) {
-    let draft: Vec<(String, String)> = storage_key(form)
-        .and_then(|key| codec::decode(storage::read(&key)?.as_bytes()).ok())
+    let draft = name_of(form)
+        .and_then(|name| read(&name))
         .unwrap_or_default();
     for field in elements_in(form, FIELDS) {
         let key = field_key(&field);
@@ -73,7 +110,7 @@ pub fn restore(form: &Element) {
         if is_checkbox(&field) {
             set_property(&field, "checked", value == "true");
         } else {
-            set_property(&field, "value", value);
+            set_property(&field, "value", value_to_show(&field, value));
         }
         if let Some(details) = closest(&field, "details:not(.menu)") {
             set_property(&details, "open", true);
@@ -83,7 +120,14 @@ pub fn restore(form: &Element) {
 }
 
 pub fn discard(form: &Element) {
-    if let Some(key) = storage_key(form) {
-        storage::write(&key, None);
+    if let Some(name) = name_of(form) {
+        storage::write(&storage_key(&name), None);
     }
+}
+
+/// Ends a draft whose form has gone for good, and returns what was typed in its first field.
+pub fn take_text(name: &str) -> Option<String> {
+    let (_, text) = read(name)?.into_iter().next()?;
+    storage::write(&storage_key(name), None);
+    Some(text)
 }

@@ -1,10 +1,13 @@
 //! The queue of requests, and one request by itself.
 
+use std::time::Duration;
+
 use leptos::prelude::*;
 use sitrep_model::page::{Queue, Request};
 use sitrep_model::{Approval, ApprovalStatus, Place, Time, format};
 
 use super::functions::{load_queue, load_request};
+use crate::browser::{bring_into_view, find};
 use crate::plan::{Case, Countdown, Outcome, PlanForm, Shown, title, verdict};
 use crate::state::zone;
 use crate::ui::{
@@ -158,6 +161,17 @@ fn RequestCard(
     let approval = memo(request, |request| request.approval.clone());
     let is_open = memo(approval, |approval| approval.status().is_undecided());
     let title = memo(approval, title);
+    // A decided card shrinks, which would leave the next card's buttons in sight and not its own outcome.
+    let stay_in_sight = || {
+        find(".request:focus-within")
+            .iter()
+            .for_each(bring_into_view)
+    };
+    Effect::watch(
+        move || is_open.get(),
+        move |_, _, _| set_timeout(stay_in_sight, Duration::ZERO),
+        false,
+    );
     let id = approval.read_untracked().id.clone();
     let incident = request.read_untracked().incident.as_ref().map(|incident| {
         view! {

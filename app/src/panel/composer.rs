@@ -35,7 +35,11 @@ pub fn Composer(investigation: Memo<Investigation>, investigator: String) -> imp
     });
     let investigator = StoredValue::new(investigator);
     view! {
-        <WhenSome value=move || aim.read().1.clone() let:incident>
+        <WhenSome
+            value=move || aim.read().1.clone()
+            key=|incident| incident.id.to_string()
+            let:incident
+        >
             <Forms incident sent investigator=investigator.get_value() />
         </WhenSome>
     }
@@ -51,7 +55,6 @@ fn Forms(incident: Memo<Incident>, sent: Trigger, investigator: String) -> impl 
     let url = Navigator::get().url;
     let evidence = move || Some(View::parse(&url.read()).ok()?.evidence?.to_string());
     let id = move || incident.read().id.to_string();
-    // A draft outlives a move to another incident, so where it would go is always in sight.
     let target = move || match evidence() {
         Some(id) => format!("Cites {id}, on {}", incident.read().title),
         None => format!("On {}", incident.read().title),
@@ -65,7 +68,7 @@ fn Forms(incident: Memo<Incident>, sent: Trigger, investigator: String) -> impl 
                 <TabField />
                 <button class="chip">{CHALLENGE}</button>
             </Form>
-            <Form action=send draft="message">
+            <Form action=send draft=format!("message {}", incident.read_untracked().id)>
                 <input type="hidden" name="id" value=id />
                 <input type="hidden" name="evidence" value=evidence />
                 <TabField />

@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use leptos::prelude::*;
 use sitrep_model::page::{Investigation, Request};
-use sitrep_model::{ApprovalId, Place};
+use sitrep_model::{ApprovalId, Place, Problem};
 
 use super::selection::{Selection, candidates};
-use crate::browser::{find, focus};
-use crate::plan::{Outcome, RequestDialog, title};
-use crate::state::{Requests, session};
+use crate::browser::{draft, find, focus};
+use crate::plan::{Outcome, RequestDialog, reply_draft, title};
+use crate::state::{Notice, Requests, session};
 use crate::ui::{Icon, Rows, WhenSome};
 
 const WAITING_SHOWN: usize = 3;
@@ -34,8 +34,44 @@ fn use_selection(investigation: Memo<Investigation>) -> RwSignal<Selection> {
     selection
 }
 
+/// Hands back a reply that the person was typing when its request stopped waiting.
+fn return_unsent_replies(investigation: Memo<Investigation>) {
+    let Notice(notice) = Notice::get();
+    Effect::new(move |before: Option<Vec<ApprovalId>>| {
+        let read = investigation.read();
+        let waiting: Vec<_> = read
+            .pending
+            .iter()
+            .map(|it| it.approval.id.clone())
+            .collect();
+        for id in before.iter().flatten().filter(|id| !waiting.contains(id)) {
+            if let Some(reply) = draft::take_text(&reply_draft(id)) {
+                let message = format!("Request {id} no longer waits, so your reply was not sent");
+                notice.set(Some(Problem::conflict(
+                    message,
+                    format!("You wrote: {reply}"),
+                )));
+            }
+        }
+        waiting
+    });
+}
+
+/// Moves the focus from a dialog that has closed to the button that opens it again.
+fn focus_review_button(id: &ApprovalId) {
+    let button = format!(".waiting a[href='{}']", Place::Approval(id.clone()).path());
+    let focus_it = move || {
+        find(&button)
+            .or_else(|| find(".panel"))
+            .iter()
+            .for_each(focus::move_to)
+    };
+    set_timeout(focus_it, Duration::ZERO);
+}
+
 #[component]
 pub fn PanelRequests(investigation: Memo<Investigation>) -> impl IntoView {
+    return_unsent_replies(investigation);
     let selection = use_selection(investigation);
     let is_on_queue = Memo::new(move |_| {
         matches!(
@@ -49,7 +85,16 @@ pub fn PanelRequests(investigation: Memo<Investigation>) -> impl IntoView {
         read.pending.iter().find(|it| it.approval.id == id).cloned()
     };
     let is_open = Memo::new(move |_| selection.read().is_open);
-    let set_open = Callback::new(move |is_open| selection.write().is_open = is_open);
+    let set_open = Callback::new(move |is_open: bool| {
+        selection.write().is_open = is_open;
+        if !is_open {
+            selection
+                .get_untracked()
+                .shown
+                .iter()
+                .for_each(focus_review_button);
+        }
+    });
     let others = Memo::new(move |_| {
         if is_on_queue.get() {
             return Vec::new();

@@ -1,13 +1,28 @@
 //! Which waiting request the dialog shows. It never changes from one to another by itself.
 
 use sitrep_model::page::{Investigation, Request};
-use sitrep_model::{ApprovalId, PersonId, Place};
+use sitrep_model::{ApprovalId, ApprovalStatus, Event, EventBody, PersonId, Place};
 
 /// A waiting request, as far as it matters to the choice.
 pub struct Candidate {
     id: ApprovalId,
     is_of_page: bool,
     is_own: bool,
+    /// It was already waiting when the request whose outcome the panel shows was approved.
+    was_passed_over: bool,
+}
+
+/// Returns where in the activity a request last took this status.
+fn position(activity: &[Event], id: &ApprovalId, wanted: ApprovalStatus) -> Option<usize> {
+    activity.iter().rposition(|event| match &event.body {
+        EventBody::ApprovalChanged {
+            approval_id,
+            status,
+            ..
+        } => approval_id == id && *status == wanted,
+        EventBody::ActionChanged(action) => action.approval_id == *id && action.status == wanted,
+        _ => false,
+    })
 }
 
 fn is_of_page(request: &Request, investigation: &Investigation) -> bool {
@@ -29,12 +44,17 @@ pub fn candidates(investigation: &Investigation, me: Option<PersonId>) -> Vec<Ca
     if matches!(investigation.place, Place::Approvals | Place::Approval(_)) {
         return Vec::new();
     }
+    let activity = &investigation.activity;
+    let latest = investigation.latest.as_ref();
+    let approved = latest.and_then(|it| position(activity, &it.id, ApprovalStatus::Approved));
     let candidate = |request: &Request| {
+        let proposed = position(activity, &request.approval.id, ApprovalStatus::Pending);
         let proposer = request.approval.proposed_by.person();
         Candidate {
             id: request.approval.id.clone(),
             is_of_page: is_of_page(request, investigation),
             is_own: proposer.is_some_and(|person| Some(person.id) == me),
+            was_passed_over: proposed.is_some() && proposed < approved,
         }
     };
     investigation.pending.iter().map(candidate).collect()
@@ -71,7 +91,8 @@ impl Selection {
             .iter()
             .find(|it| Some(&it.id) == self.shown.as_ref());
         let next = if self.page.as_ref() != Some(page) {
-            let best = best(waiting.iter());
+            // Its Approve would take the place of the outcome that the person has come back for.
+            let best = best(waiting.iter().filter(|it| !it.was_passed_over));
             let page_has_one = best.is_some_and(|it| it.is_of_page);
             let stays =
                 |it: &&Candidate| it.is_of_page || !page_has_one && (it.is_own || self.is_picked);

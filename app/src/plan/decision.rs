@@ -56,8 +56,8 @@ pub fn Decision(
             <Show when=move || barred.read().is_some() || needs_passkey.get()>
                 <Elsewhere approval me=me.get_value() barred is_open=cannot_approve />
             </Show>
-            {note.attr("toolparamdescription", "The person's own reply. Leave it out.")}
             <ProblemText problem />
+            {note.attr("toolparamdescription", "The person's own reply. Leave it out.")}
             <Decline approval me=me.get_value() in_dialog may_decline settling />
             <button
                 class="button"
@@ -117,6 +117,8 @@ fn Decline(
         }
     };
     let confirmation = format!("reject-{}", first.id);
+    let question =
+        Signal::derive(move || format!("Reject the request to {}?", approval.read().verb_phrase()));
     let consequence = format!(
         "It was proposed by {}. Rejecting ends it for everyone, and nothing is sent.",
         first.proposed_by
@@ -125,7 +127,7 @@ fn Decline(
         <button type="button" class="button" popovertarget=confirmation.clone() disabled=disabled>
             {label}
         </button>
-        <Confirm id=confirmation.clone() question="Reject this request?" consequence>
+        <Confirm id=confirmation.clone() question consequence>
             <button class="button danger" formaction=route>
                 "Reject for everyone"
             </button>

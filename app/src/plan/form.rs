@@ -172,6 +172,8 @@ impl Controller {
         let _ = form.set_attribute("aria-busy", "true");
         close_confirmations();
         self.show(None);
+        // Now, as a draft that outlives its request counts as a reply that was never sent.
+        draft::discard(&form);
         let route = event
             .submitter()
             .and_then(|button| button.get_attribute("formaction"));
@@ -199,11 +201,11 @@ impl Controller {
             };
             set_timeout(release, delay);
             match outcome {
-                Ok(result) => {
-                    draft::discard(&form);
-                    json!(result)
+                Ok(result) => json!(result),
+                Err(problem) => {
+                    draft::save(&form);
+                    problem.to_result()
                 }
-                Err(problem) => problem.to_result(),
             }
         });
     }
@@ -218,6 +220,11 @@ fn show_plan(form: &Element, plan: &Plan) {
         let service = checkbox.get_attribute("value").unwrap_or_default();
         set_property(&checkbox, "checked", plan.step(&service).is_some());
     }
+}
+
+/// Names the draft of the reply to a request.
+pub fn reply_draft(id: &ApprovalId) -> String {
+    format!("reply {id}")
 }
 
 fn was_changed_before_hydration(form: &Element) -> bool {
@@ -305,7 +312,8 @@ pub fn PlanForm(request: Memo<Request>, shown: Shown) -> impl IntoView {
     let saver = controller.clone();
     let changed = move |event: Event| {
         let name = event_target::<Element>(&event).get_attribute("name");
-        if let Some(form) = node_ref.get_untracked()
+        // A field with typed text also reports a change as it is removed, when the form's signals have ended.
+        if let Some(form) = node_ref.try_get_untracked().flatten()
             && matches!(name.as_deref(), Some("scope" | "to_version"))
         {
             problem.set(None);
@@ -325,7 +333,7 @@ pub fn PlanForm(request: Memo<Request>, shown: Shown) -> impl IntoView {
             method="post"
             autocomplete="off"
             action=format!("/api/approvals/{}/approve", first.id)
-            data-draft=format!("reply {}", first.id)
+            data-draft=reply_draft(&first.id)
             node_ref=node_ref
             on:change=changed
             on:input=typed

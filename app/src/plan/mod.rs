@@ -13,7 +13,7 @@ mod scope;
 
 pub use case::Case;
 pub use dialog::RequestDialog;
-pub use form::{PlanForm, Shown};
+pub use form::{PlanForm, Shown, reply_draft};
 pub use outcome::{Outcome, verdict};
 
 use leptos::prelude::*;

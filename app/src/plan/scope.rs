@@ -49,6 +49,7 @@ pub fn Scope(plan: Memo<Plan>, is_editable: bool) -> impl IntoView {
     view! {
         <Hidden name="has_scope" value="yes" />
         {fields.attr("toolparamdescription", description)}
+        <p class="muted as-of">"Health as it was when the plan was drafted."</p>
     }
 }
 

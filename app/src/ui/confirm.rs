@@ -16,7 +16,7 @@ pub fn close_confirmations() {
 #[component]
 pub fn Confirm(
     #[prop(into)] id: String,
-    #[prop(into)] question: String,
+    #[prop(into)] question: Signal<String>,
     #[prop(into)] consequence: String,
     /// Fields that the person fills in before going ahead.
     #[prop(optional)]
@@ -24,14 +24,8 @@ pub fn Confirm(
     children: Children,
 ) -> impl IntoView {
     view! {
-        <div
-            id=id.clone()
-            class="confirm"
-            popover="auto"
-            role="alertdialog"
-            aria-label=question.clone()
-        >
-            <h2>{question.clone()}</h2>
+        <div id=id.clone() class="confirm" popover="auto" role="alertdialog" aria-label=question>
+            <h2>{question}</h2>
             <p>{consequence}</p>
             {fields}
             <div class="buttons">

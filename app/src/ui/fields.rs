@@ -81,11 +81,6 @@ pub fn TimeField(
         "{label} ({})",
         zone.label(value.get_untracked().unwrap_or(near))
     );
-    let zone_name = zone.name.clone();
     let value = move || value.get().map(|time| zone.field(time));
-    view! {
-        <label>
-            {label}<input type="datetime-local" name=name value=value data-zone=zone_name />
-        </label>
-    }
+    view! { <label>{label}<input type="datetime-local" name=name value=value /></label> }
 }

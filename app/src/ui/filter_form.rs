@@ -61,7 +61,10 @@ pub fn FilterForm(
     // What was typed and not searched for belongs to the view on which it was typed.
     let draft_name = Memo::new(move |_| {
         navigator.drawn.track();
-        format!("{class} {}", navigator.url.read_untracked())
+        let mut view = View::parse(&navigator.url.read_untracked()).unwrap_or_default();
+        // Lines and their patterns are the same search.
+        view.group = false;
+        format!("{class} {}", view.href())
     });
     Effect::new(move |had_form: Option<bool>| {
         let name = draft_name.get();

@@ -164,9 +164,8 @@ impl View {
             Problem::not_found(format!("There is no page at {path}"), "Check the address.")
         })?;
         let parameters = serde_urlencoded::from_str(query).unwrap_or_default();
-        View::from_parameters(place, &QueryString(parameters)).map_err(|cause| {
-            Problem::invalid(cause, "Correct that value, or open the page without it.")
-        })
+        View::from_parameters(place, &QueryString(parameters))
+            .map_err(|cause| Problem::invalid(cause, "Correct that value, or leave it out."))
     }
 
     fn from_parameters(place: Place, given: &QueryString) -> Result<View, String> {
@@ -357,7 +356,7 @@ impl QueryString {
             to: self.time("to")?.unwrap_or(Time::MAX),
         };
         if window.from >= window.to {
-            return Err("from must be before to".to_owned());
+            return Err("The window must start before it ends".to_owned());
         }
         Ok((window != Window::ALL).then_some(window))
     }
@@ -366,7 +365,7 @@ impl QueryString {
         match (self.time(from_key)?, self.time(to_key)?) {
             (None, None) => Ok(None),
             (Some(from), Some(to)) if from < to => Ok(Some(Window { from, to })),
-            (Some(_), Some(_)) => Err(format!("{from_key} must be before {to_key}")),
+            (Some(_), Some(_)) => Err("The baseline must start before it ends".to_owned()),
             _ => Err(format!("{from_key} and {to_key} go together")),
         }
     }
@@ -418,6 +417,6 @@ mod tests {
         );
         let problem =
             View::parse("/explore?from=2026-03-12T15:00&to=2026-03-12T14:00").unwrap_err();
-        assert_eq!(problem.message, "from must be before to");
+        assert_eq!(problem.message, "The window must start before it ends");
     }
 }

@@ -195,7 +195,7 @@ pub async fn find_exact(db: impl SqliteExecutor<'_>, id: &ApprovalId) -> Result<
         .ok_or_else(|| {
             Problem::not_found(
                 format!("There is no request {id:?}"),
-                "Use the approval_id that a proposal returned.",
+                "Check the id. The page /approvals lists the requests.",
             )
         })
 }

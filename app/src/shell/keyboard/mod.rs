@@ -11,13 +11,16 @@ use leptos::prelude::*;
 use wasm_bindgen::JsCast;
 use web_sys::{Element, HtmlDialogElement, HtmlElement};
 
-use crate::browser::elements;
+use crate::browser::{closest, elements};
 use crate::ui::Icon;
 use palette::Palette;
 use sheet::Sheet;
 
 const SINGLE_KEYS_OFF: &str = "sitrep-single-keys-off";
 const SECOND_KEY_WITHIN_MS: f64 = 1_500.0;
+/// Keys this close together are one run of typing.
+const TYPING_GAP_MS: f64 = 1_000.0;
+const FIELDS: &str = "input:not([type=checkbox]), textarea, select";
 const ROWS: &str = "main a.row, main a.span, main summary:not(.button, .menu > *), main tbody th a";
 
 #[derive(Clone, Copy, PartialEq)]
@@ -118,6 +121,21 @@ fn close() {
         .for_each(|dialog| dialog.unchecked_ref::<HtmlDialogElement>().close());
 }
 
+/// Returns whether a key goes on with text that was being typed. A live update can take a field away in mid-word.
+fn continues_typing(event: &KeyboardEvent, typed_at: StoredValue<f64>) -> bool {
+    let is_in_field = closest(&event_target(event), FIELDS).is_some();
+    let follows_on = event.time_stamp() - typed_at.get_value() < TYPING_GAP_MS;
+    let is_chord = event.ctrl_key() || event.meta_key();
+    let leaves = is_chord || matches!(event.key().as_str(), "Tab" | "Enter" | "Escape");
+    let is_typing = !leaves && (is_in_field || follows_on);
+    typed_at.set_value(if is_typing {
+        event.time_stamp()
+    } else {
+        f64::MIN
+    });
+    is_typing
+}
+
 fn pressed(
     event: &KeyboardEvent,
     overlay: RwSignal<Option<Overlay>>,
@@ -134,7 +152,7 @@ fn pressed(
         < SECOND_KEY_WITHIN_MS;
     let does = match key.as_str() {
         "k" | "K" if is_chord => Does::Show(Overlay::Palette),
-        _ if is_chord || event.alt_key() || is_focus_in("input:not([type=checkbox]), textarea, select, .overlay, .confirm") => {
+        _ if is_chord || event.alt_key() || is_focus_in(FIELDS) || is_focus_in(".overlay, .confirm") => {
             return None;
         }
         "ArrowRight" | "ArrowLeft" if is_focus_in("[role=tab]") => {
@@ -168,9 +186,12 @@ fn pressed(
 pub fn Keyboard() -> impl IntoView {
     let overlay = RwSignal::new(None);
     let prefix_at = StoredValue::new(f64::MIN);
+    let typed_at = StoredValue::new(f64::MIN);
     Effect::new(move || {
         window_event_listener(leptos::ev::keydown, move |event| {
-            pressed(&event, overlay, prefix_at).unwrap_or(())
+            if !continues_typing(&event, typed_at) {
+                pressed(&event, overlay, prefix_at);
+            }
         });
     });
     let opener =
