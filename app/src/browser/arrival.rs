@@ -62,6 +62,8 @@ fn scroll_window(is_same_page: bool) {
             let tabs_end = tabs.get_bounding_client_rect().bottom();
             let covered = tabs_end - content.get_bounding_client_rect().top();
             window().scroll_by_with_x_and_y(0.0, -covered.max(0.0));
+            // After an ordinary link, the router has already gone to the top.
+            bring_into_view(&tabs);
         }
         _ => window().scroll_to_with_x_and_y(0.0, 0.0),
     }

@@ -20,6 +20,7 @@ pub fn Toolbar(frame: Memo<Frame>) -> impl IntoView {
         view! {
             <a
                 role="tab"
+                data-noscroll
                 aria-selected=move || (tab == frame.read().view.tab).to_string()
                 href=move || frame.read().view.switched_to(tab).href()
             >
