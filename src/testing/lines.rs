@@ -168,6 +168,7 @@ pub const WITHOUT_SECRETS: &[&str] = &[
     "failed to refresh token: connection refused",
     "failed to refresh token: ETIMEDOUT",
     "failed to refresh token: invalid_grant",
+    "failed to load credentials: NoSuchBucketPolicy",
     "failed to refresh token: PERMISSION_DENIED",
     "failed to refresh token: AADSTS700016 no such application",
     "failed to refresh token: requests.exceptions.SSLError: bad handshake",

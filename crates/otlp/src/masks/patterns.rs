@@ -16,7 +16,7 @@ const WORD: &str = r"\pL\p{Ll}*";
 const ERROR_NAME: &str =
     r"E[A-Z]{3,14}|[A-Z]+(?:_[A-Z]+)+|[A-Za-z0-9_.:$]*(?:Error|Exception)|x509";
 /// What else follows "cannot get token:": an error's code, a resource's name, a path or an address.
-const CAUSE: &str = r"(?:[A-Z]+[a-z]{2,}){2,}|[A-Z]{1,12}|[A-Z]{1,8}-?[0-9]{3,8}|[a-z]+(?:[_./-]+[a-z]+){1,8}(?:[/-]v?[0-9]{1,3})?|(?:/[a-z_.-]+)+|[a-z]+://.*|[0-9.]+:[0-9]+|(?i:samesite|path|domain|max-age|expires)=.*";
+const CAUSE: &str = r"(?:[A-Z]+[a-z]{2,}|No|In|Is|Id|To|Of|On|Or|By){2,}|[A-Z]{1,12}|[A-Z]{1,8}-?[0-9]{3,8}|[a-z]+(?:[_./-]+[a-z]+){1,8}(?:[/-]v?[0-9]{1,3})?|(?:/[a-z_.-]+)+|[a-z]+://.*|[0-9.]+:[0-9]+|(?i:samesite|path|domain|max-age|expires)=.*";
 /// A count, or a number with decimals or a unit.
 const MEASUREMENT: &str =
     r"-?(?:[0-9]{1,5}|[0-9]+\.[0-9]+(?:e-?[0-9]+)?|[0-9.]+(?:ns|us|µs|ms|s|m|h|%))";
