@@ -173,7 +173,7 @@ impl View {
         let window = if place == Place::Audit {
             given.open_window()?
         } else {
-            given.window("from", "to")?
+            given.window("window", "from", "to")?
         };
         Ok(View {
             place,
@@ -182,7 +182,7 @@ impl View {
                 .unwrap_or_default(),
             service: owned("service"),
             window,
-            baseline: given.window("baseline_from", "baseline_to")?,
+            baseline: given.window("baseline", "baseline_from", "baseline_to")?,
             metric: owned("metric").map(Metric::from),
             query: owned("query"),
             level: given.parsed("level", str::parse)?,
@@ -361,11 +361,11 @@ impl QueryString {
         Ok((window != Window::ALL).then_some(window))
     }
 
-    fn window(&self, from_key: &str, to_key: &str) -> Result<Option<Window>, String> {
+    fn window(&self, name: &str, from_key: &str, to_key: &str) -> Result<Option<Window>, String> {
         match (self.time(from_key)?, self.time(to_key)?) {
             (None, None) => Ok(None),
             (Some(from), Some(to)) if from < to => Ok(Some(Window { from, to })),
-            (Some(_), Some(_)) => Err("The baseline must start before it ends".to_owned()),
+            (Some(_), Some(_)) => Err(format!("The {name} must start before it ends")),
             _ => Err(format!("{from_key} and {to_key} go together")),
         }
     }
@@ -418,5 +418,8 @@ mod tests {
         let problem =
             View::parse("/explore?from=2026-03-12T15:00&to=2026-03-12T14:00").unwrap_err();
         assert_eq!(problem.message, "The window must start before it ends");
+        let baseline = "/explore?baseline_from=2026-03-12T15:00&baseline_to=2026-03-12T14:00";
+        let problem = View::parse(baseline).unwrap_err();
+        assert_eq!(problem.message, "The baseline must start before it ends");
     }
 }
