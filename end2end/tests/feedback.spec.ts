@@ -72,6 +72,7 @@ test("the queue shows a by-hand command until it is done, and says when refreshi
   await propose();
   await signIn(page, served);
   await open(page, `${served.url}/approvals`);
+  await expect(page.getByRole("banner")).toContainText("WebMCP unavailable");
   await expect(page.getByRole("banner")).not.toContainText("demo");
   await button(page, "Approve").click();
   await expect(recovery(page)).toContainText("deploy cart v1");
