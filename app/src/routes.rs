@@ -23,6 +23,8 @@ pub fn Pages() -> impl IntoView {
             <Route path=path!("/incidents/:id/report") view=ReportPage />
             <Route path=path!("/services") view=ServicesPage />
             <Route path=path!("/services/*name") view=WorkspacePage />
+            <Route path=path!("/dependencies") view=WorkspacePage />
+            <Route path=path!("/dependencies/*name") view=WorkspacePage />
             <Route path=path!("/explore") view=WorkspacePage />
             <Route path=path!("/approvals") view=QueuePage />
             <Route path=path!("/approvals/:id") view=RequestPage />

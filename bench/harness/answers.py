@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from .questions import QUANTILES, Answer, Plan, Row, Timed
+from .questions import QUANTILES, TRACE_SEARCHES, Answer, Plan, Row, Timed
 
 # Both sketches promise 1%. The rest is for rounding.
 SKETCH_ERROR = 0.0101
@@ -26,7 +26,7 @@ def disagreements(plan: Plan, ours: list[Timed], theirs: list[Timed], exact: dic
 def off(engine: str, answer: Answer, exact: list[Row]) -> Iterator[str]:
     given = {period: p95 for period, p95 in answer["rows"]}
     if unshared := given.keys() ^ {period for period, _, _ in exact}:
-        yield f"{engine} and the spans differ on whether the period at {min(unshared)} has requests"
+        yield f"{engine} and the spans differ on whether the period or group {min(unshared)} has requests"
         return
     for period, low, high in exact:
         least, most = low * (1 - SKETCH_ERROR) - NANOSECOND_IN_MS, high * (1 + SKETCH_ERROR) + NANOSECOND_IN_MS
@@ -50,7 +50,9 @@ def comparable(kind: str, answer: Answer) -> tuple[int, list[Row]]:
         # In any order, and a span that was sent twice is one span.
         spans = sorted(map(list, set(map(tuple, rows))))
         return len(spans), spans
-    if kind in ("slowest", "failed", *QUANTILES):
+    if kind in ("pod-errors", *QUANTILES):
+        return total, sorted(rows)
+    if kind in TRACE_SEARCHES:
         return total, rows
     # Logs of the same instant come in any order, so the limit may keep any of those at the oldest.
     cut = rows[-1][0] if total > len(rows) > 0 else None

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from .questions import QUANTILES, Answer, Question, Row
+from .questions import QUANTILES, TRACE_SEARCHES, Answer, Question, Row
 
 SECOND = 10**9
 
@@ -13,9 +13,11 @@ def quoted(text: str | None) -> str:
 
 def wordings(question: Question) -> list[str]:
     kind = question["kind"]
+    if kind in ("route-latency", "pod-errors"):
+        return list(grouped_requests(question))
     if kind in QUANTILES:
         return list(quantiles(question))
-    if kind in ("slowest", "failed"):
+    if kind in TRACE_SEARCHES:
         return list(trace_search(question))
     return list(one_trace(question) if kind == "trace" else log_search(question))
 
@@ -36,23 +38,49 @@ def quantiles(question: Question) -> Iterator[str]:
     yield f"{sql} SETTINGS max_threads = 1"
 
 
+def requests(question: Question, start: int) -> str:
+    return f"""otel_traces WHERE ServiceName = {quoted(question["service"])}
+        AND isRequest(SpanKind, ParentSpanId, SpanAttributes)
+        AND Timestamp >= toDateTime({start}) AND Timestamp < toDateTime({question["end"]})"""
+
+
+def grouped_requests(question: Question) -> Iterator[str]:
+    """One figure for each group, although Sitrep computes one for each minute too."""
+    rows, key = requests(question, question["start"]), quoted(question["key"])
+    if question["kind"] == "pod-errors":
+        yield f"SELECT ResourceAttributes[{key}] AS Pod, count(), countIf(StatusCode = 'Error') FROM {rows} GROUP BY Pod"
+        return
+    for p95 in ("quantileDD(0.01, 0.95)", "quantileExactInclusive(0.95)"):
+        yield f"SELECT SpanAttributes[{key}] AS Route, {p95}(Duration) / 1e6 FROM {rows} GROUP BY Route"
+
+
 def exact_quantiles(question: Question) -> str:
     """From the spans themselves, the two neighbours that the usual definitions of a p95 choose between."""
-    start, length = periods(question)
+    if question["key"]:
+        start, group = question["start"], f"SpanAttributes[{quoted(question['key'])}]"
+    else:
+        start, length = periods(question)
+        group = f"{start} + intDiv(toUInt32(Timestamp) - {start}, {length}) * {length}"
     return f"""
-        SELECT Period, Sorted[intDiv(greatest(95 * (N - 1) - 1, 0), 100) + 1] / 1e6, Sorted[intDiv(95 * N + 99, 100)] / 1e6
+        SELECT Part, Sorted[intDiv(greatest(95 * (N - 1) - 1, 0), 100) + 1] / 1e6, Sorted[intDiv(95 * N + 99, 100)] / 1e6
         FROM (
-            SELECT {start} + intDiv(toUInt32(Timestamp) - {start}, {length}) * {length} AS Period,
-                arraySort(groupArray(Duration)) AS Sorted, toInt64(count()) AS N
-            FROM otel_traces
-            WHERE ServiceName = {quoted(question["service"])} AND isRequest(SpanKind, ParentSpanId, SpanAttributes)
-                AND Timestamp >= toDateTime({start}) AND Timestamp < toDateTime({question["end"]})
-            GROUP BY Period)"""
+            SELECT {group} AS Part, arraySort(groupArray(Duration)) AS Sorted, toInt64(count()) AS N
+            FROM {requests(question, start)} GROUP BY Part)"""
+
+
+def wanted_traces(question: Question) -> str:
+    if question["kind"] == "failed":
+        return "Failed"
+    if question["kind"] == "slowest":
+        return f"has(Services, xxHash32({quoted(question['service'])}))"
+    return f"""Id IN (SELECT toFixedString(unhex(TraceId), 16) FROM otel_traces
+        WHERE SpanAttributes[{quoted(question["key"])}] = {quoted(question["value"])}
+            AND Timestamp >= toDateTime({question["start"]}) AND Timestamp < toDateTime({question["end"] + 600}))"""
 
 
 def trace_search(question: Question) -> Iterator[str]:
     limit = question["limit"]
-    wanted = "Failed" if question["kind"] == "failed" else f"has(Services, xxHash32({quoted(question['service'])}))"
+    wanted = wanted_traces(question)
     rows = f"""trace_summaries FINAL
         WHERE Start >= {question["start"] * SECOND} AND Start < {question["end"] * SECOND} AND {wanted}"""
     columns = "lower(hex(Id)), Start, End - Start, Failed, Root"
@@ -79,6 +107,18 @@ def one_trace(question: Question) -> Iterator[str]:
     yield f"{trace_times(trace)} {sql} AND Timestamp >= Times.1 AND Timestamp < Times.2"
 
 
+def log_conditions(question: Question) -> list[str]:
+    if question["key"]:
+        return [f"LogAttributes[{quoted(question['key'])}] = {quoted(question['value'])}"]
+    text = question["text"] or ""
+    pattern = quoted("%" + text.lower().replace("\\", "\\\\").replace("%", "\\%").replace("_", "\\_") + "%")
+    tests = [
+        (f"positionCaseInsensitive(Body, {quoted(text)}) > 0", f"positionCaseInsensitive(value, {quoted(text)}) > 0"),
+        (f"lower(Body) LIKE {pattern}", f"lower(value) LIKE {pattern}"),
+    ]
+    return [f"{in_body} OR arrayExists(value -> {in_value}, mapValues(LogAttributes))" for in_body, in_value in tests]
+
+
 def log_search(question: Question) -> Iterator[str]:
     columns = """toUnixTimestamp64Nano(Timestamp), SpanId, TraceId, SeverityNumber, ServiceName, Body,
         ResourceAttributes, LogAttributes"""
@@ -90,14 +130,8 @@ def log_search(question: Question) -> Iterator[str]:
         yield f"{sql} {newest}"
         yield f"{trace_times(trace)} {sql} AND TimestampTime BETWEEN Times.1 - 60 AND Times.2 + 60 {newest}"
         return
-    text = question["text"] or ""
-    pattern = quoted("%" + text.lower().replace("\\", "\\\\").replace("%", "\\%").replace("_", "\\_") + "%")
-    wordings = [
-        (f"positionCaseInsensitive(Body, {quoted(text)}) > 0", f"positionCaseInsensitive(value, {quoted(text)}) > 0"),
-        (f"lower(Body) LIKE {pattern}", f"lower(value) LIKE {pattern}"),
-    ]
-    for in_body, in_value in wordings:
-        rows = f"{within} AND ({in_body} OR arrayExists(value -> {in_value}, mapValues(LogAttributes)))"
+    for condition in log_conditions(question):
+        rows = f"{within} AND ({condition})"
         yield f"SELECT (SELECT count() FROM {rows}), {columns} FROM {rows} {newest}"
         # One pass over the text, and then the other columns of the newest rows alone.
         yield f"""
@@ -109,7 +143,7 @@ def log_search(question: Question) -> Iterator[str]:
 
 def answer(kind: str, rows: list[Row]) -> Answer:
     """Keeps the columns that are compared. A search gives its total first in every row."""
-    if kind in QUANTILES or kind == "trace":
+    if kind in QUANTILES or kind in ("trace", "pod-errors"):
         return {"total": len(rows), "rows": [row[:4] for row in rows]}
-    end = 5 if kind in ("slowest", "failed") else 3
+    end = 5 if kind in TRACE_SEARCHES else 3
     return {"total": rows[0][0] if rows else 0, "rows": [row[1:end] for row in rows]}

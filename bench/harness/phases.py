@@ -14,7 +14,7 @@ from typing import Any
 from . import answers, peer, peer_queries
 from .metrics.comparison import Comparison, Options
 from .programs import Failure, Work, say, time_page
-from .questions import TITLES, Plan, Timed
+from .questions import BY_ATTRIBUTE, TITLES, Plan, Timed
 from .report import MB, Figure, Report
 from .server import SENDERS, serving
 
@@ -127,9 +127,9 @@ def typical(timed: Timed) -> Figure:
 def load(run: Run) -> None:
     theirs, ours, spans = run.peer, run.load_store(), run.plan["spans"]
     rates = rate(spans, ours["seconds"]), rate(spans, theirs["load_seconds"])
-    run.report.compare("Load, from OTLP protobuf", *rates, PEER, "at least", 0.4)
+    run.report.compare("Load, from OTLP protobuf", *rates, PEER, "at least", 0.7)
     sizes = Figure(ours["bytes"] / MB, "MB"), Figure(sum(theirs["bytes"].values()) / MB, "MB")
-    run.report.compare("Bytes on disk, spans and logs", *sizes, PEER, "at most", 1.5)
+    run.report.compare("Bytes on disk, spans and logs", *sizes, PEER, "at most", 0.75)
 
 
 def size(run: Run) -> None:
@@ -143,16 +143,23 @@ def size(run: Run) -> None:
     run.report.notes.append(f"{PEER}'s bytes a span, by table: {shares}.")
 
 
+def compare_kinds(report: Report, pairs: dict[str, tuple[Figure, Figure]], mean_target: float) -> None:
+    for kind, pair in pairs.items():
+        report.compare(TITLES[kind], *pair, PEER, "at most", 1)
+    our_mean, their_mean = (Figure(geometric_mean(one.value for one in side), "ms") for side in zip(*pairs.values()))
+    report.compare(f"Geometric mean of these {len(pairs)}", our_mean, their_mean, PEER, "at most", mean_target)
+
+
 def queries(run: Run) -> None:
     theirs, ours = run.peer["queries"], run.ask()
     pairs = {our["kind"]: (typical(our), typical(their)) for our, their in zip(ours, theirs, strict=True)}
     search = pairs.pop("log-search", None)
-    for kind, pair in pairs.items():
-        run.report.compare(TITLES[kind], *pair, PEER, "at most", 1)
-    our_mean, their_mean = (Figure(geometric_mean(one.value for one in side), "ms") for side in zip(*pairs.values()))
-    run.report.compare(f"Geometric mean of these {len(pairs)}", our_mean, their_mean, PEER, "at most", 0.5)
+    by_attribute = {kind: pairs.pop(kind) for kind in BY_ATTRIBUTE if kind in pairs}
+    compare_kinds(run.report, pairs, 0.1)
     if search:
-        run.report.compare(TITLES["log-search"], *search, PEER, "at most", 2)
+        run.report.compare(TITLES["log-search"], *search, PEER, "at most", 0.5)
+    if by_attribute:
+        compare_kinds(run.report, by_attribute, 0.5)
     faults = answers.disagreements(run.plan, ours, theirs, run.peer["exact"])
     run.report.disagreements += faults
     asked = len(run.plan["questions"])

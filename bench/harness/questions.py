@@ -10,8 +10,14 @@ TITLES = {
     "trace": "One trace",
     "trace-logs": "Logs of a trace",
     "log-search": "Substring search in logs",
+    "route-latency": "p95 by route",
+    "pod-errors": "Errors by pod",
+    "user-traces": "Traces of one user",
+    "attribute-logs": "Logs by attribute",
 }
-QUANTILES = ("series", "comparison")
+QUANTILES = ("series", "comparison", "route-latency")
+TRACE_SEARCHES = ("slowest", "failed", "user-traces")
+BY_ATTRIBUTE = ("route-latency", "pod-errors", "user-traces", "attribute-logs")
 
 Row = list[Any]
 
@@ -23,6 +29,8 @@ class Question(TypedDict):
     service: str | None
     trace_id: str | None
     text: str | None
+    key: str | None
+    value: str | None
     limit: int
 
 

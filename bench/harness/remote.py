@@ -116,6 +116,7 @@ def measure(server: Server, engine: str, end: int, report: Report) -> None:
         report.compare(
             tool + (", grouped" if "group" in arguments else ""), whole, queries, "its queries", "at most", 1.2
         )
+    report.limit("The brief", whole, 3_000)
     report.limit("Peak memory", Figure(server.memory("VmHWM") / MB, "MB"), 200)
     report.notes.append(f"The brief says: {result['brief']['summary']}")
 

@@ -10,6 +10,7 @@ mod plan;
 mod queries;
 mod replay;
 mod rows;
+mod survey;
 
 use std::path::PathBuf;
 

@@ -7,18 +7,23 @@ use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 use sitrep_core::{Settings, Sitrep};
 use sitrep_model::{
-    Found, HOUR, Log, MINUTE, Metric, SECOND, Series, Span, TraceStatus, TraceSummary, Window,
+    Filter, HOUR, Log, MINUTE, Matcher, Metric, Operator, SECOND, Series, Span, TraceStatus,
+    TraceSummary, Window,
 };
-use sitrep_telemetry::{LogQuery, SeriesQuery, TraceQuery};
+use sitrep_telemetry::{
+    GroupChoice, Grouped, LogQuery, Matches, Selection, SeriesQuery, TraceQuery,
+};
 
 use crate::plan::{Kind, Plan, Question};
 
 enum Answer {
     Series(Series),
     Periods([Series; 2]),
-    Traces(Found<TraceSummary>),
+    Latencies(Grouped),
+    Errors(Grouped),
+    Traces(Matches<TraceSummary>),
     Spans(Vec<Span>),
-    Logs(Found<Log>),
+    Logs(Matches<Log>),
 }
 
 pub async fn time(folder: &Path, plan: &Plan, only: Option<Kind>, runs: u32) -> Result<Value> {
@@ -57,27 +62,31 @@ async fn ask(sitrep: &Sitrep, question: &Question) -> Result<Answer> {
     let directory = &environments.directory(&environments.of(None));
     let (window, limit) = (question.window(), question.limit);
     let ids = directory.ids_of(question.service.as_deref().unwrap_or_default());
-    let p95 = |window: Window| {
-        source.series(SeriesQuery {
-            service: ids,
-            version: None,
-            metric: &Metric::P95Latency,
-            window,
-            now: window.to + HOUR,
-        })
+    let now = window.to + HOUR;
+    let selection = match (&question.key, &question.value) {
+        (Some(key), Some(value)) => Selection::new(
+            &Filter(vec![Matcher::new(key, Operator::Equal, value)]),
+            None,
+        )?,
+        (key, _) => Selection::new(&Filter::NONE, key.as_deref())?,
+    };
+    let p95 = |window| source.series(SeriesQuery::new(ids, &Metric::P95Latency, window, now));
+    let grouped = |metric| {
+        let query = SeriesQuery {
+            selection: &selection,
+            ..SeriesQuery::new(ids, metric, window, now)
+        };
+        source.grouped_series(query, GroupChoice::Largest(limit))
     };
     let traces = |status| {
-        let service = question.service.clone();
-        source.search_traces(
-            directory,
-            TraceQuery {
-                service,
-                status,
-                min_duration_ms: None,
-                window,
-                limit,
-            },
-        )
+        let query = TraceQuery {
+            service: question.service.clone(),
+            status,
+            selection: selection.clone(),
+            limit,
+            ..TraceQuery::all_in(window)
+        };
+        source.search_traces(directory, query)
     };
     Ok(match (question.kind, question.trace_id) {
         (Kind::Series, _) => Answer::Series(p95(window).await?),
@@ -85,19 +94,19 @@ async fn ask(sitrep: &Sitrep, question: &Question) -> Result<Answer> {
             p95(window.earlier(window.length())).await?,
             p95(window).await?,
         ]),
-        (Kind::Slowest, _) => Answer::Traces(traces(None).await?),
+        (Kind::RouteLatency, _) => Answer::Latencies(grouped(&Metric::P95Latency).await?),
+        (Kind::PodErrors, _) => Answer::Errors(grouped(&Metric::ErrorRate).await?),
+        (Kind::Slowest | Kind::UserTraces, _) => Answer::Traces(traces(None).await?),
         (Kind::Failed, _) => Answer::Traces(traces(Some(TraceStatus::Error)).await?),
         (Kind::Trace, Some(id)) => Answer::Spans(source.trace(directory, id).await?),
         (Kind::Trace, None) => anyhow::bail!("a question about a trace names none"),
-        (Kind::TraceLogs | Kind::LogSearch, trace_id) => {
-            let text = question.text.clone();
+        (Kind::TraceLogs | Kind::LogSearch | Kind::AttributeLogs, trace_id) => {
             let query = LogQuery {
-                service: None,
-                text,
-                level: None,
+                text: question.text.clone(),
                 trace_id,
-                window,
+                selection: selection.clone(),
                 limit,
+                ..LogQuery::all_in(window)
             };
             Answer::Logs(source.search_logs(directory, query).await?)
         }
@@ -124,6 +133,18 @@ impl Answer {
                 };
                 let rows: Vec<Value> = periods.iter().filter_map(row).collect();
                 (rows.len(), rows)
+            }
+            Answer::Latencies(Grouped { groups, .. }) => {
+                let rows = groups.iter().map(|it| json!([it.value, it.series.overall]));
+                (groups.len(), rows.collect())
+            }
+            Answer::Errors(Grouped { groups, .. }) => {
+                let rows = groups.iter().map(|group| {
+                    let requests = group.count.unwrap_or_default();
+                    let errors = requests * group.series.overall.unwrap_or_default() / 100.0;
+                    json!([group.value, requests.round() as u64, errors.round() as u64])
+                });
+                (groups.len(), rows.collect())
             }
             Answer::Traces(found) => {
                 ensure!(!found.partial, "Sitrep cut a trace search short");

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use clap::builder::PossibleValuesParser;
 use clap::{CommandFactory, Parser, Subcommand};
 use sitrep_core::parse_duration;
-use sitrep_model::{ApprovalId, IncidentId, Role, ScenarioId, Time, TimeDelta};
+use sitrep_model::{ApprovalId, GivenTime, IncidentId, Role, ScenarioId, TimeDelta};
 
 use crate::commands::{self, ExportFormat, PeopleCommand, TokenCommand};
 use crate::config::{Config, FILE_VARIABLE, Listener, parse_address};
@@ -72,11 +72,11 @@ enum Command {
     },
     /// Say what went wrong in a window, against what came before it
     Explain {
-        /// RFC 3339 with an offset, such as 2026-03-12T14:15:00Z
+        /// RFC 3339 with an offset, such as 2026-03-12T14:15:00Z, or now-15m
         #[arg(long, value_name = "TIME")]
-        from: Time,
+        from: GivenTime,
         #[arg(long, value_name = "TIME")]
-        to: Time,
+        to: GivenTime,
         /// Such as staging. Without it, the default environment
         #[arg(long, value_name = "NAME")]
         environment: Option<String>,

@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use serde::Deserialize;
 use sitrep_model::{
-    Alert, AlertSource, Comparator, Incident, MINUTE, Metric, Point, Series, Severity, TimeDelta,
-    format, in_environment,
+    Alert, AlertSource, Comparator, Filter, Incident, MINUTE, Metric, Point, Series, Severity,
+    TimeDelta, format, in_environment,
 };
+use sitrep_telemetry::Selection;
 
 use crate::fingerprint::fingerprint;
 
@@ -20,6 +21,7 @@ pub struct Rule {
     pub(super) service: String,
     pub(super) environment: Option<String>,
     pub(super) metric: Metric,
+    pub(super) filter: Filter,
     /// How long the metric has to stay past the bound.
     pub(super) duration: TimeDelta,
     op: Comparator,
@@ -34,6 +36,8 @@ struct RuleSettings {
     service: String,
     environment: Option<String>,
     metric: String,
+    #[serde(default)]
+    filter: Filter,
     above: Option<f64>,
     below: Option<f64>,
     #[serde(rename = "for", with = "humantime_serde")]
@@ -50,6 +54,7 @@ impl TryFrom<RuleSettings> for Rule {
             service,
             environment,
             metric: metric_name,
+            filter,
             above,
             below,
             duration,
@@ -66,6 +71,9 @@ impl TryFrom<RuleSettings> for Rule {
         {
             return invalid("its environment cannot be empty");
         }
+        if let Err(problem) = Selection::new(&filter, None) {
+            return invalid(&problem.message);
+        }
         let bound = match (above, below) {
             (Some(bound), None) | (None, Some(bound)) => bound,
             _ => return invalid("give either above or below"),
@@ -77,7 +85,7 @@ impl TryFrom<RuleSettings> for Rule {
         if metric == Metric::ErrorRate && above.is_some_and(|bound| bound >= 100.0) {
             return invalid("it can never fire, as error_rate is a percentage");
         }
-        if Metric::STANDARD.contains(&metric) && below.is_some_and(|bound| bound <= 0.0) {
+        if metric.is_derived() && below.is_some_and(|bound| bound <= 0.0) {
             return invalid("it can never fire, as this metric is never below zero");
         }
         let minutes = duration.as_secs() / 60;
@@ -99,6 +107,7 @@ impl TryFrom<RuleSettings> for Rule {
             service,
             environment,
             metric,
+            filter,
             duration: duration.into(),
             op: if above.is_some() {
                 Comparator::Above
@@ -133,10 +142,11 @@ impl Rule {
         let side = self.op.word();
         let bound = format::value(self.bound, unit);
         format!(
-            "{} of {}{} {side} {bound} for {}",
+            "{} of {}{}{} {side} {bound} for {}",
             self.metric.label(),
             self.service,
             in_environment(self.environment.as_deref()),
+            self.filter.clause(),
             format::duration(self.duration)
         )
     }
@@ -150,6 +160,9 @@ impl Rule {
             self.duration,
         );
         match &self.environment {
+            environment if !self.filter.is_empty() => {
+                fingerprint(&(condition, environment, &self.filter))
+            }
             Some(environment) => fingerprint(&(condition, environment)),
             None => fingerprint(&condition),
         }

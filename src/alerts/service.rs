@@ -234,6 +234,7 @@ impl Alerts {
             service: &rule.service,
             version: None,
             metric: &rule.metric,
+            filter: &rule.filter,
         };
         let read = async |window| {
             let series = self.evaluator.series(now, subject, window).await;

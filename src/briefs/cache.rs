@@ -54,6 +54,8 @@ pub(super) struct CacheKey {
     pub environment: Environment,
     pub service: Option<String>,
     pub selected: Option<Window>,
+    /// The length of a window that follows the clock.
+    pub last: Option<TimeDelta>,
     pub change_count: usize,
 }
 

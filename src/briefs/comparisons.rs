@@ -6,16 +6,16 @@ use sitrep_model::{
     CompareTarget, DAY, Environment, HOUR, MINUTE, Outliers, Patterns, Problem, Result, Sample,
     Span, Time, Trace, TraceComparison, Window,
 };
-use sitrep_telemetry::LogQuery;
+use sitrep_telemetry::{LogQuery, Selection};
 use tokio::task::spawn_blocking;
 
 use super::service::Briefs;
 
-fn requests_to<'a>(sample: &'a Sample, service: &str) -> Vec<&'a Span> {
+fn requests_to<'a>(sample: &'a Sample, service: &str, selection: &Selection) -> Vec<&'a Span> {
     sample
         .spans
         .iter()
-        .filter(|span| span.entry && span.resource.service == service)
+        .filter(|span| span.entry && span.resource.service == service && selection.matches(*span))
         .collect()
 }
 
@@ -54,7 +54,7 @@ impl Briefs {
         )?;
         // A filter picks the patterns to show. Whether they changed is judged among all that the service logged.
         let mut unfiltered = None;
-        if query.text.is_some() || query.level.is_some() {
+        if query.text.is_some() || query.level.is_some() || !query.selection.tests.is_empty() {
             let count_all = |window| {
                 telemetry.count_logs(
                     environment,
@@ -83,6 +83,7 @@ impl Briefs {
         now: Time,
         environment: &Environment,
         service: &str,
+        selection: Selection,
         window: Window,
     ) -> Result<Outliers> {
         let baseline = self
@@ -94,8 +95,8 @@ impl Briefs {
         )?;
         let service = service.to_owned();
         let find = move || {
-            let current = requests_to(&during, &service);
-            let earlier = requests_to(&before, &service);
+            let current = requests_to(&during, &service, &selection);
+            let earlier = requests_to(&before, &service, &selection);
             let slow_above = outliers::slow_above(&current, &earlier);
             let mut items = outliers::find(&current, slow_above);
             let mut with_baseline = None;

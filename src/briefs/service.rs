@@ -73,7 +73,7 @@ impl Briefs {
     pub async fn of(&self, now: Time, subject: &Subject) -> Result<Brief> {
         let links = Links::new(
             subject.view.place.clone(),
-            subject.view.window,
+            subject.chosen_window,
             subject.service.clone(),
         )
         .in_environment(subject.view.environment.clone());

@@ -100,6 +100,7 @@ impl Briefs {
                 environment: subject.environment.clone(),
                 service: subject.service.clone(),
                 selected: subject.view.window,
+                last: subject.view.last.filter(|_| subject.view.window.is_none()),
                 change_count: self
                     .changes
                     .list(&subject.environment, None, Window::ALL, 1)

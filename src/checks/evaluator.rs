@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use sitrep_analysis::health::may_be_chance;
 use sitrep_model::{
-    Check, CheckResult, Comparator, Environment, Failures, MINUTE, Metric, NoFigure, Series, Share,
-    Time, TimeDelta, Window, format,
+    Check, CheckResult, Comparator, Environment, Failures, Filter, MINUTE, Metric, NoFigure,
+    Series, Share, Time, TimeDelta, Window, format,
 };
+use sitrep_telemetry::Selection;
 
 use super::short_window::{Requests, SHORT_WINDOW};
-use crate::telemetry::{Telemetry, failed_requests, within_time_limit};
+use crate::telemetry::{Measure, Telemetry, failed_requests, within_time_limit};
 
 /// What is measured.
 #[derive(Clone, Copy)]
@@ -18,6 +19,7 @@ pub struct Subject<'a> {
     pub service: &'a str,
     pub version: Option<&'a str>,
     pub metric: &'a Metric,
+    pub filter: &'a Filter,
 }
 
 impl<'a> Subject<'a> {
@@ -27,6 +29,7 @@ impl<'a> Subject<'a> {
             service: &check.service,
             version: check.version.as_deref(),
             metric: &check.metric,
+            filter: &check.filter,
         }
     }
 }
@@ -117,24 +120,32 @@ impl Evaluator {
                 .telemetry
                 .service(subject.environment, subject.service)
                 .await?;
-            self.telemetry
-                .series_of_version(now, &service, subject.version, subject.metric, window)
-                .await
+            let selection = &Selection::new(subject.filter, None)?;
+            let measure = Measure {
+                version: subject.version,
+                selection,
+                ..Measure::of(&service, subject.metric)
+            };
+            let series = self.telemetry.series_of(now, measure, window).await?;
+            let is_filtered_rate =
+                *subject.metric == Metric::RequestRate && !selection.is_everything();
+            if !is_filtered_rate || series.overall.is_some() {
+                return Ok(series);
+            }
+            // While other requests are reported with the same keys, that none matches is a rate of zero.
+            let selection = &Selection::having(selection.keys());
+            let others = Measure {
+                selection,
+                ..measure
+            };
+            let mut zeros = self.telemetry.series_of(now, others, window).await?;
+            zeros.points.iter_mut().for_each(|(_, rate)| *rate = 0.0);
+            zeros.overall = zeros.overall.map(|_| 0.0);
+            Ok(zeros)
         };
         within_time_limit(read)
             .await
             .map_err(|problem| NoFigure::Other(problem.message))
-    }
-
-    /// Reads a figure. A source that fails or has too little data gives a reason in its place.
-    async fn measure(
-        &self,
-        now: Time,
-        subject: Subject<'_>,
-        window: Window,
-        needed: DataNeeded,
-    ) -> Result<f64, NoFigure> {
-        needed.figure_of(self.series(now, subject, window).await?, window)
     }
 
     /// Returns the check's result, and how much of the window has data.
@@ -182,7 +193,7 @@ impl Evaluator {
         window: Window,
     ) -> Vec<CheckResult> {
         let mut results = Vec::new();
-        for of_service in checks.chunk_by(|a, b| a.service == b.service) {
+        for of_service in checks.chunk_by(|a, b| a.service == b.service && a.filter == b.filter) {
             if window.length() < SHORT_WINDOW {
                 results.extend(self.test_on_spans(environment, of_service, window).await);
                 continue;
@@ -214,23 +225,30 @@ impl Evaluator {
             metric: &Metric::RequestRate,
             ..Subject::of(environment, &result.check)
         };
-        let rate = self
-            .measure(now, traffic, window, DataNeeded::Throughout)
-            .await;
-        let share = rate
+        let share = self
+            .series(now, traffic, window)
+            .await
             .ok()
-            .map(|rate| failed_requests(percent, rate, covered));
+            .and_then(|rates| {
+                // The rate also counts the minutes without a request, which have no error rate.
+                let covered = covered.max(rates.covered());
+                let rate = DataNeeded::Throughout.figure_of(rates, window).ok()?;
+                Some(failed_requests(percent, rate, covered))
+            });
         with_failures(result, share)
     }
 
-    /// Tests checks of one service, in a window that is too short for series.
+    /// Tests checks of one service and one filter, in a window that is too short for series.
     async fn test_on_spans(
         &self,
         environment: &Environment,
         checks: &[Check],
         window: Window,
     ) -> Vec<CheckResult> {
-        let read = Requests::read(&self.telemetry, environment, &checks[0].service, window);
+        let Check {
+            service, filter, ..
+        } = &checks[0];
+        let read = Requests::read(&self.telemetry, environment, service, filter, window);
         let requests = match within_time_limit(read).await {
             Ok(requests) => requests.ok_or(NoFigure::TooLittleData),
             Err(problem) => Err(NoFigure::Other(problem.message)),

@@ -2,9 +2,11 @@
 
 use std::collections::HashSet;
 
-use sitrep_model::{Environment, MINUTE, Metric, Result, Share, Span, TimeDelta, TraceId, Window};
+use sitrep_model::{
+    Environment, Filter, MINUTE, Metric, Result, Share, Span, TimeDelta, TraceId, Window,
+};
 use sitrep_otlp::conventions::{OperationKind, adjusted_count};
-use sitrep_telemetry::{SampleQuery, TraceQuery};
+use sitrep_telemetry::{SampleQuery, Selection, TraceQuery};
 
 use crate::telemetry::Telemetry;
 
@@ -19,16 +21,18 @@ pub fn per_minute(count: f64, length: TimeDelta) -> f64 {
 pub(super) struct Requests {
     /// The failures among the requests that the sampled spans stand for.
     pub failures: Share,
-    p95: TimeDelta,
+    /// The p50, the p95 and the p99, unless no request matches the filter.
+    percentiles: [Option<TimeDelta>; 3],
     per_minute: f64,
 }
 
 impl Requests {
-    /// Reads a service's requests. Returns `None` unless there are some in each half of the window.
+    /// Reads a service's requests that match a filter. Returns `None` unless each half of the window has some with its keys.
     pub async fn read(
         telemetry: &Telemetry,
         environment: &Environment,
         service: &str,
+        filter: &Filter,
         window: Window,
     ) -> Result<Option<Requests>> {
         let sample = telemetry.sample(
@@ -45,10 +49,7 @@ impl Requests {
             environment,
             TraceQuery {
                 service: Some(service.to_owned()),
-                status: None,
-                min_duration_ms: None,
-                window,
-                limit: 1,
+                ..TraceQuery::all_in(window)
             },
         );
         let (sample, traces) = tokio::try_join!(sample, count)?;
@@ -67,11 +68,16 @@ impl Requests {
         if requests.iter().any(serves) {
             requests.retain(serves);
         }
+        let selection = Selection::new(filter, None)?;
+        let with_keys = Selection::having(selection.keys());
+        requests.retain(|span| selection.matches(*span) || with_keys.matches(*span));
         let middle = window.from + window.length() / 2;
         let in_second_half = requests.iter().filter(|span| span.start >= middle).count();
         if in_second_half == 0 || in_second_half == requests.len() {
             return Ok(None);
         }
+
+        requests.retain(|span| selection.matches(*span));
 
         // The traces are counted. The sample says only how many requests a trace has.
         let sampled_traces: HashSet<TraceId> = of_service().map(|span| span.trace_id).collect();
@@ -80,26 +86,33 @@ impl Requests {
         let failed: f64 = requests.iter().filter(|span| span.failed).map(weight).sum();
         let requests_per_trace = all / sampled_traces.len() as f64;
         requests.sort_by_key(|span| span.duration);
-        let mut so_far = 0.0;
-        let at_p95 = requests.iter().find(|span| {
-            so_far += weight(span);
-            100.0 * so_far >= 95.0 * all
-        });
-        Ok(at_p95.map(|at_p95| Requests {
+        let percentile = |percent: f64| {
+            let mut so_far = 0.0;
+            let found = requests.iter().find(|span| {
+                so_far += weight(span);
+                100.0 * so_far >= percent * all
+            });
+            found.map(|span| span.duration)
+        };
+        Ok(Some(Requests {
             failures: Share {
                 bad: failed.round() as usize,
                 of: all.round() as usize,
             },
-            p95: at_p95.duration,
+            percentiles: [50.0, 95.0, 99.0].map(percentile),
             per_minute: per_minute(traces.total as f64 * requests_per_trace, window.length()),
         }))
     }
 
     /// Returns the metric's figure, unless requests alone cannot give it.
     pub fn figure(&self, metric: &Metric) -> Option<f64> {
+        let Share { bad, of } = self.failures;
+        let [p50, p95, p99] = self.percentiles.map(|it| it.map(TimeDelta::as_millis_f64));
         match metric {
-            Metric::ErrorRate => Some(100.0 * self.failures.bad as f64 / self.failures.of as f64),
-            Metric::P95Latency => Some(self.p95.as_millis_f64()),
+            Metric::ErrorRate => (of > 0).then(|| 100.0 * bad as f64 / of as f64),
+            Metric::P50Latency => p50,
+            Metric::P95Latency => p95,
+            Metric::P99Latency => p99,
             Metric::RequestRate => Some(self.per_minute),
             Metric::DbLatency | Metric::Ingested(_) => None,
         }
@@ -135,6 +148,7 @@ mod tests {
             &live.sitrep.telemetry,
             &Environment::unnamed(),
             "api",
+            &Filter::NONE,
             window,
         )
         .await;

@@ -6,8 +6,8 @@ use indexmap::IndexSet;
 use sitrep_analysis::health::{CRITICAL_ERROR_PERCENT, DEGRADED_ERROR_PERCENT, NOTICEABLE_MS};
 use sitrep_executors::{Criterion, DEFAULT_SOAK_TIME, ManagedService};
 use sitrep_model::{
-    Check, CheckResult, Comparator, Conditions, Environment, MINUTE, Metric, NANOSECOND, NoFigure,
-    PlanStep, Result, Rollback, SECOND, Time, TimeDelta, Window,
+    Check, CheckResult, Comparator, Conditions, Environment, Filter, MINUTE, Metric, NANOSECOND,
+    NoFigure, PlanStep, Result, Rollback, SECOND, Time, TimeDelta, Window,
 };
 
 use super::approvals::Approvals;
@@ -53,7 +53,7 @@ fn rounded(value: f64) -> f64 {
     format!("{value:.1e}").parse().unwrap_or(value)
 }
 
-/// Returns Sitrep's own criteria for a service. Each of `configured` replaces the one for the same metric.
+/// Returns Sitrep's own criteria for a service. Each of `configured` without a filter replaces the one for the same metric.
 fn criteria_for(
     baseline: Baseline,
     soak_time: TimeDelta,
@@ -61,6 +61,7 @@ fn criteria_for(
 ) -> Vec<Criterion> {
     let criterion = |metric, op, value: f64| Criterion {
         metric,
+        filter: Filter::NONE,
         op,
         value: rounded(value.min(LARGEST_BOUND)),
     };
@@ -81,7 +82,8 @@ fn criteria_for(
         Comparator::Above,
         min_traffic,
     ));
-    criteria.retain(|default| configured.iter().all(|own| own.metric != default.metric));
+    let unfiltered = || configured.iter().filter(|own| own.filter.is_empty());
+    criteria.retain(|default| unfiltered().all(|own| own.metric != default.metric));
     criteria.extend_from_slice(configured);
     criteria
 }
@@ -177,13 +179,18 @@ impl Recoveries {
                 .managed(service)
                 .map(|managed| managed.checks.as_slice())
                 .unwrap_or_default();
-            for Criterion { metric, op, value } in
-                criteria_for(baseline.unwrap_or_default(), soak_time, configured)
+            for Criterion {
+                metric,
+                filter,
+                op,
+                value,
+            } in criteria_for(baseline.unwrap_or_default(), soak_time, configured)
             {
                 checks.push(Check {
                     service: service.name.clone(),
                     metric,
                     version: None,
+                    filter,
                     op,
                     value,
                     last_seconds: (soak_time / SECOND) as u32,

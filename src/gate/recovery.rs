@@ -3,8 +3,8 @@
 use futures::future::join_all;
 use sitrep_model::{
     Approval, ApprovalState, ApprovalStatus, ChangeKind, CheckResult, Clock, Conditions,
-    Deployment, Environment, MINUTE, Metric, NANOSECOND, NoFigure, Origin, PlanStep, ProbeAnswer,
-    Probed, Recovery, RecoveryState, Release, Result, SECOND, Service, Time, TimeDelta, Window,
+    Deployment, Environment, MINUTE, NANOSECOND, NoFigure, Origin, PlanStep, ProbeAnswer, Probed,
+    Recovery, RecoveryState, Release, Result, SECOND, Service, Time, TimeDelta, Window,
 };
 
 use super::criteria::{Recoveries, evaluation_window, is_unread, watched_services};
@@ -92,7 +92,7 @@ impl Recoveries {
             check, measured, ..
         } in &recovery.before
         {
-            if check.metric != Metric::RequestRate || *measured != Err(NoFigure::TooLittleData) {
+            if !check.is_of_traffic() || *measured != Err(NoFigure::TooLittleData) {
                 continue;
             }
             let service = self.watched(conditions, &check.service).await?;

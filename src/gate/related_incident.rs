@@ -36,8 +36,8 @@ impl Gate {
         environment: &Environment,
         services: &[String],
     ) -> Result<Option<Incident>> {
-        let mut open = self.deps.incidents.list().await?;
-        open.retain(|incident| !incident.is_resolved() && environment.holds(incident));
+        let mut open = self.deps.incidents.list_open().await?;
+        open.retain(|incident| environment.holds(incident));
         for service in services {
             if let Some(own) = open.iter().find(|incident| incident.service == *service) {
                 return Ok(Some(own.clone()));

@@ -1,9 +1,7 @@
 //! What the figures before and after a change say of recovery.
 
 use sitrep_analysis::health::has_fallen;
-use sitrep_model::{
-    CheckResult, Conditions, HypothesisStatus, Metric, Recovery, RecoveryState, format,
-};
+use sitrep_model::{CheckResult, Conditions, HypothesisStatus, Recovery, RecoveryState, format};
 
 use super::criteria::is_unread;
 
@@ -36,7 +34,7 @@ pub(super) fn judge(conditions: &Conditions, recovery: &Recovery, fell_silent: b
     let (traffic, others): (Vec<&CheckResult>, Vec<&CheckResult>) = recovery
         .after
         .iter()
-        .partition(|result| result.check.metric == Metric::RequestRate);
+        .partition(|result| result.check.is_of_traffic());
     let first_with = |results: &[&CheckResult], status| {
         results
             .iter()

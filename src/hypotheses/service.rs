@@ -85,6 +85,7 @@ impl Hypotheses {
             self.telemetry
                 .ensure_metric(&service, &check.metric)
                 .await?;
+            sitrep_telemetry::Selection::new(&check.filter, None)?;
             check.service = service.name;
         }
         let evidence = self.events.citations(&evidence_ids).await?;

@@ -1,5 +1,6 @@
 //! Incidents: declaring, editing and finding them.
 
+mod search;
 mod service;
 mod store;
 mod subject;

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use sitrep_model::{
-    Actor, Clock, EventBody, HOUR, Incident, IncidentId, IncidentStatus, Person, Place, Problem,
-    Result, Severity, Time, View, Window,
+    Actor, Clock, EventBody, Found, HOUR, Incident, IncidentId, IncidentStatus, Person, Place,
+    Problem, Result, Severity, Time, View, Window,
 };
 
-use super::store;
 use super::subject::Subject;
+use super::{search, store};
 use crate::events::{NewEvent, append};
 use crate::telemetry::Telemetry;
 use crate::workspace_db::WorkspaceDb;
@@ -97,7 +97,24 @@ impl Incidents {
     /// Lists all incidents, also those that an incident file only names. Open ones come first, by severity and then
     /// newest first.
     pub(crate) async fn list_referenced(&self) -> Result<Vec<Incident>> {
-        store::list(self.db.reader()).await
+        store::list(self.db.reader(), None).await
+    }
+
+    /// Lists the first of those.
+    pub(crate) async fn first_referenced(&self, count: u32) -> Result<Vec<Incident>> {
+        store::list(self.db.reader(), Some(count)).await
+    }
+
+    /// Lists those of [`Incidents::list`] that are not resolved.
+    pub async fn list_open(&self) -> Result<Vec<Incident>> {
+        let mut incidents = store::list_open(self.db.reader()).await?;
+        incidents.retain(|incident| self.only.as_ref().is_none_or(|only| *only == incident.id));
+        Ok(incidents)
+    }
+
+    /// Finds the incidents that a view asks for, and returns up to `limit` after those that it skips.
+    pub async fn search(&self, view: &View, limit: usize) -> Result<Found<Incident>> {
+        search::search(self.db.reader(), view, self.only.as_ref(), limit).await
     }
 
     /// Returns an incident that can be opened.
@@ -118,10 +135,9 @@ impl Incidents {
         if let Some(incident) = store::find(self.db.reader(), id).await? {
             return Ok(incident);
         }
-        let incidents = self.list_referenced().await?;
+        let incidents = self.first_referenced(10).await?;
         let known: Vec<&str> = incidents
             .iter()
-            .take(10)
             .map(|incident| incident.id.as_str())
             .collect();
         let hint = if known.is_empty() {
@@ -252,6 +268,16 @@ impl Incidents {
     /// Works out a view's environment, incident, service and window. Pages and tools both ask here, so that they agree.
     pub async fn subject(&self, now: Time, view: &View) -> Result<Subject> {
         let environments = self.telemetry.environments().await?;
+        let explored;
+        let mut view = view;
+        // A call from a dependency's page is about the same environment and window.
+        if view.place.is_of_dependencies() {
+            explored = View {
+                place: Place::Explore,
+                ..view.linked_to(view.tab)
+            };
+            view = &explored;
+        }
         let on_its_page = |view: View, incident: Incident| {
             let environment = environments.of(incident.environment.as_deref());
             Subject::of_incident(now, view, environment, incident)
@@ -269,8 +295,10 @@ impl Incidents {
             Place::Service(name) => Some(self.telemetry.service(&environment, name).await?.name),
             _ => None,
         };
-        let mut open = self.list().await?;
-        open.retain(|incident| !incident.is_resolved() || self.only.is_some());
+        let open = match self.only {
+            Some(_) => self.list().await?,
+            None => self.list_open().await?,
+        };
         let (own, elsewhere): (Vec<_>, Vec<_>) = open
             .into_iter()
             .partition(|incident| environment.holds(incident));
@@ -288,6 +316,7 @@ impl Incidents {
             (_, None) => View::at(Place::Explore),
         };
         Ok(Subject {
+            chosen_window: view.chosen_window(now),
             view: View {
                 environment: environment.name_in_url(),
                 ..view

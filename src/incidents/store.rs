@@ -11,8 +11,8 @@ use sqlx::{Row, SqliteExecutor};
 use crate::environments::register;
 use crate::events::{NewEvent, append};
 
-/// The list is not paged, so it holds every open incident and then the newest.
-const MAX_LISTED: u32 = 500;
+/// Open incidents come first, by severity, and then the newest. It takes a limit, of which -1 is none.
+pub(super) const IN_ORDER: &str = "SELECT * FROM incidents ORDER BY resolved, iif(resolved, 0, severity), opened_at DESC, id LIMIT ?";
 
 pub(crate) fn incident_from(row: SqliteRow) -> sqlx::Result<Incident> {
     Ok(Incident {
@@ -28,9 +28,18 @@ pub(crate) fn incident_from(row: SqliteRow) -> sqlx::Result<Incident> {
     })
 }
 
-pub(super) async fn list(db: impl SqliteExecutor<'_>) -> Result<Vec<Incident>> {
-    sqlx::query("SELECT * FROM incidents ORDER BY resolved, iif(resolved, 0, severity), opened_at DESC LIMIT ?")
-        .bind(MAX_LISTED).try_map(incident_from).fetch_all(db).await.map_err(store_error)
+pub(super) async fn list(db: impl SqliteExecutor<'_>, limit: Option<u32>) -> Result<Vec<Incident>> {
+    let query = sqlx::query(IN_ORDER).bind(limit.map_or(-1, i64::from));
+    let rows = query.try_map(incident_from).fetch_all(db);
+    rows.await.map_err(store_error)
+}
+
+pub(super) async fn list_open(db: impl SqliteExecutor<'_>) -> Result<Vec<Incident>> {
+    let query = sqlx::query(
+        "SELECT * FROM incidents WHERE NOT resolved ORDER BY severity, opened_at DESC, id",
+    );
+    let rows = query.try_map(incident_from).fetch_all(db);
+    rows.await.map_err(store_error)
 }
 
 pub(super) async fn find(db: impl SqliteExecutor<'_>, id: &IncidentId) -> Result<Option<Incident>> {

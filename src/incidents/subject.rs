@@ -11,6 +11,8 @@ pub struct Subject {
     pub environment: Environment,
     /// The subject's own service.
     pub service: Option<String>,
+    /// The window that the view selects or follows, if it does either.
+    pub chosen_window: Option<Window>,
     /// The window when none is selected.
     pub own_window: Window,
 }
@@ -24,6 +26,7 @@ impl Subject {
         incident: Incident,
     ) -> Subject {
         Subject {
+            chosen_window: view.chosen_window(now),
             view: View {
                 environment: None,
                 ..view
@@ -36,7 +39,7 @@ impl Subject {
     }
 
     pub fn window(&self) -> Window {
-        self.view.window.unwrap_or(self.own_window)
+        self.chosen_window.unwrap_or(self.own_window)
     }
 
     /// Returns the service that the tabs are narrowed to.

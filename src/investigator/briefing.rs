@@ -1,7 +1,7 @@
 //! What the rules know of an incident, and how they compare its figures with a baseline.
 
 use sitrep_model::results::{IncidentResult, PeriodComparison, SymptomRow};
-use sitrep_model::{EvidenceId, Metric, Problem, Result, Suspect, Window, format};
+use sitrep_model::{EvidenceId, GivenTime, Metric, Problem, Result, Suspect, Window, format};
 
 use super::session::{QueryResult, Session};
 use crate::tools::compare_periods::ComparePeriods;
@@ -90,10 +90,11 @@ impl Briefing {
         let arguments = ComparePeriods {
             service: service.to_owned(),
             metric: metric.clone(),
-            from: onset,
+            filter: None,
+            from: onset.map(GivenTime::from),
             to: None,
-            baseline_from: baseline.map(|window| window.from),
-            baseline_to: baseline.map(|window| window.to),
+            baseline_from: baseline.map(|window| window.from.into()),
+            baseline_to: baseline.map(|window| window.to.into()),
         };
         let QueryResult {
             output,

@@ -2,7 +2,7 @@
 
 use sitrep_model::results::{Dependencies, HealthSummary, SymptomRow};
 use sitrep_model::{
-    Check, Comparator, EvidenceId, HypothesisStatus, Metric, NoteId, Result, Suspect,
+    Check, Comparator, EvidenceId, Filter, HypothesisStatus, Metric, NoteId, Result, Suspect,
 };
 
 use super::briefing::{Briefing, SIGNIFICANT_GROWTH};
@@ -33,9 +33,7 @@ pub async fn record(
         return Ok(None);
     }
     let service = session
-        .call(GetService {
-            service: briefing.incident.service.clone(),
-        })
+        .call(GetService::named(&briefing.incident.service))
         .await?;
     let alternatives = [
         traffic_has_doubled(session, briefing, &service.health).await?,
@@ -160,6 +158,7 @@ fn above(service: &str, metric: Metric, bound: f64) -> Check {
         service: service.to_owned(),
         metric,
         version: None,
+        filter: Filter::default(),
         op: Comparator::Above,
         value,
         last_seconds: CHECK_SECONDS,

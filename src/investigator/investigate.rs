@@ -152,6 +152,8 @@ async fn conclude_without_suspect(
     let traffic = QueryMetrics {
         service: service.clone(),
         metric: Metric::RequestRate,
+        filter: None,
+        group_by: None,
         from: None,
         to: None,
     };
@@ -219,6 +221,7 @@ async fn open_trace(
     let trace = match session
         .query(GetTrace {
             trace_id,
+            span_id: None,
             compare_to: Some(CompareTarget::Typical),
         })
         .await
@@ -228,6 +231,7 @@ async fn open_trace(
             session
                 .query(GetTrace {
                     trace_id,
+                    span_id: None,
                     compare_to: None,
                 })
                 .await?

@@ -178,11 +178,7 @@ fn describe_links(links: &[DependencyRow]) -> String {
 
 async fn about_databases(session: &mut Session, briefing: &Briefing) -> Result<()> {
     let service = briefing.most_affected_service();
-    let found = session
-        .query(GetService {
-            service: service.to_owned(),
-        })
-        .await?;
+    let found = session.query(GetService::named(service)).await?;
     let databases = found.output.dependencies.databases;
     let mut links = found.output.dependencies.links;
     links.retain(|link| link.calls > 0 && databases.contains(&link.to));
@@ -212,11 +208,7 @@ async fn about_databases(session: &mut Session, briefing: &Briefing) -> Result<(
 
 async fn about_dependencies(session: &mut Session, briefing: &Briefing) -> Result<()> {
     let service = &briefing.incident.service;
-    let found = session
-        .query(GetService {
-            service: service.clone(),
-        })
-        .await?;
+    let found = session.query(GetService::named(service)).await?;
     let mut links = found.output.dependencies.links;
     links.retain(|link| link.calls > 0);
     let lacks_baseline = links
@@ -253,11 +245,7 @@ async fn about_dependencies(session: &mut Session, briefing: &Briefing) -> Resul
 }
 
 async fn about_service(session: &mut Session, service: &str) -> Result<()> {
-    let found = session
-        .query(GetService {
-            service: service.to_owned(),
-        })
-        .await?;
+    let found = session.query(GetService::named(service)).await?;
     let verdict = match found.output.dependencies.role {
         Some(MapRole::Causes) => format!("Likely: the problem starts in {service}."),
         Some(MapRole::Inherits) => {

@@ -1,24 +1,28 @@
 //! The charts of a workspace: each service's on one time axis.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 
 use futures::future::try_join_all;
 use futures::{StreamExt, TryStreamExt, stream};
-use sitrep_model::page::{Chart, ChartSet, Charts, Frame};
+use sitrep_model::page::{Chart, ChartSet, Charts, Frame, GroupLine};
 use sitrep_model::{
-    Blame, Brief, DAY, Deployment, MINUTE, Metric, NANOSECOND, Problem, Result, Service, Time,
-    TimeDelta, Window,
+    Blame, Brief, DAY, Deployment, MINUTE, Metric, NANOSECOND, OTHER_VALUES, Problem, Result,
+    Service, Time, TimeDelta, Window,
 };
+use sitrep_telemetry::{GroupChoice, Selection};
 
 use crate::incidents::Subject;
 use crate::sitrep::Sitrep;
-use crate::telemetry::Deadline;
+use crate::telemetry::{Deadline, Measure, Telemetry};
 
 const CONTEXT_BEFORE: TimeDelta = TimeDelta::minutes(75);
 const CONTEXT_AFTER: TimeDelta = TimeDelta::minutes(15);
 const CHANGES_MARKED: usize = 24;
 const SERVICES_CHARTED: usize = 6;
 const CONCURRENT_SERVICES: usize = 3;
+/// As many as the stylesheet has colours.
+const GROUPS_CHARTED: usize = 6;
 
 /// Lists the service shown, or else all of them, least healthy first.
 pub async fn services_in_view(
@@ -121,11 +125,12 @@ pub async fn charts(
     subject: &Subject,
     frame: &Frame,
     metrics: &[Metric],
+    selection: &Selection,
 ) -> Result<ChartSet> {
     let names = services_in_view(sitrep, subject, frame).await?;
     let mut services = Vec::new();
     for name in names.iter().take(SERVICES_CHARTED) {
-        services.push(service_charts(sitrep, subject, frame, name, metrics).await?);
+        services.push(service_charts(sitrep, subject, frame, name, metrics, selection).await?);
     }
     // Outliers are among one service's requests, so they are of the least healthy.
     if let Some(first) = services.first_mut()
@@ -135,6 +140,7 @@ pub async fn charts(
             frame.now,
             &subject.environment,
             &first.service,
+            selection.clone(),
             frame.window,
         );
         first.outliers = Some(outliers.await?);
@@ -145,12 +151,67 @@ pub async fn charts(
     })
 }
 
+/// Charts the groups that are highest in the selected window.
+async fn grouped_chart(
+    telemetry: &Telemetry,
+    frame: &Frame,
+    measure: Measure<'_>,
+    axis: Window,
+) -> Result<Chart> {
+    let largest = GroupChoice::Largest(GROUPS_CHARTED);
+    let selected = telemetry
+        .grouped_series(frame.now, measure, frame.window, largest)
+        .await?;
+    let mut values = Vec::from_iter(selected.groups.iter().map(|it| it.value.clone()));
+    values.retain(|value| value != OTHER_VALUES);
+    let these = GroupChoice::These(&values);
+    let drawn = telemetry
+        .grouped_series(frame.now, measure, axis, these)
+        .await?;
+    let line = |group: sitrep_telemetry::GroupSeries| {
+        let same = selected.groups.iter().find(|it| it.value == group.value);
+        GroupLine {
+            selected: same.and_then(|it| it.series.overall),
+            colour: None,
+            points: group.series.points,
+            value: group.value,
+        }
+    };
+    Ok(Chart {
+        metric: measure.metric.clone(),
+        groups: drawn.groups.into_iter().map(line).collect(),
+        series: drawn.all,
+        overlay: Vec::new(),
+        selected: selected.all.overall,
+        baseline: None,
+    })
+}
+
+/// Gives a value the same colour in every chart, as far as there are colours. They go by name and not by rank, so that
+/// they stay while the figures move.
+fn assign_colours(charts: &mut [Chart]) {
+    let all = charts.iter().flat_map(|chart| &chart.groups);
+    let values: BTreeSet<String> = all.map(|group| group.value.clone()).collect();
+    let values = values.iter().filter(|value| *value != OTHER_VALUES);
+    for (value, number) in values.zip(0..) {
+        for chart in charts.iter_mut() {
+            let is_free = |colour: &usize| chart.groups.iter().all(|it| it.colour != Some(*colour));
+            let mut colours = (number..number + GROUPS_CHARTED).map(|it| it % GROUPS_CHARTED);
+            let colour = colours.find(is_free);
+            if let Some(group) = chart.groups.iter_mut().find(|it| it.value == *value) {
+                group.colour = colour;
+            }
+        }
+    }
+}
+
 async fn service_charts(
     sitrep: &Sitrep,
     subject: &Subject,
     frame: &Frame,
     name: &str,
     metrics: &[Metric],
+    selection: &Selection,
 ) -> Result<Charts> {
     let service = &sitrep
         .telemetry
@@ -161,7 +222,14 @@ async fn service_charts(
     let shift = window.from.floor(MINUTE) - baseline.from.floor(MINUTE);
     let axis = axis(subject, service, now);
     let chart = |metric: Metric| async move {
-        let over = |window| sitrep.telemetry.series(now, service, &metric, window);
+        let measure = Measure {
+            selection,
+            ..Measure::of(service, &metric)
+        };
+        if selection.group_by.is_some() {
+            return grouped_chart(&sitrep.telemetry, frame, measure, axis).await;
+        }
+        let over = |window| sitrep.telemetry.series_of(now, measure, window);
         let (series, earlier, selected, baseline) = tokio::try_join!(
             over(axis),
             over(axis.earlier(shift)),
@@ -178,11 +246,13 @@ async fn service_charts(
             overlay,
             selected: selected.overall,
             baseline: baseline.overall,
+            groups: Vec::new(),
             metric,
         })
     };
     let reads: Vec<_> = metrics.iter().cloned().map(chart).collect();
-    let charts = try_join_all(reads).await?;
+    let mut charts = try_join_all(reads).await?;
+    assign_colours(&mut charts);
     Ok(Charts {
         service: name.to_owned(),
         axis,

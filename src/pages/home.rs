@@ -20,8 +20,7 @@ async fn shown_environment(sitrep: &Sitrep, view: &View) -> Result<Environment> 
 pub async fn home(sitrep: &Sitrep, now: Time, view: &View) -> Result<Home> {
     let environment = shown_environment(sitrep, view).await?;
     let deadline = Deadline::for_parts();
-    let mut open = sitrep.incidents.list().await?;
-    open.retain(|incident| !incident.is_resolved());
+    let open = sitrep.incidents.list_open().await?;
     let open_count = open.len();
     let mut open_incidents = Vec::new();
     for incident in open.into_iter().take(INCIDENTS_SHOWN) {
@@ -47,10 +46,14 @@ pub async fn home(sitrep: &Sitrep, now: Time, view: &View) -> Result<Home> {
 
 pub async fn incidents(sitrep: &Sitrep, now: Time, view: &View) -> Result<IncidentList> {
     let environment = shown_environment(sitrep, view).await?;
+    let limit = view
+        .limit
+        .unwrap_or(IncidentList::ROWS)
+        .clamp(1, View::MAX_LIMIT);
     Ok(IncidentList {
         environments: environment_links(sitrep, &environment, view).await?,
         now,
-        incidents: sitrep.incidents.list().await?,
+        incidents: sitrep.incidents.search(view, limit).await?,
         services: sitrep.telemetry.services(&environment).await?,
         view: view.clone(),
     })

@@ -3,17 +3,24 @@
 mod approvals;
 mod audit;
 mod charts;
+mod density;
+mod dependencies;
 mod environments;
+mod filter_bar;
 mod home;
 mod investigation;
+mod log_lines;
 mod map;
 mod overview;
+mod searches;
 mod settings;
+mod tables;
 mod trace;
 mod workspace;
 
 pub use approvals::{queue, request};
 pub use audit::audit;
+pub use filter_bar::completions;
 pub use home::{home, incidents, services};
 pub use investigation::investigation;
 pub use settings::settings;

@@ -2,13 +2,15 @@
 
 use sitrep_model::page::{Frame, Overview};
 use sitrep_model::{
-    AlertList, Coverage, Deployment, Event, Hypothesis, IncidentMemory, Level, Metric, Recall,
-    Result, Window,
+    AlertList, Coverage, Deployment, Event, Found, Hypothesis, IncidentMemory, Level, Metric,
+    Place, Recall, Result, Window,
 };
-use sitrep_telemetry::LogQuery;
+use sitrep_telemetry::{EVERYTHING, LogQuery};
 
 use super::charts::{add_changes, charts, mark_changes, suspected_changes};
+use super::log_lines::log_line;
 use super::map::drawing;
+use super::tables::service_tables;
 use crate::briefs::CHANGE_LOOKBACK;
 use crate::incidents::Subject;
 use crate::sitrep::Sitrep;
@@ -91,8 +93,16 @@ pub async fn overview(
         }
         Result::<_>::Ok((shared.map(|shared| shared.brief.clone()), recall))
     };
-    let (charts, error_logs, brief_and_recall, records, changes) = tokio::join!(
-        deadline.bound(charts(sitrep, subject, frame, &CHARTED)),
+    let tables = async {
+        let (Place::Service(_), Some(name)) = (&frame.view.place, &frame.service) else {
+            return Ok(Vec::new());
+        };
+        let service = sitrep.telemetry.service(&subject.environment, name).await?;
+        service_tables(sitrep, frame, &service).await
+    };
+    let (tables, charts, error_logs, brief_and_recall, records, changes) = tokio::join!(
+        Box::pin(tables),
+        deadline.bound(charts(sitrep, subject, frame, &CHARTED, &EVERYTHING)),
         deadline.bound(sitrep.telemetry.search_logs(&subject.environment, errors)),
         brief_and_recall,
         records(sitrep, subject, change_window),
@@ -120,9 +130,20 @@ pub async fn overview(
         .as_ref()
         .ok()
         .map(|brief| drawing(&brief.map, service));
+    let error_logs = tolerate_source_error(error_logs)?.map(|found| {
+        let lines = found.items.iter().zip(found.positions);
+        Found {
+            total: found.total,
+            items: lines
+                .map(|(log, it)| log_line(log, it, &frame.view))
+                .collect(),
+            partial: found.partial,
+        }
+    });
     Ok(Overview {
         map,
-        error_logs: tolerate_source_error(error_logs)?,
+        tables: tables?,
+        error_logs,
         changes: changes?.items,
         charts,
         timeline,

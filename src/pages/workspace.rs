@@ -5,15 +5,18 @@ use std::time::Duration;
 use sitrep_model::page::{Actions, Frame, OpenDeployment, TabContent, Workspace};
 use sitrep_model::{
     ChangeKind, Clock, Deployment, DeploymentId, Environment, Health, MINUTE, Metric, NANOSECOND,
-    Origin, Permission, Result, Service, Tab, Time, View, Window,
+    Origin, Permission, Result, Service, Signal, Tab, Time, View, Window,
 };
-use sitrep_telemetry::{LogQuery, TraceQuery};
+use sitrep_telemetry::Selection;
 use tokio::time::timeout;
 
 use super::charts::{charts, mark_changes, services_in_view, suspected_changes};
+use super::dependencies;
 use super::environments::environment_links;
+use super::filter_bar::unknown_key_notice;
 use super::overview::overview;
-use super::trace::open_trace;
+use super::searches::{Noted, logs, traces};
+use super::tables::service_tables;
 use crate::incidents::Subject;
 use crate::sitrep::Sitrep;
 use crate::telemetry::{Deadline, recent};
@@ -77,7 +80,9 @@ pub async fn workspace(sitrep: &Sitrep, clock: Clock, view: &View) -> Result<Wor
     let content = async {
         match view.tab {
             // The Overview bounds each of its parts by itself.
-            Tab::Overview => Box::pin(tab_content(sitrep, deadline, &subject, &frame)).await,
+            Tab::Overview if !view.place.is_of_dependencies() => {
+                Box::pin(tab_content(sitrep, deadline, &subject, &frame)).await
+            }
             _ => {
                 deadline
                     .bound(tab_content(sitrep, deadline, &subject, &frame))
@@ -107,7 +112,12 @@ pub async fn workspace(sitrep: &Sitrep, clock: Clock, view: &View) -> Result<Wor
         Some(incident) => sitrep.approvals.waiting_in(&incident.id).await?.len(),
         None => 0,
     };
+    let (content, key_notice) = match content {
+        Ok((content, notice)) => (Ok(content), notice),
+        Err(problem) => (Err(problem), None),
+    };
     Ok(Workspace {
+        key_notice,
         waiting_requests,
         actions,
         content,
@@ -142,7 +152,7 @@ async fn subject_health(
             deadline,
             now,
             &service,
-            subject.view.window.unwrap_or(recent(now)),
+            subject.chosen_window.unwrap_or(recent(now)),
         )
         .await
         .map(Some)
@@ -153,9 +163,15 @@ async fn tab_content(
     deadline: Deadline,
     subject: &Subject,
     frame: &Frame,
-) -> Result<TabContent> {
+) -> Result<Noted> {
     let view = &frame.view;
     let environment = &subject.environment;
+    if view.place.is_of_dependencies() {
+        return Ok((
+            dependencies::content(sitrep, environment, frame).await?,
+            None,
+        ));
+    }
     // An incident's own service may be ambiguous, and its page must still open.
     if let Some(name) = &frame.service
         && frame.service != subject.service
@@ -163,31 +179,63 @@ async fn tab_content(
         sitrep.telemetry.service(environment, name).await?;
     }
     let limit = view.limit.unwrap_or(DEFAULT_ROWS).clamp(1, View::MAX_LIMIT);
-    match view.tab {
-        Tab::Overview => Ok(TabContent::Overview(
-            overview(sitrep, deadline, subject, frame).await?.into(),
-        )),
-        Tab::Metrics => metrics(sitrep, subject, frame).await,
-        Tab::Traces if view.group && view.trace.is_none() => outliers(sitrep, subject, frame).await,
-        Tab::Traces => traces(sitrep, environment, frame, limit).await,
-        Tab::Logs => logs(sitrep, environment, frame, limit).await,
-        Tab::Deployments => deployments(sitrep, environment, frame, limit).await,
-    }
+    let content = match view.tab {
+        Tab::Overview => {
+            TabContent::Overview(overview(sitrep, deadline, subject, frame).await?.into())
+        }
+        Tab::Metrics => return metrics(sitrep, subject, frame).await,
+        Tab::Traces if view.group && view.trace.is_none() => {
+            outliers(sitrep, subject, frame).await?
+        }
+        Tab::Traces => return traces(sitrep, environment, frame, limit).await,
+        Tab::Logs => return logs(sitrep, environment, frame, limit).await,
+        Tab::Deployments => deployments(sitrep, environment, frame, limit).await?,
+    };
+    Ok((content, None))
 }
 
-async fn metrics(sitrep: &Sitrep, subject: &Subject, frame: &Frame) -> Result<TabContent> {
+async fn metrics(sitrep: &Sitrep, subject: &Subject, frame: &Frame) -> Result<Noted> {
+    let view = &frame.view;
+    let environment = &subject.environment;
     let mut metrics = Metric::STANDARD.to_vec();
-    if let Some(ingested @ Metric::Ingested(_)) = &frame.view.metric {
-        metrics.insert(0, ingested.clone());
+    if let Some(other) = view.metric.as_ref().filter(|it| !metrics.contains(it)) {
+        metrics.insert(0, other.clone());
     }
-    let mut set = charts(sitrep, subject, frame, &metrics).await?;
+    let selection = Selection::new(&view.filter, view.group_by.as_deref())?;
+    let tables = async {
+        let Some(name) = &frame.service else {
+            return Ok(Vec::new());
+        };
+        let service = (sitrep.telemetry)
+            .recorded_service(environment.name.as_deref(), name)
+            .await?;
+        service_tables(sitrep, frame, &service).await
+    };
+    let charts = charts(sitrep, subject, frame, &metrics, &selection);
+    let (mut set, tables) = tokio::try_join!(Box::pin(charts), Box::pin(tables))?;
     // The charts are worth showing without the brief, and must not wait long for it.
     if subject.own_incident().is_some()
         && let Ok(Ok(shared)) = timeout(BRIEF_WAIT, sitrep.briefs.cached(frame.now, subject)).await
     {
         mark_changes(&mut set, &suspected_changes(&shared.brief));
     }
-    Ok(TabContent::Metrics(set))
+    let charts = || set.services.iter().flat_map(|it| &it.charts);
+    let has_matches = charts().any(|chart| chart.selected.is_some());
+    let values = charts()
+        .flat_map(|chart| &chart.groups)
+        .map(|it| it.value.clone());
+    let outcome = (has_matches, values.collect());
+    let notice = unknown_key_notice(
+        sitrep,
+        environment,
+        frame,
+        Signal::Metrics,
+        &selection,
+        outcome,
+    );
+    let notice = notice.await?;
+    let charts = Some(set);
+    Ok((TabContent::Metrics { charts, tables }, notice))
 }
 
 async fn outliers(sitrep: &Sitrep, subject: &Subject, frame: &Frame) -> Result<TabContent> {
@@ -198,72 +246,11 @@ async fn outliers(sitrep: &Sitrep, subject: &Subject, frame: &Frame) -> Result<T
             frame.now,
             &subject.environment,
             &least_healthy,
+            Selection::new(&frame.view.filter, None)?,
             frame.window,
         )
         .await
         .map(TabContent::Outliers)
-}
-
-async fn traces(
-    sitrep: &Sitrep,
-    environment: &Environment,
-    frame: &Frame,
-    limit: usize,
-) -> Result<TabContent> {
-    let view = &frame.view;
-    let open = match view.trace {
-        Some(id) => Some(Box::new(
-            open_trace(sitrep, frame.now, environment, id, view).await?,
-        )),
-        None => None,
-    };
-    let query = TraceQuery {
-        service: frame.service.clone(),
-        status: view.status,
-        min_duration_ms: view.min_duration_ms,
-        window: frame.window,
-        limit,
-    };
-    Ok(TabContent::Traces {
-        found: sitrep.telemetry.search_traces(environment, query).await?,
-        open,
-    })
-}
-
-async fn logs(
-    sitrep: &Sitrep,
-    environment: &Environment,
-    frame: &Frame,
-    limit: usize,
-) -> Result<TabContent> {
-    let view = &frame.view;
-    // A trace's logs are wanted wherever they fall, unless someone chose a window.
-    let window = if view.trace.is_some() {
-        view.window.unwrap_or(Window::ALL)
-    } else {
-        frame.window
-    };
-    let query = LogQuery {
-        service: frame.service.clone(),
-        text: view.query.clone(),
-        level: view.level,
-        trace_id: view.trace,
-        window,
-        limit,
-    };
-    if !view.group {
-        return sitrep
-            .telemetry
-            .search_logs(environment, query)
-            .await
-            .map(TabContent::Logs);
-    }
-    let mut patterns = sitrep
-        .briefs
-        .log_patterns(frame.now, environment, query, view.baseline)
-        .await?;
-    patterns.items.truncate(2 * limit);
-    Ok(TabContent::Patterns(patterns))
 }
 
 async fn deployments(

@@ -136,16 +136,7 @@ impl Reports {
             .collect::<HashSet<TraceId>>()
             .len();
         let stored = telemetry
-            .search_traces(
-                environment,
-                TraceQuery {
-                    service: None,
-                    status: None,
-                    min_duration_ms: None,
-                    window,
-                    limit: 1,
-                },
-            )
+            .search_traces(environment, TraceQuery::all_in(window))
             .await?
             .total;
         if sampled < stored {

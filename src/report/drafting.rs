@@ -30,7 +30,7 @@ impl Reports {
                 &incident.service,
                 &metric,
                 window,
-                None,
+                &sitrep_model::View::default(),
             )
             .await?;
         let changes = self

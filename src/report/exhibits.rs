@@ -5,15 +5,18 @@ use sitrep_model::{
     DAY, Evidence, EvidenceId, Exhibit, MINUTE, Metric, Plot, Point, Problem, Result, Showing,
     Table, Time, TimeDelta, View, Window,
 };
+use sitrep_telemetry::Selection;
 
 use super::service::Reports;
+use crate::telemetry::Measure;
 
 const CONTEXT_BEFORE: TimeDelta = TimeDelta::minutes(60);
 const CONTEXT_AFTER: TimeDelta = TimeDelta::minutes(15);
 
 /// The lists that a stored result can hold, each with the fields that are worth a column. Evidence keeps the JSON of
 /// the release that wrote it, so it is read by key.
-const LISTS: [(&str, &[&str]); 5] = [
+const LISTS: [(&str, &[&str]); 6] = [
+    ("groups", &["value", "total", "errors"]),
     (
         "spans",
         &["name", "service", "duration_ms", "own_ms", "error"],
@@ -40,8 +43,8 @@ pub fn table_in(result: &Value) -> Option<Table> {
         .iter()
         .map(|item| columns.iter().map(|column| item[column].clone()).collect())
         .collect();
-    // The total beside patterns counts log lines.
-    let total = if list == "patterns" {
+    // The total beside patterns and groups counts what they add up.
+    let total = if matches!(list, "patterns" | "groups") {
         None
     } else {
         result["span_count"].as_u64().or(result["total"].as_u64())
@@ -51,6 +54,23 @@ pub fn table_in(result: &Value) -> Option<Table> {
         total: total.map_or(rows.len(), |total| total as usize),
         rows,
     })
+}
+
+/// Makes a table of each group's figure, if the result is of a metric that has groups.
+fn metric_groups_in(result: &Value) -> Option<Table> {
+    let figure = format!(
+        "{} {}",
+        result["metric"].as_str()?,
+        result["unit"].as_str()?
+    );
+    let row = |group: &Value| vec![group["value"].clone(), group["stats"]["mean"].clone()];
+    let rows: Vec<Vec<Value>> = result["groups"].as_array()?.iter().map(row).collect();
+    let table = Table {
+        columns: vec!["value".to_owned(), figure.trim().to_owned()],
+        total: rows.len(),
+        rows,
+    };
+    table.bars().is_some().then_some(table)
 }
 
 /// Makes a line chart of a table whose labels are distinct times.
@@ -81,7 +101,7 @@ fn time_series_of(table: &Table) -> Option<Plot> {
 }
 
 impl Reports {
-    /// Charts a metric over `window`, with some context around it.
+    /// Charts a metric over `window`, with some context around it. The view gives the filter and the baseline.
     pub(super) async fn plot(
         &self,
         now: Time,
@@ -89,7 +109,7 @@ impl Reports {
         service: &str,
         metric: &Metric,
         window: Window,
-        baseline: Option<Window>,
+        view: &View,
     ) -> Result<Plot> {
         let telemetry = &self.deps.telemetry;
         let service = telemetry.recorded_service(environment, service).await?;
@@ -98,12 +118,16 @@ impl Reports {
             to: (window.to + CONTEXT_AFTER).min(now).max(window.to),
         }
         .aligned(MINUTE);
-        let shift = baseline.map_or(DAY, |baseline| {
+        let shift = view.baseline.map_or(DAY, |baseline| {
             window.from.floor(MINUTE) - baseline.from.floor(MINUTE)
         });
-        let series = telemetry.series(now, &service, metric, axis).await?;
+        let measure = Measure {
+            selection: &Selection::new(&view.filter, None)?,
+            ..Measure::of(&service, metric)
+        };
+        let series = telemetry.series_of(now, measure, axis).await?;
         let earlier = telemetry
-            .series(now, &service, metric, axis.earlier(shift))
+            .series_of(now, measure, axis.earlier(shift))
             .await?;
         let baseline = earlier
             .points
@@ -137,7 +161,9 @@ impl Reports {
                 "Cite it in a text instead.",
             )
         };
-        let showing = if let (Some(service), Some(metric)) =
+        let showing = if let Some(table) = metric_groups_in(&result) {
+            Showing::Bars(table)
+        } else if let (Some(service), Some(metric)) =
             (result["service"].as_str(), result["metric"].as_str())
         {
             let view = View::parse(&citation.link)?;
@@ -149,7 +175,7 @@ impl Reports {
                     service,
                     &Metric::from(metric.to_owned()),
                     window,
-                    view.baseline,
+                    &view,
                 )
                 .await?;
             if plot.points.is_empty() {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use sitrep_model::results::Canary;
 use sitrep_model::{MINUTE, Metric, Origin, Result, Series, Service, Time, TimeDelta, Window};
 
-use super::service::{Telemetry, recent};
+use super::service::{Measure, Telemetry, recent};
 
 /// Two versions that overlap for less than this are a rollout under way.
 const ROLLOUT: TimeDelta = TimeDelta::minutes(2);
@@ -34,9 +34,13 @@ impl Telemetry {
         version: &str,
         window: Window,
     ) -> Result<BTreeMap<Time, f64>> {
-        let rate =
-            self.series_of_version(now, service, Some(version), &Metric::RequestRate, window);
-        Ok(requests_by_step(&rate.await?))
+        let measure = Measure {
+            version: Some(version),
+            ..Measure::of(service, &Metric::RequestRate)
+        };
+        Ok(requests_by_step(
+            &self.series_of(now, measure, window).await?,
+        ))
     }
 
     /// Checks whether `stable` kept serving all through the window in which `newer` ran.

@@ -9,6 +9,7 @@ use tokio::time::{Instant, timeout_at};
 const QUERY_TIME_LIMIT: Duration = Duration::from_secs(20);
 /// Shorter than a whole query's, so that a page still shows its other parts.
 const PART_TIME_LIMIT: Duration = Duration::from_secs(15);
+const HINT_TIME_LIMIT: Duration = Duration::from_secs(4);
 
 /// When a read is given up. Nothing that writes may be run under one.
 #[derive(Clone, Copy)]
@@ -23,6 +24,14 @@ impl Deadline {
         Deadline {
             started: Instant::now(),
             limit: PART_TIME_LIMIT,
+        }
+    }
+
+    /// Starts the time for reads that only explain a result.
+    pub fn for_hints() -> Deadline {
+        Deadline {
+            started: Instant::now(),
+            limit: HINT_TIME_LIMIT,
         }
     }
 

@@ -6,14 +6,14 @@ use std::sync::atomic::{AtomicI64, Ordering};
 use sitrep_analysis::trace;
 use sitrep_executors::ServiceKey;
 use sitrep_model::{
-    Environment, Found, Log, LogCounts, MINUTE, Metric, Problem, Result, Sample, Series, Service,
-    Time, TimeDelta, Trace, TraceId, TraceSummary, Window,
+    Environment, Log, LogCounts, MINUTE, Metric, Problem, Result, Sample, Series, Service, Time,
+    TimeDelta, Trace, TraceId, TraceSummary, Window,
 };
 use tokio::sync::Mutex;
 
 use sitrep_telemetry::{
-    LogQuery, RemoteSources, SampleQuery, SeriesQuery, SourceStatus, Sources, SqliteStore,
-    TraceQuery, step_for,
+    EVERYTHING, GroupChoice, Grouped, LogQuery, Matches, RemoteSources, SampleQuery, Selection,
+    SeriesQuery, SourceStatus, Sources, SqliteStore, TraceQuery, step_for,
 };
 
 use crate::changes::Changes;
@@ -27,6 +27,43 @@ const RECENT: TimeDelta = TimeDelta::minutes(5);
 
 pub(crate) fn recent(now: Time) -> Window {
     Window::ending(now, RECENT)
+}
+
+/// What a series is of.
+#[derive(Clone, Copy)]
+pub(crate) struct Measure<'a> {
+    pub service: &'a Service,
+    pub metric: &'a Metric,
+    pub version: Option<&'a str>,
+    pub selection: &'a Selection,
+}
+
+impl<'a> Measure<'a> {
+    pub fn of(service: &'a Service, metric: &'a Metric) -> Measure<'a> {
+        Measure {
+            service,
+            metric,
+            version: None,
+            selection: &EVERYTHING,
+        }
+    }
+
+    fn query(self, now: Time, mut window: Window) -> SeriesQuery<'a> {
+        // A window of years around a few hours of data would give one point, so it is narrowed to the data. That is
+        // widened first, as a point's interval can begin before the service was seen.
+        let with_data = self.service.seen.widened(RECENT);
+        if step_for(window) > MINUTE && window.overlaps(with_data) {
+            window = Window {
+                from: window.from.max(with_data.from),
+                to: window.to.min(with_data.to),
+            };
+        }
+        SeriesQuery {
+            version: self.version,
+            selection: self.selection,
+            ..SeriesQuery::new(&self.service.ids, self.metric, window, now)
+        }
+    }
 }
 
 pub(crate) struct TelemetrySettings {
@@ -114,10 +151,9 @@ impl Telemetry {
         if ingested.contains(name) {
             return Ok(());
         }
-        let known: Vec<&str> = Metric::STANDARD
-            .iter()
-            .map(Metric::name)
-            .chain(ingested.iter().map(String::as_str))
+        let known: Vec<String> = Metric::derived()
+            .map(String::from)
+            .chain(ingested)
             .collect();
         Err(Problem::not_found(
             format!("{} has no metric {name:?}", service.name),
@@ -132,37 +168,30 @@ impl Telemetry {
         metric: &Metric,
         window: Window,
     ) -> Result<Series> {
-        self.series_of_version(now, service, None, metric, window)
+        self.series_of(now, Measure::of(service, metric), window)
             .await
     }
 
-    pub(crate) async fn series_of_version(
+    pub(crate) async fn series_of(
         &self,
         now: Time,
-        service: &Service,
-        version: Option<&str>,
-        metric: &Metric,
-        mut window: Window,
+        measure: Measure<'_>,
+        window: Window,
     ) -> Result<Series> {
-        self.ensure_metric(service, metric).await?;
-        // A window of years around a few hours of data would give one point, so it is narrowed to the data. That is
-        // widened first, as a point's interval can begin before the service was seen.
-        let with_data = service.seen.widened(RECENT);
-        if step_for(window) > MINUTE && window.overlaps(with_data) {
-            window = Window {
-                from: window.from.max(with_data.from),
-                to: window.to.min(with_data.to),
-            };
-        }
-        self.sources
-            .series(SeriesQuery {
-                service: &service.ids,
-                version,
-                metric,
-                window,
-                now,
-            })
-            .await
+        self.ensure_metric(measure.service, measure.metric).await?;
+        self.sources.series(measure.query(now, window)).await
+    }
+
+    pub(crate) async fn grouped_series(
+        &self,
+        now: Time,
+        measure: Measure<'_>,
+        window: Window,
+        choice: GroupChoice<'_>,
+    ) -> Result<Grouped> {
+        self.ensure_metric(measure.service, measure.metric).await?;
+        let query = measure.query(now, window);
+        self.sources.grouped_series(query, choice).await
     }
 
     /// Returns a metric's value over the whole window.
@@ -180,7 +209,7 @@ impl Telemetry {
         &self,
         environment: &Environment,
         query: LogQuery,
-    ) -> Result<Found<Log>> {
+    ) -> Result<Matches<Log>> {
         let directory = self.directory(environment).await?;
         self.sources.search_logs(&directory, query).await
     }
@@ -198,7 +227,7 @@ impl Telemetry {
         &self,
         environment: &Environment,
         query: TraceQuery,
-    ) -> Result<Found<TraceSummary>> {
+    ) -> Result<Matches<TraceSummary>> {
         let directory = self.directory(environment).await?;
         self.sources.search_traces(&directory, query).await
     }

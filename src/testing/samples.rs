@@ -69,8 +69,9 @@ impl Samples {
                 job = format!("{namespace}/{job}");
             }
             let instance = resource.remove("service_instance_id");
-            let instance = instance.or(resource.get("service_version").cloned());
-            let sender = format!("job={job:?},instance={:?}", instance.unwrap_or_default());
+            let process = ["k8s_pod_name", "service_version"].map(|key| resource.get(key).cloned());
+            let instance = instance.unwrap_or(String::from_iter(process.into_iter().flatten()));
+            let sender = format!("job={job:?},instance={instance:?}");
             let info = format!("target_info{{{sender}{}}}", written(&resource));
             for metric in sent.scope_metrics.iter().flat_map(|scope| &scope.metrics) {
                 for time in self.add_metric(metric, &sender) {

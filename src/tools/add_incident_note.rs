@@ -19,7 +19,7 @@ pub struct AddIncidentNote {
     pub text: Text<4000>,
     /// The evidence_id of each result that the note rests on.
     pub evidence_ids: Option<EvidenceIds>,
-    /// What must hold if the note is true: each a metric, of one version if given, against a value over the last seconds.
+    /// What must hold: each a metric against a value over the last seconds. A version or a filter, such as http.route="/cart", narrows it.
     pub checks: Option<Checks>,
     /// The note_id of a hypothesis that this note disputes.
     pub challenges: Option<NoteId>,
@@ -75,6 +75,7 @@ impl Tool for AddIncidentNote {
         let mut focus = View::at(Place::Incident(incident.id.clone()));
         if subject.view.place == focus.place {
             focus.window = subject.view.window;
+            focus.last = subject.view.last;
         }
         let result = NoteResult {
             note_id,

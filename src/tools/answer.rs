@@ -9,6 +9,27 @@ use super::budget::{DEFAULT_BUDGET, FieldPriorities, RAISED_BUDGET, shrink, size
 /// The characters left free for the fields that the dispatcher adds after a result is cut.
 const RESERVED_CHARACTERS: usize = 50;
 
+/// The characters of `next_cursor`, with its key.
+const CURSOR_CHARACTERS: usize = 80;
+
+/// How to go on from a list of rows. Cutting the result drops rows, so the cursor is chosen after that.
+pub struct Paging {
+    /// The key of the list.
+    pub list: &'static str,
+    /// The cursor after each row.
+    pub cursors: Vec<String>,
+    /// Whether there are rows after the last of those.
+    pub has_more: bool,
+}
+
+impl Paging {
+    fn next_cursor(&self, result: &Value) -> Option<&str> {
+        let rows = result[self.list].as_array()?.len();
+        let last = self.cursors.get(rows.checked_sub(1)?)?;
+        (self.has_more || rows < self.cursors.len()).then_some(last)
+    }
+}
+
 /// A tool's typed result, with its metadata.
 pub struct Answer<T> {
     output: T,
@@ -26,6 +47,7 @@ pub struct AnswerMeta {
     pub source: Option<String>,
     environment: Option<Environment>,
     hint: Option<String>,
+    paging: Option<Paging>,
     /// In characters of JSON.
     budget: usize,
 }
@@ -47,6 +69,7 @@ impl<T: Serialize> Answer<T> {
                 source: None,
                 environment: None,
                 hint: None,
+                paging: None,
                 budget: DEFAULT_BUDGET,
             },
         }
@@ -66,6 +89,11 @@ impl<T: Serialize> Answer<T> {
             }
             self.meta.environment = Some(environment.clone());
         }
+        self
+    }
+
+    pub fn with_paging(mut self, paging: Paging) -> Answer<T> {
+        self.meta.paging = Some(paging);
         self
     }
 
@@ -138,9 +166,15 @@ impl JsonAnswer {
         }
         // The focus is added last so that it is never cut. A very long one takes no more than half of the budget.
         let focus = Value::from(focus.href());
-        let room = budget - size(&focus).min(budget / 2) - RESERVED_CHARACTERS;
+        let mut room = budget - size(&focus).min(budget / 2) - RESERVED_CHARACTERS;
+        if self.meta.paging.is_some() {
+            room -= CURSOR_CHARACTERS;
+        }
         while size(&result) > room && shrink(&mut result, self.priorities) {
             result["truncated"] = true.into();
+        }
+        if let Some(paging) = &self.meta.paging {
+            result["next_cursor"] = paging.next_cursor(&result).into();
         }
         result["focus"] = focus;
         result

@@ -71,6 +71,24 @@ impl<const MAX: usize> TryFrom<String> for Text<MAX> {
     }
 }
 
+const MAX_KEY_CHARACTERS: usize = 255;
+
+/// One key to group by.
+#[derive(Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub struct KeyName(pub String);
+
+impl TryFrom<String> for KeyName {
+    type Error = String;
+    fn try_from(text: String) -> Result<Self, String> {
+        let Text::<MAX_KEY_CHARACTERS>(text) = text.try_into()?;
+        if text.contains([',', '=']) {
+            return Err("it takes one key, such as http.route".to_owned());
+        }
+        Ok(KeyName(text.trim().to_owned()))
+    }
+}
+
 const MAX_EVIDENCE_IDS: usize = 20;
 
 /// Removes repeated ids, and fails if too many are left.
@@ -173,6 +191,7 @@ macro_rules! schema {
 
 schema!([const MIN: i64, const MAX: i64] Between<MIN, MAX>, { "type": "integer", "minimum": MIN, "maximum": MAX });
 schema!([const MAX: usize] Text<MAX>, { "type": "string", "maxLength": MAX });
+schema!([] KeyName, { "type": "string" });
 schema!([] Amount, { "type": "number", "minimum": 0 });
 schema!([] EvidenceIds, { "type": "array", "items": { "type": "string" }, "maxItems": MAX_EVIDENCE_IDS });
 schema!([] CitedIds, { "type": "array", "items": { "type": "string" }, "maxItems": MAX_EVIDENCE_IDS });
@@ -185,6 +204,7 @@ schema!([] Checks, { "type": "array", "maxItems": MAX_CHECKS, "items": {
         "service": { "type": "string" },
         "metric": { "type": "string" },
         "version": { "type": "string" },
+        "filter": { "type": "string" },
         "op": { "type": "string", "enum": ["above", "below"] },
         "value": { "type": "number" },
         "last_seconds": { "type": "integer", "minimum": 1, "maximum": MAX_CHECK_SECONDS },

@@ -12,28 +12,23 @@ use super::figures::rounded;
 
 const SYMPTOMS_SHOWN: usize = 5;
 const CHANGES_SHOWN: usize = 2;
-/// How many claims for and against each suspect are shown, from the likeliest down. Further suspects are left out.
+/// How many claims for and against each suspect are shown, from the likeliest down. Further suspects come without any.
 const CLAIMS_SHOWN: [usize; 3] = [3, 1, 1];
 const SIMILAR_INCIDENTS_SHOWN: usize = 2;
 const TALLIES_SHOWN: usize = 4;
 
-/// Shortens the brief of an incident on `service`. The symptoms of that service and of the suspects are kept first.
+/// Shortens the brief of an incident on `service`. Symptoms that go on are kept first, and then those of that service
+/// and of the suspects.
 pub fn brief_summary(brief: &Brief, service: &str) -> BriefSummary {
-    let is_central = |symptom: &&Symptom| {
-        symptom.service == service
-            || brief
-                .suspects
-                .iter()
-                .any(|suspect| suspect.service == symptom.service)
+    let is_central = |symptom: &Symptom| {
+        let mut suspects = brief.suspects.iter();
+        symptom.service == service || suspects.any(|suspect| suspect.service == symptom.service)
     };
-    let (central, others): (Vec<_>, Vec<_>) = brief.symptoms.iter().partition(is_central);
-    let mut symptoms: Vec<SymptomRow> = central
-        .into_iter()
-        .chain(others)
-        .take(SYMPTOMS_SHOWN)
-        .map(symptom_row)
-        .collect();
-    symptoms.sort_by_key(|symptom| symptom.since);
+    let mut kept: Vec<&Symptom> = brief.symptoms.iter().collect();
+    kept.sort_by_key(|symptom| (symptom.until.is_some(), !is_central(symptom)));
+    kept.truncate(SYMPTOMS_SHOWN);
+    kept.sort_by_key(|symptom| (symptom.until.is_some(), symptom.since));
+    let symptoms = kept.into_iter().map(symptom_row).collect();
     BriefSummary {
         verdict: brief.verdict,
         unavailable: false,
@@ -47,7 +42,7 @@ pub fn brief_summary(brief: &Brief, service: &str) -> BriefSummary {
         suspects: brief
             .suspects
             .iter()
-            .zip(CLAIMS_SHOWN)
+            .zip(CLAIMS_SHOWN.into_iter().chain(std::iter::repeat(0)))
             .map(|(suspect, claims)| shortened(suspect, claims))
             .collect(),
         changes: brief

@@ -14,6 +14,9 @@ const FAVOUR: usize = 4;
 /// A text of up to this many characters is never cut, so ids and times stay whole.
 const SHORT_TEXT: usize = 64;
 
+/// The lists whose every item matters: the last group adds up the rest, and the last suspect may be the live one.
+const WHOLE_LISTS: [&str; 2] = ["groups", "suspects"];
+
 /// The keys of a result that are spared when it is cut.
 #[derive(Clone, Copy)]
 pub struct FieldPriorities {
@@ -28,6 +31,12 @@ pub fn size(value: &Value) -> usize {
 
 /// Drops the end of the largest list, or the middle of the largest text. Returns false if nothing is left to cut.
 pub fn shrink(value: &mut Value, priorities: FieldPriorities) -> bool {
+    shrink_keeping(value, priorities, true) || shrink_keeping(value, priorities, false)
+}
+
+/// With `keeps_items`, the items of [`WHOLE_LISTS`] are shortened and none is dropped.
+fn shrink_keeping(value: &mut Value, priorities: FieldPriorities, keeps_items: bool) -> bool {
+    let shrink = |part: &mut Value| shrink_keeping(part, priorities, keeps_items);
     match value {
         Value::Array(items) if items.len() > 1 => {
             items.truncate(items.len() - items.len().div_ceil(20));
@@ -35,8 +44,8 @@ pub fn shrink(value: &mut Value, priorities: FieldPriorities) -> bool {
         }
         Value::Array(items) => match items.first_mut() {
             // A table's last row keeps all of its cells.
-            Some(Value::Array(cells)) => cells.iter_mut().any(|cell| shrink(cell, priorities)),
-            Some(only) => shrink(only, priorities),
+            Some(Value::Array(cells)) => cells.iter_mut().any(shrink),
+            Some(only) => shrink(only),
             None => false,
         },
         Value::Object(fields) => {
@@ -52,9 +61,14 @@ pub fn shrink(value: &mut Value, priorities: FieldPriorities) -> bool {
                 };
                 Reverse(size(field) / favour)
             });
-            candidates
-                .into_iter()
-                .any(|(_, field)| shrink(field, priorities))
+            candidates.into_iter().any(|(key, field)| match field {
+                Value::Array(items) if WHOLE_LISTS.contains(&key.as_str()) && keeps_items => {
+                    let mut largest_first: Vec<&mut Value> = items.iter_mut().collect();
+                    largest_first.sort_by_cached_key(|item| Reverse(size(item)));
+                    largest_first.into_iter().any(shrink)
+                }
+                _ => shrink(field),
+            })
         }
         Value::String(text) if text.chars().count() > SHORT_TEXT => {
             *text = clip_middle(text, text.chars().count() * 3 / 4);

@@ -4,34 +4,40 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use sitrep_model::results::PeriodComparison;
 use sitrep_model::{
-    Annotations, DAY, Metric, Permission, Problem, Result, Tab, Time, View, Window, format, ratio,
+    Annotations, DAY, Filter, GivenTime, Metric, Permission, Problem, Result, Signal, Tab, Time,
+    View, Window, format, ratio,
 };
+use sitrep_telemetry::Selection;
 
 use super::answer::Answer;
 use super::context::Context;
 use super::figures::{gap_warning, rounded};
 use super::tool::{READ_ONLY, Tool};
+use crate::telemetry::{KeyScope, Measure};
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ComparePeriods {
     /// The service's name.
     pub service: String,
-    /// error_rate (percent), p95_latency (ms), db_latency (p95, ms), request_rate (a minute), or any ingested metric's name.
+    /// error_rate (percent), p50_latency, p95_latency, p99_latency (ms), db_latency (p95, ms), request_rate (a minute), or any ingested metric's name.
     #[schemars(with = "String")]
     pub metric: Metric,
-    /// Start, RFC 3339 with an offset. Default: the window selected in the page.
+    /// Matchers on any attribute, all of which hold: http.route="/cart", http.response.status_code>=500. Also != =~ !~ (regex) > < <=.
     #[schemars(with = "Option<String>")]
-    pub from: Option<Time>,
-    /// End, RFC 3339 with an offset.
+    pub filter: Option<Filter>,
+    /// Start: RFC 3339 with an offset, or such as now-15m. Default: the window selected in the page.
     #[schemars(with = "Option<String>")]
-    pub to: Option<Time>,
-    /// Start of the baseline, RFC 3339 with an offset. Default: the same window a day earlier.
+    pub from: Option<GivenTime>,
+    /// End: RFC 3339 with an offset, or now.
     #[schemars(with = "Option<String>")]
-    pub baseline_from: Option<Time>,
+    pub to: Option<GivenTime>,
+    /// Start of the baseline: RFC 3339 with an offset, or such as now-1d. Default: the same window a day earlier.
+    #[schemars(with = "Option<String>")]
+    pub baseline_from: Option<GivenTime>,
     /// End of the baseline. With only one end given, the baseline is as long as the window.
     #[schemars(with = "Option<String>")]
-    pub baseline_to: Option<Time>,
+    pub baseline_to: Option<GivenTime>,
 }
 
 impl Tool for ComparePeriods {
@@ -50,16 +56,19 @@ impl Tool for ComparePeriods {
         let service = context.service(&self.service).await?;
         let chosen = context.chosen_window(self.from, self.to)?;
         let window = context.query_window(chosen);
-        let chosen_baseline = self.chosen_baseline(window)?;
+        let chosen_baseline = self.chosen_baseline(clock.data_time, window)?;
         let baseline_window = chosen_baseline.unwrap_or(window.earlier(DAY));
-        let current = sitrep
-            .telemetry
-            .series(clock.data_time, &service, &self.metric, window)
-            .await?;
-        let baseline = sitrep
-            .telemetry
-            .series(clock.data_time, &service, &self.metric, baseline_window)
-            .await?;
+        let filter = self.filter.unwrap_or_default();
+        let selection = &Selection::new(&filter, None)?;
+        let measure = Measure {
+            selection,
+            ..Measure::of(&service, &self.metric)
+        };
+        let telemetry = &sitrep.telemetry;
+        let (current, baseline) = tokio::try_join!(
+            telemetry.series_of(clock.data_time, measure, window),
+            telemetry.series_of(clock.data_time, measure, baseline_window)
+        )?;
         let ratio = ratio(current.overall, baseline.overall);
         let unit = if current.overall.is_some() {
             &current.unit
@@ -77,7 +86,17 @@ impl Tool for ComparePeriods {
             computed_from: current.overall.is_some().then(|| current.basis.clone()),
         };
 
-        let hint = if current.overall.is_none() {
+        let scope = KeyScope {
+            metric: &self.metric,
+            ..context.key_scope(Some(&service), Signal::Metrics, window)
+        };
+        let has_matches = current.overall.is_some();
+        let unknown_key = telemetry
+            .unknown_key_hint(scope, selection, has_matches, std::iter::empty())
+            .await?;
+        let hint = if unknown_key.is_some() {
+            unknown_key
+        } else if current.overall.is_none() {
             Some(
                 context
                     .empty_hint(Some(&service.name), window, "The window has no data.")
@@ -99,9 +118,10 @@ impl Tool for ComparePeriods {
             gap_warning(&current)
         };
         let summary = format!(
-            "{} of {}: {}, baseline {}{}",
+            "{} of {}{}: {}, baseline {}{}",
             self.metric.label(),
             service.name,
+            filter.clause(),
             format::value_or_none(current.overall, unit),
             format::value_or_none(baseline.overall, unit),
             ratio
@@ -111,6 +131,7 @@ impl Tool for ComparePeriods {
         let focus = View {
             metric: Some(self.metric),
             baseline: chosen_baseline,
+            filter,
             ..context.focus(Tab::Metrics, Some(&service.name), chosen)
         };
         Ok(Answer::new(result, summary, focus)
@@ -122,8 +143,9 @@ impl Tool for ComparePeriods {
 
 impl ComparePeriods {
     /// Returns the baseline that the arguments name. With only one end given, it is as long as `window`.
-    fn chosen_baseline(&self, window: Window) -> Result<Option<Window>> {
-        let baseline = match (self.baseline_from, self.baseline_to) {
+    fn chosen_baseline(&self, now: Time, window: Window) -> Result<Option<Window>> {
+        let resolve = |given: Option<GivenTime>| given.map(|it| it.resolve(now));
+        let baseline = match (resolve(self.baseline_from), resolve(self.baseline_to)) {
             (None, None) => return Ok(None),
             (Some(from), Some(to)) => Window { from, to },
             (Some(from), None) => Window {

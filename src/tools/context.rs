@@ -3,8 +3,8 @@
 use std::sync::{Arc, OnceLock};
 
 use sitrep_model::{
-    ALL_SERVICES, ApprovalId, Clock, Descriptor, Environment, ErrorCode, Found, HOUR, Incident,
-    IncidentId, Place, Problem, Result, Service, Signal, Tab, Time, View, Window,
+    ALL_SERVICES, ApprovalId, Clock, Descriptor, Environment, ErrorCode, GivenTime, HOUR, Incident,
+    IncidentId, Place, Problem, Result, Service, Signal, Tab, TimeDelta, View, Window,
 };
 
 use super::caller::Caller;
@@ -12,6 +12,24 @@ use super::figures::whole_seconds;
 use super::listing::Listings;
 use crate::incidents::Subject;
 use crate::sitrep::Sitrep;
+
+/// A window that a call names.
+#[derive(Clone, Copy)]
+pub struct Chosen {
+    pub window: Window,
+    /// Its length, if it was given as one that ends now. The page then goes on following the clock.
+    last: Option<TimeDelta>,
+}
+
+impl Chosen {
+    pub fn shown_in(self, view: View) -> View {
+        View {
+            window: self.last.is_none().then_some(self.window),
+            last: self.last,
+            ..view
+        }
+    }
+}
 
 #[derive(Clone)]
 pub struct Context {
@@ -97,13 +115,16 @@ impl Context {
             environment: Some(environment.label().to_owned()),
             ..View::default()
         };
-        let selected = self.subject.view.window;
+        let View { window, last, .. } = self.subject.view;
+        let chosen_window = self.subject.chosen_window;
         self.subject = self
             .sitrep
             .incidents
             .subject(self.clock.data_time, &view)
             .await?;
-        self.subject.view.window = selected;
+        self.subject.view.window = window;
+        self.subject.view.last = last;
+        self.subject.chosen_window = chosen_window;
         self.caller.page = None;
         Ok(())
     }
@@ -132,10 +153,28 @@ impl Context {
     }
 
     /// Returns the window that the arguments name, if they name one. An end that is left out comes from the page's window.
-    pub fn chosen_window(&self, from: Option<Time>, to: Option<Time>) -> Result<Option<Window>> {
-        let selected = self.subject.window();
+    pub fn chosen_window(
+        &self,
+        from: Option<GivenTime>,
+        to: Option<GivenTime>,
+    ) -> Result<Option<Chosen>> {
+        self.chosen_beside(self.subject.window(), from, to)
+    }
+
+    /// Does the same with another window than the page's.
+    pub fn chosen_beside(
+        &self,
+        selected: Window,
+        from: Option<GivenTime>,
+        to: Option<GivenTime>,
+    ) -> Result<Option<Chosen>> {
         let now = self.clock.data_time;
-        let window = match (from, to) {
+        let last = match (from, to) {
+            (Some(GivenTime::Ago(length)), None | Some(GivenTime::NOW)) => Some(length),
+            _ => None,
+        };
+        let to = last.map_or(to, |_| Some(GivenTime::NOW));
+        let window = match (from.map(|it| it.resolve(now)), to.map(|it| it.resolve(now))) {
             (None, None) => return Ok(None),
             (Some(from), Some(to)) => Window { from, to },
             (Some(from), None) => Window {
@@ -158,21 +197,24 @@ impl Context {
             );
             return Err(Problem::invalid(message, format!("It is now {now}.")));
         }
-        Ok(Some(window))
+        Ok(Some(Chosen { window, last }))
     }
 
     /// Returns the window that a query covers: the chosen one, or else the page's.
-    pub fn query_window(&self, chosen: Option<Window>) -> Window {
-        chosen.unwrap_or(self.subject.window())
+    pub fn query_window(&self, chosen: Option<Chosen>) -> Window {
+        chosen.map_or(self.subject.window(), |chosen| chosen.window)
     }
 
     /// Returns the view that shows a query on `tab`. A window that nobody chose stays out of it, and so follows the clock.
-    pub fn focus(&self, tab: Tab, service: Option<&str>, chosen: Option<Window>) -> View {
+    pub fn focus(&self, tab: Tab, service: Option<&str>, chosen: Option<Chosen>) -> View {
         let is_own_service = service == self.subject.service.as_deref();
-        View {
+        let view = View {
             service: (!is_own_service).then(|| service.unwrap_or(ALL_SERVICES).to_owned()),
-            window: chosen.or(self.subject.view.window),
             ..self.subject.view.on_tab(tab)
+        };
+        match chosen {
+            Some(chosen) => chosen.shown_in(view),
+            None => view,
         }
     }
 
@@ -209,37 +251,12 @@ impl Context {
         }
     }
 
-    /// Returns the name that a service goes by, if one is given. It fails on an unknown or ambiguous one.
-    pub async fn service_name(&self, given: Option<&str>) -> Result<Option<String>> {
+    /// Finds the service that a search is for, if it names one. It fails on an unknown or ambiguous one.
+    pub async fn searched_service(&self, given: Option<&str>) -> Result<Option<Service>> {
         match given {
-            Some(name) => Ok(Some(self.service(name).await?.name)),
+            Some(name) => self.service(name).await.map(Some),
             None => Ok(None),
         }
-    }
-
-    /// Returns the hint for a search that stopped early or found nothing.
-    pub async fn search_hint<T: Sync>(
-        &self,
-        service: Option<&str>,
-        window: Window,
-        found: &Found<T>,
-    ) -> Result<Option<String>> {
-        if found.partial {
-            return Ok(Some(
-                "Only the newest part of the window was searched, so total is a lower bound."
-                    .to_owned(),
-            ));
-        }
-        if found.total > 0 {
-            return Ok(None);
-        }
-        self.empty_hint(
-            service,
-            window,
-            "Nothing matched: try fewer filters or a wider window.",
-        )
-        .await
-        .map(Some)
     }
 
     /// Explains why a query found nothing in `window`. `otherwise` is the reason if telemetry is stored for that window.

@@ -56,7 +56,8 @@ impl Tool for GetDeployments {
         }
         let Context { sitrep, clock, .. } = &context;
         let environment = context.environment();
-        let mut service = context.service_name(self.service.as_deref()).await?;
+        let named = context.searched_service(self.service.as_deref()).await?;
+        let mut service = named.map(|service| service.name);
         let changes = match &self.deployment_id {
             Some(id) => {
                 let change = sitrep.changes.get(environment, id).await?;

@@ -8,8 +8,8 @@ use sitrep_model::results::{
     RollbackSummary,
 };
 use sitrep_model::{
-    Alert, Annotations, EventBody, Hypothesis, IncidentId, MINUTE, NoteId, Permission, Place,
-    Recall, Result, View,
+    Alert, Annotations, EventBody, GivenTime, Hypothesis, IncidentId, MINUTE, NoteId, Permission,
+    Place, Recall, Result, View,
 };
 
 use super::answer::Answer;
@@ -31,6 +31,12 @@ const LABELS_SHOWN: usize = 10;
 pub struct GetIncident {
     /// Default: the page's incident, or else the most severe open one.
     pub incident_id: Option<IncidentId>,
+    /// Start of the brief's window: RFC 3339 with an offset, or such as now-15m. Default: the incident's window.
+    #[schemars(with = "Option<String>")]
+    pub from: Option<GivenTime>,
+    /// End: RFC 3339 with an offset, or now.
+    #[schemars(with = "Option<String>")]
+    pub to: Option<GivenTime>,
 }
 
 impl Tool for GetIncident {
@@ -79,7 +85,10 @@ impl Tool for GetIncident {
             None if is_on_its_page => ChosenBy::Page,
             None => ChosenBy::Severity,
         };
-        let incidents = sitrep.incidents.list_referenced().await?;
+        let incidents = sitrep
+            .incidents
+            .first_referenced(OTHER_INCIDENTS_SHOWN as u32 + 1)
+            .await?;
         let others = incidents
             .into_iter()
             .filter(|other| other.id != incident.id)
@@ -91,6 +100,10 @@ impl Tool for GetIncident {
                 status: other.status,
             })
             .collect();
+        let chosen_window = context.chosen_beside(incident.window(now), self.from, self.to)?;
+        if let Some(chosen) = chosen_window {
+            focus = chosen.shown_in(focus);
+        }
         let own_subject = sitrep.incidents.subject(now, &focus).await?;
         let deadline = Deadline::for_parts();
         let (outcome, health) = tokio::join!(
@@ -167,8 +180,9 @@ impl Tool for GetIncident {
             incident.status.name(),
             result.brief.summary
         );
-        if is_on_its_page {
+        if is_on_its_page && chosen_window.is_none() {
             focus.window = subject.view.window;
+            focus.last = subject.view.last;
         }
         let is_silent = sitrep
             .telemetry
@@ -184,7 +198,7 @@ impl Tool for GetIncident {
                 .then(|| format!("No telemetry has arrived from {} yet.", incident.service)),
         };
         Ok(Answer::new(result, summary, focus)
-            .with_query(incident.window(now), truncated)
+            .with_query(own_subject.window(), truncated)
             .with_hint(hint)
             .with_hint(outcome.caveat(now)))
     }

@@ -39,7 +39,8 @@ impl Tool for GetInvestigationContext {
         } = context;
         let service = subject.shown_service().or(subject.service.as_deref());
         let mut selection = subject.view.parameters();
-        selection.retain(|(key, _)| !matches!(*key, "tab" | "environment" | "from" | "to"));
+        selection
+            .retain(|(key, _)| !matches!(*key, "tab" | "environment" | "from" | "to" | "last"));
         let mut unexamined = match &subject.incident {
             Some(incident) => sitrep.hypotheses.coverage(incident).await?,
             None => Vec::new(),

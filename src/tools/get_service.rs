@@ -6,13 +6,14 @@ use sitrep_model::results::{
     Dependencies, DependencyRow, GET_SERVICE, RollbackSummary, ServiceResult,
 };
 use sitrep_model::{
-    Annotations, Deployment, Edge, HealthStatus, MINUTE, Metric, Permission, Result, Service,
-    ServiceMap, Tab, Time, format,
+    Annotations, Deployment, Edge, GivenTime, HealthStatus, MINUTE, Metric, Permission, Result,
+    Service, ServiceMap, Tab, Time, format,
 };
 
 use super::answer::Answer;
 use super::context::Context;
 use super::figures::{health_summary, rounded};
+use super::service_parts;
 use super::tool::{READ_ONLY, Tool};
 use crate::telemetry::Deadline;
 use crate::telemetry::{tolerate_source_error, within_time_limit};
@@ -24,6 +25,22 @@ const LINKS_SHOWN: usize = 20;
 pub struct GetService {
     /// The service's name.
     pub service: String,
+    /// Start: RFC 3339 with an offset, or such as now-15m. Default: the window selected in the page.
+    #[schemars(with = "Option<String>")]
+    pub from: Option<GivenTime>,
+    /// End: RFC 3339 with an offset, or now.
+    #[schemars(with = "Option<String>")]
+    pub to: Option<GivenTime>,
+}
+
+impl GetService {
+    pub fn named(service: &str) -> GetService {
+        GetService {
+            service: service.to_owned(),
+            from: None,
+            to: None,
+        }
+    }
 }
 
 impl Tool for GetService {
@@ -32,10 +49,12 @@ impl Tool for GetService {
     const NAME: &'static str = GET_SERVICE;
     const TITLE: &'static str = "Check a service";
     const DESCRIPTION: &'static str = "Returns a service's live version, its health over the last five minutes (or \
-        over the window, if that ended earlier) against a day earlier, the services and databases that it calls and \
+        over the window, if that is given or ended earlier) against a day earlier, its endpoints with their figures, its \
+        instances, the keys worth filtering on, the services and databases that it calls and \
         is called by, whether it is the source of a problem or affected by one, and the names of its metrics.";
     const ANNOTATIONS: Annotations = READ_ONLY;
     const PERMISSION: Permission = Permission::Read;
+    const FAVOURED_FIELDS: &'static [&'static str] = &["endpoints", "filter_keys"];
 
     async fn run(self, context: &Context) -> Result<Answer<ServiceResult>> {
         let Context {
@@ -46,21 +65,29 @@ impl Tool for GetService {
         } = context;
         let now = clock.data_time;
         let service = context.service(&self.service).await?;
-        let window = subject.window();
+        let chosen = context.chosen_window(self.from, self.to)?;
+        let window = context.query_window(chosen);
+        let focus = context.focus(Tab::Overview, Some(&service.name), chosen);
+        let mut subject = subject.clone();
+        if let Some(chosen) = chosen {
+            subject.view = chosen.shown_in(subject.view);
+            subject.chosen_window = Some(window);
+        }
         let health = async {
-            if window.to < now {
+            if window.to < now || chosen.is_some() {
                 sitrep.telemetry.health(now, &service, window).await
             } else {
                 sitrep.telemetry.health_now(now, &service).await
             }
         };
-        let (health, ingested_metrics, brief) = tokio::join!(
+        let (health, ingested_metrics, brief, parts) = tokio::join!(
             health,
             Deadline::for_parts().bound(sitrep.telemetry.sources().metric_names(&service.ids)),
-            sitrep.briefs.for_tool(now, subject),
+            sitrep.briefs.for_tool(now, &subject),
+            Box::pin(service_parts::read(context, &service, window)),
         );
         let health = health?;
-        let mut metrics = Metric::STANDARD.map(String::from).to_vec();
+        let mut metrics = Vec::from_iter(Metric::derived().map(String::from));
         metrics.extend(ingested_metrics.iter().flatten().cloned());
         let stable = within_time_limit(sitrep.telemetry.stable_version(now, &service, now)).await;
         let stable = tolerate_source_error(stable)?.unwrap_or_default();
@@ -90,6 +117,12 @@ impl Tool for GetService {
             canary: stable.map(|stable| stable.canary),
             health: health_summary(&health),
             dependencies,
+            endpoints: parts.endpoints,
+            endpoints_total: parts.endpoints_total,
+            endpoints_from: parts.endpoints_from,
+            instances: parts.instances,
+            instances_total: parts.instances_total,
+            filter_keys: parts.keys,
             metrics,
             approval: standalone.as_ref().and_then(RollbackSummary::of),
         };
@@ -112,10 +145,11 @@ impl Tool for GetService {
                 .map(|problem| problem.to_string()),
         };
         let summary = format!("{}: {}", service.name, health.status.label().to_lowercase());
-        let focus = context.focus(Tab::Overview, Some(&service.name), None);
+        let truncated = result.endpoints.len() < result.endpoints_total
+            || result.instances.len() < result.instances_total;
         Ok(Answer::new(result, summary, focus)
-            .with_query(window, false)
-            .with_hint(hint)
+            .with_query(window, truncated)
+            .with_hint(hint.or(parts.hint))
             .with_hint(fast_clock_warning(now, &service))
             .with_hint(sitrep.ingest.lateness.warning(now, &service))
             .with_hint(caveat))

@@ -12,8 +12,8 @@ use sitrep_model::results::{
 };
 use sitrep_model::{
     Annotations, CompareTarget, ComparedSpans, MILLISECOND, NANOSECOND, Permission, PlacedSpan,
-    Result, SECOND, Signal, Tab, Trace, TraceComparison, TraceId, TraceStatus, View, Window,
-    attribute,
+    Result, SECOND, Signal, SpanId, Tab, Trace, TraceComparison, TraceId, TraceStatus, View,
+    Window, attribute,
 };
 use sitrep_otlp::conventions::service_id;
 use sitrep_telemetry::MAX_TRACE_SPANS;
@@ -22,6 +22,7 @@ use super::answer::Answer;
 use super::context::Context;
 use super::exceptions::{self, LOGS_UNREAD};
 use super::figures::rounded_millis;
+use super::span_details::{full_span, telling_attributes};
 use super::tool::{READ_ONLY, Tool};
 
 const CRITICAL_SPANS_SHOWN: usize = 3;
@@ -37,6 +38,9 @@ pub struct GetTrace {
     /// Another trace's id, or "typical" for a healthy trace of the same request, to compare with span by span.
     #[schemars(with = "Option<String>")]
     pub compare_to: Option<CompareTarget>,
+    /// A span's id, to get that span in full, with all its attributes and events.
+    #[schemars(with = "Option<String>")]
+    pub span_id: Option<SpanId>,
 }
 
 impl Tool for GetTrace {
@@ -46,10 +50,10 @@ impl Tool for GetTrace {
     const TITLE: &'static str = "Open a trace";
     const DESCRIPTION: &'static str = "Opens one trace as a waterfall. Returns its duration and status, its \
         bottleneck, its critical path, and the key spans: the root, the deepest failures, and those with the most \
-        self time (own_ms, which leaves out time spent in child spans).";
+        self time (own_ms, which leaves out time spent in child spans), each with its status code, route, instance and version.";
     const ANNOTATIONS: Annotations = READ_ONLY;
     const PERMISSION: Permission = Permission::Read;
-    const FAVOURED_FIELDS: &'static [&'static str] = &["exceptions"];
+    const FAVOURED_FIELDS: &'static [&'static str] = &["exceptions", "span"];
 
     async fn run(self, context: &Context) -> Result<Answer<TraceResult>> {
         let mut context = context.clone();
@@ -89,6 +93,7 @@ impl Tool for GetTrace {
                 .iter()
                 .filter(|placed| placed.span.failed)
                 .count(),
+            span: self.span_id.map(|id| full_span(&trace, id)).transpose()?,
             bottleneck: slowest.map(|placed| bottleneck(&trace, placed)),
             critical_path: critical_path(&trace),
             spans: spans.iter().copied().map(span_row).collect(),
@@ -121,6 +126,7 @@ impl Tool for GetTrace {
         };
         let focus = View {
             compare: self.compare_to,
+            span: self.span_id,
             group: false,
             ..search.with_trace(Some(self.trace_id))
         };
@@ -132,6 +138,7 @@ impl Tool for GetTrace {
             .with_query(window, spans.len() < trace.span_count)
             .with_source(context.source_of(Signal::Traces))
             .in_environment(context.environment())
+            .with_budget_raised(self.span_id.is_some())
             .with_hint(hint))
     }
 }
@@ -208,6 +215,8 @@ fn span_row(
     }: &PlacedSpan,
 ) -> SpanRow {
     SpanRow {
+        span_id: span.id,
+        attributes: telling_attributes(span),
         name: clip_middle(&span.name, 120),
         service: span.resource.service.clone(),
         duration_ms: rounded_millis(span.duration),

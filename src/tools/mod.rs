@@ -12,6 +12,9 @@ mod exceptions;
 mod figures;
 mod listing;
 mod schema;
+mod selection;
+mod service_parts;
+mod span_details;
 mod tool;
 
 pub(crate) mod add_incident_note;

@@ -19,6 +19,16 @@ pub fn arrive(from: &str, to: &str) {
         }
         return;
     }
+    // Sorting a table, or asking for more of it, leaves the person at the table.
+    let reordered = View {
+        order: to.order,
+        limit: to.limit,
+        evidence: None,
+        ..from.clone()
+    };
+    if reordered == to && (from.order, from.limit) != (to.order, to.limit) {
+        return;
+    }
     close_details();
     scroll(from.place == to.place);
     let has_no_focus = focus::is_lost() || find("#main:focus").is_some();

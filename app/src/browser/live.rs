@@ -156,7 +156,7 @@ impl Listener {
             Ok(LiveUpdate::Presence(participants)) => self.live.participants.set(participants),
             Ok(LiveUpdate::Pulse { wall, member }) => self.on_pulse(wall, &member),
             // Whatever else it is, such as news from a newer server, reading again is right.
-            _ if person_is_reading() => self.live.refresh_panel(),
+            _ if person_is_reading() || shown(self.navigator).paused => self.live.refresh_panel(),
             _ => self.live.refresh(),
         }
     }

@@ -1,12 +1,14 @@
 use leptos::prelude::*;
 use sitrep_model::page::IncidentList;
-use sitrep_model::{HOUR, Incident, MINUTE, Permission, Place, Severity, Time, Window, format};
+use sitrep_model::{
+    HOUR, Incident, IncidentFilter, MINUTE, Permission, Place, Severity, Time, View, Window, format,
+};
 
 use super::functions::{DeclareIncident, load_incidents};
 use crate::state::zone;
 use crate::ui::{
-    Card, Empty, Form, FormAction, Hidden, Page, PageHead, Select, TimeField, environment_links,
-    memo, severity_badge, time, use_page,
+    Card, Empty, FilterForm, Form, FormAction, Hidden, Page, PageHead, Select, TimeField,
+    environment_links, memo, options, page_links, severity_badge, time, use_page,
 };
 
 #[component]
@@ -28,7 +30,17 @@ fn Incidents(list: Memo<IncidentList>) -> impl IntoView {
         }
     };
     let mut sections = vec![
-        view! { <Card heading="All incidents">{move || rows(&list.read())}</Card> }.into_any(),
+        view! {
+            <Search list />
+            <section class="card">
+                <header>
+                    <h2>{move || heading(&list.read())}</h2>
+                </header>
+                {move || rows(&list.read())}
+                {move || pages(&list.read())}
+            </section>
+        }
+        .into_any(),
         view! {
             <Card heading="Declare an incident">
 {move || environment_links(&list.read().environments)}
@@ -51,8 +63,91 @@ fn Incidents(list: Memo<IncidentList>) -> impl IntoView {
     }
 }
 
+#[component]
+fn Search(list: Memo<IncidentList>) -> impl IntoView {
+    let keep = memo(list, |list| View {
+        environment: list.view.environment.clone(),
+        ..View::at(Place::Incidents)
+    });
+    let states = options([
+        ("", "Any state"),
+        ("open", "Open"),
+        ("resolved", "Resolved"),
+    ]);
+    let state = memo(list, |list| {
+        let is_resolved = list.view.incidents.resolved?;
+        Some(if is_resolved { "resolved" } else { "open" }.to_owned())
+    });
+    let mut severities = options([("", "Any severity")]);
+    severities.extend(severity_options());
+    let severity = memo(list, |list| {
+        Some(list.view.incidents.severity?.name().to_owned())
+    });
+    view! {
+        <FilterForm keep class="filters">
+            <input
+                class="grow"
+                type="search"
+                name="query"
+                maxlength="200"
+                aria-label="Search the incidents"
+                placeholder="Words from the title, a service or an id"
+                value=move || list.read().view.query.clone()
+            />
+            <Select name="state" label="Open or resolved" options=states chosen=state />
+            <Select name="severity" label="How severe" options=severities chosen=severity />
+            <button class="button">"Search"</button>
+        </FilterForm>
+    }
+}
+
+fn severity_options() -> Vec<(String, String)> {
+    options(Severity::ALL.map(|severity| (severity.name(), severity.name())))
+}
+
+fn is_narrowed(view: &View) -> bool {
+    view.query.is_some() || view.incidents != IncidentFilter::default()
+}
+
+fn heading(list: &IncidentList) -> String {
+    let (shown, total) = (list.incidents.items.len(), list.incidents.total);
+    let skipped = list.view.skip.unwrap_or(0);
+    let all = format::count(total, "incident");
+    if shown > 0 && shown < total {
+        format!("{}–{} of {all}", skipped + 1, skipped + shown)
+    } else if is_narrowed(&list.view) {
+        all
+    } else {
+        "All incidents".to_owned()
+    }
+}
+
+fn pages(list: &IncidentList) -> Option<AnyView> {
+    let skipped = list.view.skip.unwrap_or(0).min(list.incidents.total);
+    let rows = list.view.limit.unwrap_or(IncidentList::ROWS);
+    let from = |skip: usize| {
+        let mut view = list.view.clone();
+        view.skip = (skip > 0).then_some(skip);
+        view.href()
+    };
+    let mut links = Vec::new();
+    if skipped > 0 {
+        links.push(("Previous page", from(skipped.saturating_sub(rows))));
+    }
+    let end = skipped + list.incidents.items.len();
+    if end < list.incidents.total {
+        links.push(("Next page", from(end)));
+    }
+    page_links(links)
+}
+
 fn rows(list: &IncidentList) -> AnyView {
-    if list.incidents.is_empty() {
+    let incidents = &list.incidents.items;
+    if incidents.is_empty() && (is_narrowed(&list.view) || list.incidents.total > 0) {
+        return view! { <Empty heading="No incidents match">"Try fewer words or filters."</Empty> }
+            .into_any();
+    }
+    if incidents.is_empty() {
         return view! { <Empty heading="No incidents">"An alert opens one, or you can declare one."</Empty> }
         .into_any();
     }
@@ -72,7 +167,7 @@ fn rows(list: &IncidentList) -> AnyView {
             </a>
         }
     };
-    list.incidents.iter().map(row).collect_view().into_any()
+    incidents.iter().map(row).collect_view().into_any()
 }
 
 /// Returns the window that the form starts with. After an import, what there is to investigate lies where the data ends.
@@ -100,9 +195,7 @@ fn service_options(list: &IncidentList) -> Vec<(String, String)> {
 fn DeclareForm(list: Memo<IncidentList>) -> impl IntoView {
     let action = FormAction::<DeclareIncident>::new();
     let now = list.read_untracked().now;
-    let severities = Severity::ALL
-        .map(|severity| (severity.name().to_owned(), severity.name().to_owned()))
-        .to_vec();
+    let severities = severity_options();
     let from: Memo<Option<Time>> = memo(list, |list| {
         Some(suggested_window(list).map_or(list.now - 15 * MINUTE, |window| window.from))
     });

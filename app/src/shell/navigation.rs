@@ -23,6 +23,7 @@ pub fn Navigation() -> impl IntoView {
             <NavLink place=Place::Home icon=Icon::Home />
             <NavLink place=Place::Incidents icon=Icon::Alert />
             <NavLink place=Place::Services icon=Icon::Services />
+            <NavLink place=Place::Dependencies icon=Icon::Database />
             <NavLink place=Place::Explore icon=Icon::Search />
             <NavLink place=Place::Approvals icon=Icon::Shield>
                 {badge}

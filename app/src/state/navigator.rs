@@ -47,10 +47,15 @@ impl Navigator {
 
     /// Returns the address of a page. Pages that show one environment stay in the one that the tab's address names.
     pub fn href_of(self, place: Place) -> String {
-        let has_environment = matches!(
-            place,
-            Place::Home | Place::Incidents | Place::Services | Place::Service(_) | Place::Explore
-        );
+        let has_environment = place.is_of_dependencies()
+            || matches!(
+                place,
+                Place::Home
+                    | Place::Incidents
+                    | Place::Services
+                    | Place::Service(_)
+                    | Place::Explore
+            );
         let mut view = View::at(place);
         if has_environment {
             view.environment = View::parse(&self.url.read())

@@ -2,7 +2,7 @@
 
 use leptos::ev::PointerEvent;
 use leptos::prelude::*;
-use sitrep_model::page::{Chart, Charts};
+use sitrep_model::page::{Chart, Charts, GroupLine};
 use sitrep_model::{
     ChangeKind, DAY, Deployment, MINUTE, Point, Time, TimeDelta, Window, Zone, format, ratio,
 };
@@ -26,6 +26,11 @@ pub struct Cursor {
 }
 
 impl Cursor {
+    /// Returns what a line has at the cursor, while there is a cursor.
+    pub fn value_in(self, points: &[Point], step: TimeDelta) -> Option<Option<f64>> {
+        Some(value_at(points, step, self.time.get()?))
+    }
+
     fn dragged(self) -> Option<Window> {
         let start = self.drag_start.get()?;
         let end = self.time.get()?;
@@ -78,6 +83,25 @@ fn figures(chart: &Chart, window: Window, cursor: Option<Time>) -> AnyView {
     .into_any()
 }
 
+pub fn line_class(line: &GroupLine) -> String {
+    match line.colour {
+        Some(colour) => format!("line colour-{colour}"),
+        None => "line rest".to_owned(),
+    }
+}
+
+/// Lists the lines to draw, each with its class. The one that matters most is last, and so on top.
+fn lines(chart: &Chart) -> Vec<(String, &[Point])> {
+    if chart.groups.is_empty() {
+        return vec![
+            ("baseline".to_owned(), &chart.overlay),
+            ("line".to_owned(), &chart.series.points),
+        ];
+    }
+    let groups = chart.groups.iter().rev();
+    groups.map(|it| (line_class(it), &*it.points)).collect()
+}
+
 /// Returns all of a chart that the pointer does not change.
 fn drawing(chart: &Chart, group: &Charts, scale: Scale) -> AnyView {
     let series = &chart.series;
@@ -93,12 +117,14 @@ fn drawing(chart: &Chart, group: &Charts, scale: Scale) -> AnyView {
             </g>
         }
     });
+    let path = |(class, points): (String, &[Point])| {
+        view! { <path class=class d=scale.line(points, series.step) /> }
+    };
     view! {
         <g>
             {has_data.then(|| grid(scale, &series.unit))} {time_axis(scale, group.axis, &zone())}
             {opened} {markers(scale, group)} <svg viewBox="0 0 100 100" preserveAspectRatio="none">
-                <path class="baseline" d=scale.line(&chart.overlay, series.step) />
-                <path class="line" d=scale.line(&series.points, series.step) />
+                {lines(chart).into_iter().map(path).collect_view()}
             </svg>
         </g>
     }
@@ -115,11 +141,12 @@ pub fn MetricChart(
     cursor: Cursor,
     /// Gets the window that the person dragged across.
     on_select: Callback<Window>,
+    legend: AnyView,
     children: Children,
 ) -> impl IntoView {
     let scale = Memo::new(move |_| {
         let chart = chart.read();
-        let points = chart.series.points.iter().chain(&chart.overlay);
+        let points = lines(&chart).into_iter().flat_map(|(_, points)| points);
         let in_bytes = chart.series.unit == "By";
         Scale::new(group.read().axis, points.map(|point| point.1), in_bytes)
     });
@@ -191,6 +218,7 @@ pub fn MetricChart(
                 </svg>
                 {move || is_empty.get().then(|| view! { <p class="no-data">"No data"</p> })}
             </div>
+            {legend}
         </figure>
     }
 }

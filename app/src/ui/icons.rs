@@ -8,11 +8,15 @@ pub enum Icon {
     Check,
     Clock,
     Close,
+    Column,
     Copy,
+    Database,
     Deploy,
     Down,
     Exit,
+    Filter,
     Flag,
+    Group,
     Home,
     Key,
     Keys,
@@ -43,6 +47,12 @@ impl Icon {
             Icon::Check => "M3 8.5l3.3 3.3L13 4.8",
             Icon::Clock => "M8 2a6 6 0 100 12A6 6 0 008 2zM8 5v3.2l2 1.3",
             Icon::Close => "M4 4l8 8M12 4l-8 8",
+            Icon::Column => "M2.5 3h11v10h-11zM6.2 3v10M9.8 3v10",
+            Icon::Database => {
+                "M3 4c0-2.3 10-2.3 10 0S3 6.3 3 4v8c0 2.3 10 2.3 10 0V4M3 8c0 2.3 10 2.3 10 0"
+            }
+            Icon::Filter => "M2.5 3.5h11L9.3 8.5v4l-2.6 1v-5z",
+            Icon::Group => "M2.5 4h11M2.5 8h7M2.5 12h3.5",
             Icon::Copy => "M6 6h7.5v7.5H6zM10 3.5v-1H2.5V10h1",
             Icon::Deploy => "M8 10.5v-8M4.8 5.5L8 2.3l3.2 3.2M2.5 10.5v3h11v-3",
             Icon::Down => "M4 6.5l4 4 4-4",

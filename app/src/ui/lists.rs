@@ -96,3 +96,13 @@ fn keyed_list(mut rows: Vec<(String, AnyView)>) -> AnyView {
     leptos::tachys::view::keyed::keyed(rows, |(key, _)| key.clone(), |_, (_, row)| (|_| (), row))
         .into_any()
 }
+
+/// The links at the foot of a list, each with its label.
+pub fn page_links(links: Vec<(&'static str, String)>) -> Option<AnyView> {
+    if links.is_empty() {
+        return None;
+    }
+    let link = |(label, href): (&'static str, String)| view! { <a href=href>{label}</a> };
+    let links = links.into_iter().map(link).collect_view();
+    Some(view! { <p class="page-links">{links}</p> }.into_any())
+}

@@ -17,7 +17,7 @@ mod schema_fields;
 mod submission;
 
 pub use card::{Card, Empty, PageHead};
-pub use chart::{Cursor, MetricChart, Sparkline, grid, time_axis};
+pub use chart::{Cursor, MetricChart, Sparkline, grid, line_class, time_axis};
 pub use confirm::{Confirm, ConfirmButton, close_confirmations};
 pub use copyable::{Copyable, shell_word};
 pub use fields::{Hidden, PasskeyField, Select, TabField, TimeField, options};
@@ -25,7 +25,7 @@ pub use filter_form::FilterForm;
 pub use form::{Form, FormAction, ProblemText, RouteForm};
 pub use icons::Icon;
 pub use labels::*;
-pub use lists::{Rows, WhenSome, keyed, memo};
+pub use lists::{Rows, WhenSome, keyed, memo, page_links};
 pub use menu::{Choice, Menu};
 pub use page::{LoadFailure, Page, PageTitle, use_page};
 pub use scale::{Scale, percent};

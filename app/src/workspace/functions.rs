@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use leptos::prelude::*;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use sitrep_model::page::Workspace;
+use sitrep_model::page::{Completion, Workspace};
 use sitrep_model::{
     ApprovalId, CauseKind, EvidenceId, IncidentId, IncidentStatus, Severity, WaitingRequests,
 };
@@ -31,6 +31,21 @@ pub async fn load_workspace(url: String) -> ReadAnswer<Workspace> {
     let view = request.view(&url)?;
     let page = pages::workspace(&request.sitrep, request.clock(), &view);
     request.read(page).await
+}
+
+/// Lists ways to go on with what is typed in the filter bar of the page at `url`.
+#[server(prefix = "/ui", endpoint = "read/completions", output = JsonReply)]
+pub async fn load_completions(
+    url: String,
+    text: Option<String>,
+    is_grouping: bool,
+) -> ReadAnswer<Vec<Completion>> {
+    let request = request();
+    let view = request.view(&url)?;
+    let now = request.clock().data_time;
+    let text = text.unwrap_or_default();
+    let found = pages::completions(&request.sitrep, now, &view, &text, is_grouping);
+    request.read(found).await
 }
 
 #[cfg(feature = "ssr")]
@@ -117,6 +132,7 @@ pub async fn save_evidence(tool: String, arguments: String) -> Answer<Redirect> 
 pub struct CheckFields {
     service: String,
     version: Option<String>,
+    filter: Option<String>,
     metric: String,
     op: String,
     value: Option<String>,

@@ -38,11 +38,12 @@ pub fn Heading(page: Memo<Workspace>) -> impl IntoView {
         let form = View {
             environment: frame.view.environment.clone(),
             service: frame.service.clone(),
-            window: frame.view.window,
+            window: frame.view.chosen_window(frame.now),
             ..View::at(Place::Incidents)
         };
         form.href()
     };
+    let has_tabs = page.read_untracked().frame.view.place.has_tabs();
     let headline_figures = move || {
         let page = page.read();
         let figures = figures(page.health.clone()?, Some(&page.frame.view));
@@ -58,7 +59,7 @@ pub fn Heading(page: Memo<Workspace>) -> impl IntoView {
                 <WhenSome value=move || incident.get() let:incident>
                     <Buttons incident page />
                 </WhenSome>
-                <Show when=move || incident.read().is_none()>
+                <Show when=move || incident.read().is_none() && has_tabs>
                     <a class="button" href=declare>
                         {Icon::Alert.view()}
                         "Declare an incident"
@@ -98,6 +99,7 @@ fn service_facts(page: &Workspace) -> Option<AnyView> {
     let service = View {
         environment: environment.clone(),
         window: page.frame.view.window,
+        last: page.frame.view.last,
         baseline: page.frame.view.baseline,
         ..View::at(Place::Service(health.service.clone()))
     };

@@ -65,6 +65,7 @@ fn details(hypothesis: &Hypothesis, frame: &Frame) -> AnyView {
         let mut chart = frame.view.on_tab(Tab::Metrics);
         chart.service = Some(check.service.clone());
         chart.metric = Some(check.metric.clone());
+        chart.filter = check.filter.clone();
         chart.window = Some(period.aligned(MINUTE));
         view! {
             <a class="figures-line" href=chart.href()>
@@ -143,14 +144,14 @@ fn NoteForm(
         let names = frame.services.iter();
         names.map(|it| (it.clone(), it.clone())).collect::<Vec<_>>()
     });
-    let metrics = Metric::STANDARD
+    let metrics = Metric::derived()
         .map(|it| {
             (
                 it.name().to_owned(),
                 format!("{} ({})", it.label(), it.unit()),
             )
         })
-        .to_vec();
+        .collect::<Vec<_>>();
     let Incident { id, service, .. } = incident.get_untracked();
     let draft = format!("hypothesis {id} {challenges:?}");
     view! {
@@ -181,6 +182,13 @@ fn NoteForm(
                         aria-label="Version to check"
                         placeholder="Any version"
                         autocomplete="off"
+                    />
+                    <input
+                        name="check[filter]"
+                        aria-label="Requests to check"
+                        placeholder=r#"Any, or http.route="/cart""#
+                        autocomplete="off"
+                        spellcheck="false"
                     />
                     <Select name="check[metric]" label="Metric to check" options=metrics />
                     <Select name="check[op]" label="Side of the bound" options=options(SIDES) />

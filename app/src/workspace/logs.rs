@@ -3,110 +3,119 @@
 use leptos::prelude::*;
 use serde_json::json;
 use sitrep_model::page::{Frame, TabContent};
-use sitrep_model::{Found, Level, Log, NANOSECOND, Tab, View};
+use sitrep_model::{Level, MINUTE, Tab, TimeDelta, View};
 
 use super::evidence::SaveButton;
-use super::listing::{Grouping, listing, tally};
+use super::listing::{Grouping, Summary, paged_listing, paused, tally};
+use super::log_row::{column_heads, log_row};
+use super::narrowing::icon_link;
 use super::patterns::patterns;
 use crate::state::zone;
-use crate::ui::{FilterForm, Icon, Select, WhenSome, attribute_list, memo, time};
+use crate::ui::{FilterForm, Icon, Select, memo};
+
+const LIVE_TAIL: TimeDelta = TimeDelta::minutes(15);
 
 #[component]
 pub fn LogsTab(content: Memo<TabContent>, frame: Memo<Frame>) -> impl IntoView {
-    let lines = move || match &*content.read() {
-        TabContent::Logs(found) => Some(found.clone()),
-        _ => None,
-    };
+    let has_lines = memo(content, |it| matches!(it, TabContent::Logs { .. }));
     let grouped = move || match &*content.read() {
         TabContent::Patterns(found) => Some(patterns(found.clone(), &frame.read())),
         _ => None,
     };
     view! {
         <Filters frame />
-        <WhenSome value=lines let:found>
-            <Lines found frame />
-        </WhenSome>
+        <Summary content frame />
+        <Show when=move || has_lines.get()>
+            <Lines content frame />
+        </Show>
         {grouped}
     }
 }
 
+/// Returns the link that pauses the tail, resumes it or starts it.
+fn tail_control(frame: &Frame) -> Option<AnyView> {
+    let view = &frame.view;
+    if view.around.is_some() {
+        let label = "Show the whole window".to_owned();
+        return Some(icon_link(Icon::Close, label, &view.refined()));
+    }
+    if view.trace.is_some() {
+        return None;
+    }
+    let mut live = view.with_window(None);
+    let (state, label, target) = if view.paused {
+        live.last = view.last;
+        (Some(("status", "Paused")), "Resume", live)
+    } else if view.window.is_none() && frame.window.to > frame.now - MINUTE {
+        (Some(("health healthy", "Live")), "Pause", paused(frame))
+    } else {
+        live.last = Some(LIVE_TAIL);
+        (None, "Live tail", live)
+    };
+    let control = view! {
+        {state.map(|(class, text)| view! { <span class=class>{text}</span> })}
+        <a class="chip" href=target.href() data-noscroll>
+            {label}
+        </a>
+    };
+    Some(control.into_any())
+}
+
 #[component]
-fn Lines(found: Memo<Found<Log>>, frame: Memo<Frame>) -> impl IntoView {
+fn Lines(content: Memo<TabContent>, frame: Memo<Frame>) -> impl IntoView {
     let arguments = memo(frame, |frame| {
         let view = &frame.view;
         json!({
             "service": frame.service,
             "query": view.query,
+            "filter": view.filter.text(),
+            "group_by": view.group_by,
             "level": view.level,
             "trace_id": view.trace,
             "from": view.window.map(|window| window.from),
             "to": view.window.map(|window| window.to),
         })
     });
-    let rows = move || {
-        let found = found.read();
+    let heading = move || {
         let frame = frame.read();
-        let rows = found.items.iter().map(|log| row(log, &frame)).collect();
-        listing(rows, found.total, &frame.view, "No log lines match")
+        match (&*content.read(), frame.view.around) {
+            (_, Some(time)) => {
+                let when = zone().near_seconds(time, frame.now);
+                format!("The lines around {when}, newest first")
+            }
+            (TabContent::Logs { found, .. }, None) => {
+                format!("{}, newest first", tally(found, "line"))
+            }
+            _ => String::new(),
+        }
+    };
+    let rows = move || {
+        let TabContent::Logs { found, summary } = &*content.read() else {
+            return None;
+        };
+        let frame = frame.read();
+        let rows = found.items.iter().map(|line| log_row(line, &frame));
+        Some(paged_listing(
+            rows.collect(),
+            summary,
+            &frame.view,
+            "No log lines match",
+        ))
     };
     view! {
         <section class="card">
             <header>
-                <h2>{move || format!("{}, newest first", tally(&found.read(), "line"))}</h2>
+                <h2>{heading}</h2>
                 <div class="aside">
+                    {move || tail_control(&frame.read())}
                     {move || zone().label(frame.read().window.to)}
                     <SaveButton tool="search_logs" arguments />
                 </div>
             </header>
+            {move || column_heads(&frame.read())}
             {rows}
         </section>
     }
-}
-
-fn row(log: &Log, frame: &Frame) -> (String, AnyView) {
-    let zone = zone();
-    let trace_href = log.trace_id.map(|id| {
-        let mut view = frame.view.switched_to(Tab::Traces);
-        view.trace = Some(id);
-        view.span = log.span_id;
-        view.href()
-    });
-    let when = if zone.same_day(log.time, frame.window.to - NANOSECOND) {
-        zone.clock_millis(log.time)
-    } else {
-        zone.near_seconds(log.time, frame.window.to)
-    };
-    let service = frame
-        .service
-        .is_none()
-        .then(|| log.resource.service.clone());
-    let key = format!(
-        "{} {when} {service:?} {trace_href:?} {}",
-        log.time, log.message
-    );
-    let trace = log.trace_id.zip(trace_href).map(|(id, href)| {
-        view! {
-            <a class="trace-link" href=href aria-label=format!("Open trace {}", id.short())>
-                {id.short()}
-            </a>
-        }
-    });
-    let attributes = log.attributes.iter().chain(&log.resource.attributes);
-    let row = view! {
-        <div class="log-row">
-            <details class="log">
-                <summary>
-                    {time(log.time, when)}
-                    <span class=format!("level {}", log.level.name())>{log.level.name()}</span>
-                    {service.map(|name| view! { <span class="service">{name}</span> })}
-                    <span class="message">{log.message.clone()}</span>
-                </summary>
-                {attribute_list(attributes.cloned().collect())}
-            </details>
-            {trace}
-        </div>
-    };
-    (key, row.into_any())
 }
 
 #[component]
@@ -127,6 +136,7 @@ fn Filters(frame: Memo<Frame>) -> impl IntoView {
         let mut view = frame.read().view.clone();
         let id = view.trace.take()?;
         view.evidence = None;
+        view.cursor = None;
         Some(view! {
             <a
                 class="chip"
@@ -148,7 +158,7 @@ fn Filters(frame: Memo<Frame>) -> impl IntoView {
                 name="query"
                 maxlength="200"
                 aria-label="Search the logs"
-                placeholder="Text in the message"
+                placeholder="Text in the message or an attribute"
                 value=move || frame.read().view.query.clone()
             />
             {of_trace}

@@ -3,7 +3,7 @@
 use leptos::ev::MouseEvent;
 use leptos::prelude::*;
 use sitrep_model::page::{Frame, MapDrawing, PlacedNode};
-use sitrep_model::{Edge, MapRole, ServiceMap, Tab, format};
+use sitrep_model::{Edge, MapRole, Place, ServiceMap, Tab, View, format};
 
 use crate::state::Navigator;
 use crate::ui::Empty;
@@ -67,7 +67,7 @@ fn node(placed: &PlacedNode, frame: &Frame) -> AnyView {
     }
     .into_any();
     let class = class_of(node.role);
-    if !frame.services.contains(name) {
+    if !node.is_database && !frame.services.contains(name) {
         return view! {
             <g class=class role="img" aria-label=label>
                 {shape}
@@ -75,15 +75,25 @@ fn node(placed: &PlacedNode, frame: &Frame) -> AnyView {
         }
         .into_any();
     }
-    let mut metrics = frame.view.linked_to(Tab::Metrics);
-    metrics.service = Some(name.clone());
-    let href = metrics.href();
+    let target = if node.is_database {
+        View {
+            environment: frame.view.environment.clone(),
+            window: Some(frame.window),
+            ..View::at(Place::Dependency(name.clone()))
+        }
+    } else {
+        View {
+            service: Some(name.clone()),
+            ..frame.view.linked_to(Tab::Metrics)
+        }
+    };
+    let href = target.href();
     let navigator = Navigator::get();
     // The router takes over only HTML links, and loading a new document would drop the agent's open calls.
     let open = move |click: MouseEvent| {
         if !(click.ctrl_key() || click.meta_key() || click.shift_key() || click.alt_key()) {
             click.prevent_default();
-            navigator.go(metrics.href());
+            navigator.go(target.href());
         }
     };
     leptos::svg::a()

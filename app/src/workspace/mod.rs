@@ -6,20 +6,26 @@ mod brief;
 mod changes;
 mod comparison;
 mod coverage;
+mod density;
 mod deployments;
 mod evidence;
 mod figures;
+mod filter_bar;
 pub mod functions;
+mod groups;
 mod heading;
 mod hypotheses;
 mod listing;
+mod log_row;
 mod logs;
 mod map;
 mod memory;
 mod metrics;
+mod narrowing;
 mod outliers;
 mod overview;
 mod patterns;
+mod tables;
 mod timeline;
 mod toolbar;
 mod traces;
@@ -37,6 +43,7 @@ use crate::ui::{Card, Empty, FormAction, Page, WhenSome, memo, use_page};
 use actions::RunAction;
 use deployments::DeploymentsTab;
 use evidence::EvidenceBanner;
+use filter_bar::FilterBar;
 use functions::{SaveEvidence, load_workspace};
 use heading::Heading;
 use logs::LogsTab;
@@ -73,6 +80,19 @@ fn Layout(page: Memo<Workspace>) -> impl IntoView {
             frame: page.frame.clone(),
         })
     };
+    let has_tabs = frame.read_untracked().view.place.has_tabs();
+    let has_filter = memo(frame, |frame| {
+        let view = &frame.view;
+        view.place.has_tabs() && matches!(view.tab, Tab::Metrics | Tab::Traces | Tab::Logs)
+    });
+    let key_notice = move || {
+        let text = page.read().key_notice.clone()?;
+        Some(view! {
+            <p class="notice" role="status">
+                {text}
+            </p>
+        })
+    };
     view! {
         <div class="page workspace">
             <Heading page />
@@ -80,8 +100,16 @@ fn Layout(page: Memo<Workspace>) -> impl IntoView {
                 <RunAction actions frame />
             </WhenSome>
             <Toolbar frame />
-            <div class="stack" role="tabpanel" aria-label=move || frame.read().view.tab.label()>
+            <div
+                class="stack"
+                role=has_tabs.then_some("tabpanel")
+                aria-label=move || has_tabs.then(|| frame.read().view.tab.label())
+            >
                 <EvidenceBanner page />
+                <Show when=move || has_filter.get()>
+                    <FilterBar frame />
+                </Show>
+                {key_notice}
                 {move || outside_the_data(&frame.read())}
                 {failure}
                 <WhenSome value=tab key=|data| data.frame.view.tab.name() let:data>
@@ -105,6 +133,9 @@ fn TabPanel(data: Memo<TabData>, page: Memo<Workspace>) -> impl IntoView {
     let content = memo(data, |data| data.content.clone());
     let tab = frame.read_untracked().view.tab;
     match tab {
+        _ if frame.read_untracked().view.place.is_of_dependencies() => {
+            view! { <MetricsTab content frame /> }.into_any()
+        }
         Tab::Overview => {
             let incident = memo(page, |page| page.incident.clone());
             view! { <OverviewTab content frame incident /> }.into_any()
@@ -159,11 +190,10 @@ fn outside_the_data(frame: &Frame) -> Option<AnyView> {
         .stored
         .filter(|stored| !stored.overlaps(frame.window))?;
     let stored = stored.aligned(MINUTE);
-    let mut newest = frame.view.clone();
-    newest.window = Some(Window {
+    let newest = frame.view.with_window(Some(Window {
         from: stored.from.max(stored.to - HOUR),
         to: stored.to,
-    });
+    }));
     let text = format!(
         "This window is outside the stored telemetry, which covers {}. ",
         zone().window(stored, frame.now)

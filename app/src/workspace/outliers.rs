@@ -3,9 +3,12 @@
 use leptos::prelude::*;
 use serde_json::json;
 use sitrep_model::page::Frame;
-use sitrep_model::{CompareTarget, Outlier, Outliers, Share, Tab, View, format};
+use sitrep_model::{
+    CompareTarget, NAME_KEY, OPERATION_KEY, Outlier, Outliers, Share, Tab, View, format,
+};
 
 use super::evidence::SaveButton;
+use super::narrowing::narrowing;
 use crate::state::zone;
 use crate::ui::Empty;
 
@@ -31,6 +34,13 @@ pub fn outliers(found: Outliers, frame: &Frame) -> AnyView {
         with_baseline,
         items,
     } = found;
+    let mut search = match frame.view.tab {
+        Tab::Metrics | Tab::Traces => frame.view.refined(),
+        _ => frame.view.linked_to(Tab::Traces),
+    };
+    if frame.service.is_none() {
+        search.service = Some(service.clone());
+    }
     let row = |Outlier {
                    key,
                    value,
@@ -45,9 +55,11 @@ pub fn outliers(found: Outliers, frame: &Frame) -> AnyView {
             ..frame.view.linked_to(Tab::Traces)
         }
         .href();
+        let searched_key = if key == OPERATION_KEY { NAME_KEY } else { &key };
+        let links = narrowing(&search, searched_key, &value);
         view! {
-            <a class="row outlier" href=href title="Open the worst request with this value">
-                <span class="what">
+            <div class="row outlier">
+                <a class="what" href=href title="Open the worst request with this value">
                     <strong>{value}</strong>
                     <span class="muted">
                         {key}
@@ -56,10 +68,11 @@ pub fn outliers(found: Outliers, frame: &Frame) -> AnyView {
                                 ". The others were served at another time, so this may be coincidence",
                             )}
                     </span>
-                </span>
+                </a>
+                {links}
                 {share(with, "error")}
                 {share(without, "elsewhere")}
-            </a>
+            </div>
         }
     };
     let mut about = format!(
@@ -95,7 +108,9 @@ pub fn outliers(found: Outliers, frame: &Frame) -> AnyView {
                     {zone().window(frame.window, frame.now)}
                     <SaveButton
                         tool="search_traces"
-                        arguments=json!({ "service": service, "group": true })
+                        arguments=json!(
+                            { "service": service, "filter": search.filter.text(), "group": true }
+                        )
                     />
                 </div>
             </header>

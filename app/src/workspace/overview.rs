@@ -1,8 +1,8 @@
 //! The Overview tab: the brief, the charts, and what Sitrep has recorded of the incident.
 
 use leptos::prelude::*;
-use sitrep_model::page::{Frame, Overview, TabContent};
-use sitrep_model::{Incident, Level, Log, Problem, Tab, format};
+use sitrep_model::page::{Frame, LogLine, Overview, TabContent};
+use sitrep_model::{Incident, Level, Problem, Tab, format};
 
 use super::alerts::alerts;
 use super::brief::brief;
@@ -12,6 +12,7 @@ use super::hypotheses::Hypotheses;
 use super::map::map;
 use super::memory::Remembered;
 use super::metrics::ChartGrid;
+use super::tables::request_tables;
 use super::timeline::timeline;
 use crate::state::zone;
 use crate::ui::{Card, Empty, Icon, WhenSome, memo, time};
@@ -90,6 +91,7 @@ fn Sections(
             <ChartGrid set frame />
         </WhenSome>
         {no_charts}
+        {move || request_tables(overview.read().tables.clone(), frame.read().now)}
         {alerts}
         {map}
         <WhenSome value=move || incident.get() let:incident>
@@ -112,14 +114,14 @@ fn errors(overview: &Overview, frame: &Frame) -> Option<AnyView> {
     let mut all = frame.view.linked_to(Tab::Logs);
     all.level = Some(Level::Error);
     let link = view! { <a href=all.href()>{format!("All {} in the window", found.total)}</a> };
-    let line = |log: &Log| {
+    let line = |log: &LogLine| {
         let service = frame.service.is_none().then(|| {
-            view! { <span class="muted">{format!("{} ", log.resource.service)}</span> }
+            view! { <span class="muted">{format!("{} ", log.service)}</span> }
         });
         view! {
             <li class="trouble">
                 {time(log.time, zone().near(log.time, frame.window.to))}{Icon::Alert.view()}
-                <p>{service}{format::clip(&log.message, 200)}</p>
+                <p>{service}{format::clip(&log.headline, 200)}</p>
             </li>
         }
     };

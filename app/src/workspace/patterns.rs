@@ -22,6 +22,8 @@ pub fn patterns(found: Patterns, frame: &Frame) -> AnyView {
         let lines = View {
             service: Some(pattern.service.clone()),
             query: Some(pattern.query()),
+            filter: view.filter.clone(),
+            columns: view.columns.clone(),
             ..view.linked_to(Tab::Logs)
         };
         let href = View {
@@ -73,7 +75,13 @@ pub fn patterns(found: Patterns, frame: &Frame) -> AnyView {
     } else {
         items.into_iter().map(row).collect_view().into_any()
     };
-    let arguments = json!({ "service": frame.service, "query": view.query, "level": view.level, "group": true });
+    let arguments = json!({
+        "service": frame.service,
+        "query": view.query,
+        "filter": view.filter.text(),
+        "level": view.level,
+        "group": true,
+    });
     let remark = format!("Compared with {}", zone().window(baseline, frame.window.to));
     let save = view! { <SaveButton tool="search_logs" arguments /> };
     view! {

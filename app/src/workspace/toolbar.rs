@@ -2,16 +2,18 @@
 
 use leptos::prelude::*;
 use sitrep_model::page::Frame;
-use sitrep_model::{ALL_SERVICES, DAY, HOUR, MINUTE, Place, Tab, TimeDelta, View, Window};
+use sitrep_model::{ALL_SERVICES, DAY, HOUR, MINUTE, Place, Tab, TimeDelta, View, format};
 
 use crate::state::zone;
 use crate::ui::{FilterForm, Icon, Select, TimeField, environment_links, memo};
 
-const PRESETS: [(&str, TimeDelta); 4] = [
+const PRESETS: [(&str, TimeDelta); 6] = [
+    ("5 min", TimeDelta::minutes(5)),
     ("15 min", TimeDelta::minutes(15)),
     ("1 hour", HOUR),
     ("6 hours", TimeDelta::hours(6)),
     ("24 hours", DAY),
+    ("7 days", TimeDelta::hours(7 * 24)),
 ];
 
 #[component]
@@ -28,14 +30,19 @@ pub fn Toolbar(frame: Memo<Frame>) -> impl IntoView {
             </a>
         }
     };
-    view! {
-        <div class="toolbar">
+    let has_tabs = frame.read_untracked().view.place.has_tabs();
+    let tabs = has_tabs.then(|| {
+        view! {
             <div class="tabs" role="tablist" aria-label="Workspace">
                 {Tab::ALL.map(tab).collect_view()}
             </div>
-            <div class="scope" tabindex="-1">
+        }
+    });
+    view! {
+        <div class="toolbar">
+            {tabs} <div class="scope" tabindex="-1">
                 {move || environment_links(&frame.read().environments)}
-                <ServicePicker frame />
+                {has_tabs.then(|| view! { <ServicePicker frame /> })}
                 <WindowPicker frame />
             </div>
         </div>
@@ -55,6 +62,8 @@ fn ServicePicker(frame: Memo<Frame>) -> impl IntoView {
         view.service = None;
         view.deployment = None;
         view.evidence = None;
+        view.cursor = None;
+        view.line = None;
         // Only the standard metrics exist for every service.
         view.metric.take_if(|metric| metric.unit().is_empty());
         view
@@ -66,13 +75,31 @@ fn ServicePicker(frame: Memo<Frame>) -> impl IntoView {
     }
 }
 
-/// Returns the view with another window. A baseline that the person chose stays.
-fn with_window(view: &View, window: Option<Window>) -> View {
-    View {
-        window,
-        evidence: None,
-        ..view.clone()
-    }
+/// Returns the length of a window that ends now and has all the stored telemetry.
+fn whole_retention(frame: &Frame) -> Option<TimeDelta> {
+    let length = frame.now - frame.stored?.from;
+    let unit = if length > DAY { DAY } else { HOUR };
+    (length > TimeDelta::ZERO).then(|| (length / unit + 1) * unit)
+}
+
+fn presets(frame: &Frame) -> AnyView {
+    let link = |(label, length): (&'static str, TimeDelta)| {
+        let mut rolling = frame.view.with_window(None);
+        rolling.last = Some(length);
+        let is_chosen = frame.view.window.is_none() && frame.view.last == Some(length);
+        view! {
+            <a class="button closes" class:chosen=is_chosen href=rolling.href()>
+                {label}
+            </a>
+        }
+    };
+    let all = whole_retention(frame).map(|length| ("All stored", length));
+    PRESETS
+        .into_iter()
+        .chain(all)
+        .map(link)
+        .collect_view()
+        .into_any()
 }
 
 #[component]
@@ -80,31 +107,22 @@ fn WindowPicker(frame: Memo<Frame>) -> impl IntoView {
     let near = frame.read_untracked().window.to;
     let keep = memo(frame, |frame| View {
         baseline: None,
-        ..with_window(&frame.view, None)
+        ..frame.view.with_window(None)
     });
-    let preset = move |(label, length): (&'static str, TimeDelta)| {
-        let href = move || {
-            let frame = frame.read();
-            let last = Window::ending(frame.now.ceil(MINUTE), length);
-            with_window(&frame.view, Some(last)).href()
-        };
-        view! {
-            <a class="button closes" href=href>
-                {label}
-            </a>
-        }
-    };
     let own = match frame.read_untracked().view.place {
         Place::Incident(_) => "Back to the incident's window",
         _ => "Back to the last hour",
     };
     let is_chosen = move || {
         let view = &frame.read().view;
-        view.window.is_some() || view.baseline.is_some()
+        view.window.is_some() || view.last.is_some() || view.baseline.is_some()
     };
     let label = move || {
         let frame = frame.read();
-        zone().window(frame.window, frame.now)
+        match (frame.view.window, frame.view.last) {
+            (None, Some(length)) => format!("The last {}", format::duration(length)),
+            _ => zone().window(frame.window, frame.now),
+        }
     };
     let from = memo(frame, |frame| Some(frame.window.from));
     let to = memo(frame, |frame| Some(frame.window.to.ceil(MINUTE)));
@@ -118,8 +136,8 @@ fn WindowPicker(frame: Memo<Frame>) -> impl IntoView {
             </summary>
             <FilterForm keep class="card fields padded" times_near=near>
                 <div class="wide presets">
-                    <span class="muted">"The last"</span>
-                    {PRESETS.map(preset).collect_view()}
+                    <span class="muted">"Follow the last"</span>
+                    {move || presets(&frame.read())}
                 </div>
                 <TimeField name="from" label="From" value=from near />
                 <TimeField name="to" label="To" value=to near />

@@ -3,14 +3,14 @@
 use leptos::prelude::*;
 use serde_json::json;
 use sitrep_model::page::{Frame, TabContent};
-use sitrep_model::{Found, Tab, TimeDelta, TraceStatus, TraceSummary, View, format};
+use sitrep_model::{Tab, TimeDelta, TraceOrder, TraceStatus, TraceSummary, View, format};
 
 use super::evidence::SaveButton;
-use super::listing::{Grouping, listing, tally};
+use super::listing::{Grouping, Summary, paged_listing, tally};
 use super::outliers::outliers;
 use super::waterfall::waterfall;
 use crate::state::zone;
-use crate::ui::{FilterForm, Select, WhenSome, memo, options, time};
+use crate::ui::{FilterForm, Select, memo, options, time};
 
 #[component]
 pub fn TracesTab(content: Memo<TabContent>, frame: Memo<Frame>) -> impl IntoView {
@@ -25,10 +25,7 @@ pub fn TracesTab(content: Memo<TabContent>, frame: Memo<Frame>) -> impl IntoView
         drop(address.read());
         Some(waterfall(*open.get()?, &frame.read_untracked()))
     };
-    let list = move || match &*content.read() {
-        TabContent::Traces { found, .. } => Some(found.clone()),
-        _ => None,
-    };
+    let has_list = memo(content, |it| matches!(it, TabContent::Traces { .. }));
     let grouped = move || match &*content.read() {
         TabContent::Outliers(found) => Some(view! {
             <p class="filters">
@@ -40,10 +37,11 @@ pub fn TracesTab(content: Memo<TabContent>, frame: Memo<Frame>) -> impl IntoView
     };
     view! {
         {trace}
-        <WhenSome value=list let:found>
+        <Show when=move || has_list.get()>
             <Filters frame />
-            <List found frame />
-        </WhenSome>
+            <Summary content frame />
+            <List content frame />
+        </Show>
         {grouped}
     }
 }
@@ -51,28 +49,45 @@ pub fn TracesTab(content: Memo<TabContent>, frame: Memo<Frame>) -> impl IntoView
 const GROUPINGS: [&str; 2] = ["List", "Outliers"];
 
 #[component]
-fn List(found: Memo<Found<TraceSummary>>, frame: Memo<Frame>) -> impl IntoView {
+fn List(content: Memo<TabContent>, frame: Memo<Frame>) -> impl IntoView {
     let arguments = memo(frame, |frame| {
+        let view = &frame.view;
         json!({
             "service": frame.service,
-            "status": frame.view.status,
-            "min_duration_ms": frame.view.min_duration_ms,
+            "status": view.status,
+            "filter": view.filter.text(),
+            "group_by": view.group_by,
+            "sort": view.sort,
+            "min_duration_ms": view.min_duration_ms,
+            "max_duration_ms": view.max_duration_ms,
         })
     });
+    let heading = move || {
+        let TabContent::Traces { found, .. } = &*content.read() else {
+            return None;
+        };
+        let order = frame.read().view.sort.name();
+        Some(format!("{}, {order} first", tally(found, "trace")))
+    };
     let rows = move || {
-        let found = found.read();
+        let TabContent::Traces { found, summary, .. } = &*content.read() else {
+            return None;
+        };
         let frame = frame.read();
-        let slowest = found
-            .items
-            .first()
-            .map_or(TimeDelta::ZERO, |it| it.duration);
+        let durations = found.items.iter().map(|it| it.duration);
+        let slowest = durations.max().unwrap_or(TimeDelta::ZERO);
         let rows = found.items.iter().map(|trace| row(trace, slowest, &frame));
-        listing(rows.collect(), found.total, &frame.view, "No traces match")
+        Some(paged_listing(
+            rows.collect(),
+            summary,
+            &frame.view,
+            "No traces match",
+        ))
     };
     view! {
         <section class="card" tabindex="-1">
             <header>
-                <h2>{move || format!("{}, slowest first", tally(&found.read(), "trace"))}</h2>
+                <h2>{heading}</h2>
                 <div class="aside">
                     {move || zone().label(frame.read().window.to)}
                     <SaveButton tool="search_traces" arguments />
@@ -118,6 +133,11 @@ fn row(trace: &TraceSummary, slowest: TimeDelta, frame: &Frame) -> (String, AnyV
 
 #[component]
 fn Filters(frame: Memo<Frame>) -> impl IntoView {
+    let orders = options([
+        (TraceOrder::Slowest.name(), "Slowest first"),
+        (TraceOrder::Newest.name(), "Newest first"),
+    ]);
+    let order = memo(frame, |frame| Some(frame.view.sort.name().to_owned()));
     let options = options([
         ("", "Any status"),
         (TraceStatus::Error.name(), "Failed"),
@@ -127,21 +147,33 @@ fn Filters(frame: Memo<Frame>) -> impl IntoView {
     let keep = memo(frame, |frame| View {
         status: None,
         min_duration_ms: None,
+        max_duration_ms: None,
+        sort: TraceOrder::default(),
         ..frame.view.switched_to(Tab::Traces)
     });
+    let least = memo(frame, |frame| frame.view.min_duration_ms);
+    let most = memo(frame, |frame| frame.view.max_duration_ms);
+    let duration =
+        |name: &'static str, label: &'static str, hint: &'static str, ms: Memo<Option<f64>>| {
+            view! {
+                <input
+                    type="number"
+                    name=name
+                    min="0"
+                    step="any"
+                    aria-label=label
+                    placeholder=hint
+                    value=move || ms.get()
+                />
+            }
+        };
     view! {
         <FilterForm keep class="filters">
             <Grouping frame labels=GROUPINGS />
             <Select name="status" label="Status" options chosen />
-            <input
-                type="number"
-                name="min_duration_ms"
-                min="0"
-                step="any"
-                aria-label="Least duration in ms"
-                placeholder="At least, ms"
-                value=move || frame.read().view.min_duration_ms
-            />
+            <Select name="sort" label="Order" options=orders chosen=order />
+            {duration("min_duration_ms", "Least duration in ms", "At least, ms", least)}
+            {duration("max_duration_ms", "Greatest duration in ms", "At most, ms", most)}
             <input
                 class="grow"
                 name="trace"

@@ -10,6 +10,7 @@ use sitrep_model::{
 
 use super::comparison::comparison as compared_with;
 use super::evidence::SaveButton;
+use super::narrowing::searchable_attributes;
 use crate::state::zone;
 use crate::ui::{Icon, attribute_list};
 
@@ -201,7 +202,7 @@ pub fn waterfall(open: OpenTrace, frame: &Frame) -> AnyView {
                 <span>{format::latency(summary.duration)}</span>
             </p>
             <div class="spans">{rows}</div>
-            {details(selected, self_time, in_place, &view)}
+            {details(selected, self_time, in_place, frame)}
         </section>
     }
     .into_any()
@@ -268,8 +269,24 @@ fn pager(page: SpanPage, drawn: usize, span_count: usize, view: &View) -> AnyVie
     .into_any()
 }
 
+/// Of an event's attributes, only these count as the span's own in a filter.
+fn is_of_exception(key: &str) -> bool {
+    matches!(key, "exception.type" | "exception.message")
+}
+
 /// `in_place` leads to the span among its neighbours.
-fn details(span: Span, self_time: String, in_place: Option<String>, view: &View) -> AnyView {
+fn details(span: Span, self_time: String, in_place: Option<String>, frame: &Frame) -> AnyView {
+    let view = &frame.view;
+    // A filter applies to the spans of the service that is shown, so it has to be this span's.
+    let mut search = view.refined();
+    if frame
+        .service
+        .as_ref()
+        .is_some_and(|shown| *shown != span.resource.service)
+    {
+        search.service = Some(span.resource.service.clone());
+        search.filter.0.clear();
+    }
     let failure = span.failure().map(str::to_owned);
     let event = |event: SpanEvent| {
         let heading = format!(
@@ -279,7 +296,7 @@ fn details(span: Span, self_time: String, in_place: Option<String>, view: &View)
         );
         view! {
             <h4>{heading}</h4>
-            {attribute_list(event.attributes)}
+            {searchable_attributes(event.attributes, &search, is_of_exception)}
         }
     };
     let link = |link: SpanLink| {
@@ -312,7 +329,11 @@ fn details(span: Span, self_time: String, in_place: Option<String>, view: &View)
                 {in_place.map(|href| view! { <a href=href>"Show in the whole trace"</a> })}
             </h3>
             {failure.map(|text| view! { <p class="failure">{text}</p> })}
-            {attribute_list(attributes)}
+            {searchable_attributes(
+                attributes,
+                &search,
+                |key| !matches!(key, "trace_id" | "span_id"),
+            )}
             {span.events.iter().cloned().map(event).collect_view()}
             {span.links.iter().cloned().map(link).collect_view()}
         </div>

@@ -6,7 +6,7 @@ use anyhow::Result;
 use sitrep_otlp::wire::{LogRecord, Resource, Span};
 
 use crate::batches::{Batch, MAX_RECORDS, Writer};
-use crate::plan::Survey;
+use crate::survey::Survey;
 
 /// Where batches go, in the order of their arrival.
 pub struct Output {

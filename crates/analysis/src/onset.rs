@@ -28,7 +28,9 @@ impl Threshold {
     fn of(metric: &Metric) -> Threshold {
         let min_increase = match metric {
             Metric::ErrorRate => 1.0,
-            Metric::P95Latency | Metric::DbLatency => 25.0,
+            Metric::P50Latency | Metric::P95Latency | Metric::P99Latency | Metric::DbLatency => {
+                25.0
+            }
             Metric::RequestRate => 10.0,
             Metric::Ingested(_) => 0.0,
         };

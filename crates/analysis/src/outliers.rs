@@ -12,7 +12,7 @@ const MIN_SLOW_THRESHOLD: TimeDelta = TimeDelta::milliseconds(10);
 /// The requests that a baseline needs for its p95 to be used.
 const MIN_BASELINE_REQUESTS: usize = 10;
 /// The key under which a span's name counts as an attribute.
-const OPERATION: &str = "operation";
+const OPERATION: &str = sitrep_model::OPERATION_KEY;
 pub const VERSION: &str = "service.version";
 /// Words in the keys that say where a process runs, from the narrowest scope to the widest.
 const LOCATIONS: [&str; 7] = [

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use regex::Regex;
 use serde::Deserialize;
-use sitrep_model::{Comparator, HOUR, Metric, SECOND, TimeDelta, in_environment};
+use sitrep_model::{Comparator, Filter, HOUR, Metric, Operator, SECOND, TimeDelta, in_environment};
 
 use crate::executor::{Executor, ExecutorSettings};
 use crate::probe::{Probe, ProbeSettings};
@@ -61,6 +61,8 @@ service_settings! {
 #[serde(deny_unknown_fields)]
 pub struct Criterion {
     pub metric: Metric,
+    #[serde(default)]
+    pub filter: Filter,
     pub op: Comparator,
     pub value: f64,
 }
@@ -99,7 +101,7 @@ pub struct ManagedService {
     pub executor: Arc<dyn Executor>,
     /// The pattern that a target version must match. A target must also have run before.
     pub versions: Option<Regex>,
-    /// Recovery criteria. Each replaces Sitrep's default for the same metric.
+    /// Recovery criteria. Each without a filter replaces Sitrep's default for the same metric.
     pub checks: Vec<Criterion>,
     /// How long the criteria must hold before the service counts as recovered.
     pub soak_time: TimeDelta,
@@ -133,6 +135,12 @@ impl ServiceSettings {
             .is_some_and(|name| name.trim().is_empty())
         {
             return Err("environment cannot be empty".to_owned());
+        }
+        for matcher in self.checks.iter().flat_map(|check| &check.filter.0) {
+            if matches!(matcher.operator, Operator::Matches | Operator::NotMatches) {
+                Regex::new(&matcher.value)
+                    .map_err(|error| format!("checks: {matcher}: {error}"))?;
+            }
         }
         let executor = self.executor()?;
         Ok(ManagedService {

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Deserializer, Serialize};
 
-use crate::{Actor, IncidentId, Metric, NoteId, SECOND, Share, Tab, Time, format};
+use crate::{Actor, Filter, IncidentId, Metric, NoteId, SECOND, Share, Tab, Time, format};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -36,9 +36,18 @@ pub struct Check {
     pub metric: Metric,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub version: Option<String>,
+    #[serde(default, skip_serializing_if = "Filter::is_empty")]
+    pub filter: Filter,
     pub op: Comparator,
     pub value: f64,
     pub last_seconds: u32,
+}
+
+impl Check {
+    /// Checks whether it is of all the service's traffic.
+    pub fn is_of_traffic(&self) -> bool {
+        self.metric == Metric::RequestRate && self.filter.is_empty()
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -169,9 +178,10 @@ impl CheckResult {
             .map(|version| format!(" {version}"))
             .unwrap_or_default();
         format!(
-            "{} of {}{version}",
+            "{} of {}{version}{}",
             self.check.metric.label(),
-            self.check.service
+            self.check.service,
+            self.check.filter.clause()
         )
     }
 

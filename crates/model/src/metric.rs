@@ -2,7 +2,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::{Time, TimeDelta, Window};
 
-/// What can be charted: four figures that Sitrep derives for every service, or a metric by its ingested name.
+/// What can be charted: the figures that Sitrep derives for every service, or a metric by its ingested name.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(from = "String", into = "String")]
 pub enum Metric {
@@ -10,10 +10,13 @@ pub enum Metric {
     P95Latency,
     DbLatency,
     RequestRate,
+    P50Latency,
+    P99Latency,
     Ingested(String),
 }
 
 impl Metric {
+    /// The figures by which health is judged.
     pub const STANDARD: [Metric; 4] = [
         Metric::ErrorRate,
         Metric::P95Latency,
@@ -21,12 +24,24 @@ impl Metric {
         Metric::RequestRate,
     ];
 
+    /// Lists every figure that Sitrep derives.
+    pub fn derived() -> impl Iterator<Item = Metric> {
+        let percentiles = [Metric::P50Latency, Metric::P99Latency];
+        Metric::STANDARD.into_iter().chain(percentiles)
+    }
+
+    pub fn is_derived(&self) -> bool {
+        !matches!(self, Metric::Ingested(_))
+    }
+
     pub fn name(&self) -> &str {
         match self {
             Metric::ErrorRate => "error_rate",
             Metric::P95Latency => "p95_latency",
             Metric::DbLatency => "db_latency",
             Metric::RequestRate => "request_rate",
+            Metric::P50Latency => "p50_latency",
+            Metric::P99Latency => "p99_latency",
             Metric::Ingested(name) => name,
         }
     }
@@ -37,15 +52,19 @@ impl Metric {
             Metric::P95Latency => "p95 latency",
             Metric::DbLatency => "Database latency",
             Metric::RequestRate => "Request rate",
+            Metric::P50Latency => "p50 latency",
+            Metric::P99Latency => "p99 latency",
             Metric::Ingested(name) => name,
         }
     }
 
-    /// Returns a standard metric's unit. An ingested metric's unit comes with its series, so it is empty here.
+    /// Returns a derived metric's unit. An ingested metric's unit comes with its series, so it is empty here.
     pub fn unit(&self) -> &'static str {
         match self {
             Metric::ErrorRate => "%",
-            Metric::P95Latency | Metric::DbLatency => "ms",
+            Metric::P50Latency | Metric::P95Latency | Metric::P99Latency | Metric::DbLatency => {
+                "ms"
+            }
             Metric::RequestRate => "/min",
             Metric::Ingested(_) => "",
         }
@@ -54,8 +73,7 @@ impl Metric {
 
 impl From<String> for Metric {
     fn from(name: String) -> Metric {
-        Metric::STANDARD
-            .into_iter()
+        Metric::derived()
             .find(|metric| metric.name() == name)
             .unwrap_or(Metric::Ingested(name))
     }

@@ -17,6 +17,9 @@ pub enum Place {
     Incident(IncidentId),
     Report(IncidentId),
     Service(String),
+    /// The databases, queues and outside hosts that services call.
+    Dependencies,
+    Dependency(String),
     /// The workspace with no incident or service as its subject.
     Explore,
     Approvals,
@@ -44,6 +47,7 @@ impl Place {
             }
             "incidents" => Some(Place::Incident(decoded(rest).into())),
             "services" => Some(Place::Service(decoded(rest))),
+            "dependencies" => Some(Place::Dependency(decoded(rest))),
             _ => None,
         }
     }
@@ -59,6 +63,8 @@ impl Place {
             | Place::Incident(_)
             | Place::Report(_)
             | Place::Service(_)
+            | Place::Dependencies
+            | Place::Dependency(_)
             | Place::Explore
             | Place::Approvals
             | Place::Approval(_)
@@ -73,6 +79,13 @@ impl Place {
             Place::Incidents => "/incidents".to_owned(),
             Place::Services => "/services".to_owned(),
             Place::Connect => "/connect".to_owned(),
+            Place::Dependencies => "/dependencies".to_owned(),
+            Place::Dependency(name) => {
+                format!(
+                    "/dependencies/{}",
+                    utf8_percent_encode(name, ESCAPED_IN_PATH)
+                )
+            }
             Place::Explore => "/explore".to_owned(),
             Place::Approvals => "/approvals".to_owned(),
             Place::Console => "/console".to_owned(),
@@ -99,6 +112,7 @@ impl Place {
             Place::Incidents => "Incidents",
             Place::Services => "Services",
             Place::Connect => "Connect",
+            Place::Dependencies => "Dependencies",
             Place::Explore => "Explore",
             Place::Approvals => "Approvals",
             Place::Console => "Console",
@@ -107,7 +121,7 @@ impl Place {
             Place::Settings => "Settings",
             Place::Incident(id) => id.as_str(),
             Place::Approval(id) => id.as_str(),
-            Place::Service(name) => name,
+            Place::Service(name) | Place::Dependency(name) => name,
         }
     }
 
@@ -117,9 +131,14 @@ impl Place {
             Place::Incident(_) => Some(Place::Incidents),
             Place::Report(id) => Some(Place::Incident(id.clone())),
             Place::Service(_) => Some(Place::Services),
+            Place::Dependency(_) => Some(Place::Dependencies),
             Place::Approval(_) => Some(Place::Approvals),
             _ => None,
         }
+    }
+
+    pub fn is_of_dependencies(&self) -> bool {
+        matches!(self, Place::Dependencies | Place::Dependency(_))
     }
 
     pub fn has_tabs(&self) -> bool {

@@ -15,6 +15,20 @@ pub enum SpanKind {
     Consumer,
 }
 
+impl SpanKind {
+    /// Returns the kind in lower case, or empty text if the span states none.
+    pub fn name(self) -> &'static str {
+        match self {
+            SpanKind::Unspecified => "",
+            SpanKind::Internal => "internal",
+            SpanKind::Server => "server",
+            SpanKind::Client => "client",
+            SpanKind::Producer => "producer",
+            SpanKind::Consumer => "consumer",
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Span {
     pub trace_id: TraceId,
@@ -106,6 +120,26 @@ impl TraceStatus {
     }
 }
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub enum TraceOrder {
+    #[default]
+    Slowest,
+    Newest,
+}
+
+impl TraceOrder {
+    pub const ALL: [TraceOrder; 2] = [TraceOrder::Slowest, TraceOrder::Newest];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            TraceOrder::Slowest => "slowest",
+            TraceOrder::Newest => "newest",
+        }
+    }
+}
+
 /// A trace as a search lists it. It failed if any of its spans did.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TraceSummary {
@@ -147,6 +181,16 @@ pub struct Found<T> {
     pub items: Vec<T>,
     /// Whether the search stopped at its limit of work, so that `total` is a lower bound.
     pub partial: bool,
+}
+
+/// The matches of a search that have one value of a key.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Group {
+    /// Empty for the matches that lack the key.
+    pub value: String,
+    pub total: usize,
+    /// How many of them are failed traces, or logs of level error and above.
+    pub errors: usize,
 }
 
 /// A sample of whole traces. Its spans are in no order, and each span id occurs once.

@@ -1,13 +1,17 @@
 //! The trait that every source implements.
 
+use std::collections::BTreeSet;
+
 use async_trait::async_trait;
 use sitrep_model::{
-    ErrorCode, Found, Log, LogCounts, Metric, NANOSECOND, Problem, Result, Sample, Series,
+    Attributes, ErrorCode, Log, LogCounts, Metric, NANOSECOND, Problem, Result, Sample, Series,
     ServiceId, Signal, Span, Time, TraceId, TraceSummary, Window,
 };
 use sitrep_otlp::conventions::OperationKind;
 
 use crate::directory::{Directory, ServiceSeen};
+use crate::grouped::Computed;
+use crate::matches::Matches;
 use crate::query::{LogQuery, SampleQuery, SeriesQuery, TraceQuery};
 use crate::series_builder::SeriesBuilder;
 
@@ -47,6 +51,28 @@ pub struct Measured {
     /// Whether it counts only for the steps in which no other metric measures its kind.
     pub is_fallback: bool,
     pub steps: SeriesBuilder,
+    /// The keys of the selection that any of the metrics' streams has, or any of the selected spans.
+    pub keys_found: BTreeSet<String>,
+}
+
+impl Measured {
+    pub fn of_spans(kind: OperationKind, steps: SeriesBuilder) -> Measured {
+        Measured {
+            kind,
+            metric_names: Vec::new(),
+            is_fallback: false,
+            steps,
+            keys_found: BTreeSet::new(),
+        }
+    }
+}
+
+/// A process that reported.
+#[derive(Clone, Debug)]
+pub struct SenderSeen {
+    /// Those of its resource.
+    pub attributes: Attributes,
+    pub last_seen: Time,
 }
 
 /// A store of telemetry. The default methods refuse a signal that the source does not hold.
@@ -62,7 +88,28 @@ pub trait TelemetrySource: Send + Sync {
     async fn metric_names(&self, service: &[ServiceId]) -> Result<Vec<String>>;
 
     /// Computes the series of a metric by the name that it was ingested under.
-    async fn ingested_series(&self, query: SeriesQuery<'_>, name: &str) -> Result<Series>;
+    async fn ingested_series(&self, query: SeriesQuery<'_>, name: &str) -> Result<Computed>;
+
+    /// Lists the processes of the service that sent the signal in the window. One may be listed several times.
+    async fn senders(
+        &self,
+        signal: Signal,
+        service: &[ServiceId],
+        window: Window,
+    ) -> Result<Vec<SenderSeen>>;
+
+    /// Returns the attributes of some of the streams behind a metric, each with those of its resource.
+    async fn stream_attributes(&self, query: SeriesQuery<'_>) -> Result<Vec<Attributes>>;
+
+    /// Does the same for some spans or logs of these services. Errors get more than their share.
+    async fn record_attributes(
+        &self,
+        signal: Signal,
+        _services: &[ServiceId],
+        _: Window,
+    ) -> Result<Vec<Attributes>> {
+        Err(unsupported_signal(self.name(), signal))
+    }
 
     /// Checks whether the settings have a query for the metric.
     fn has_query_for(&self, _: &Metric) -> bool {
@@ -96,7 +143,7 @@ pub trait TelemetrySource: Send + Sync {
         Err(unsupported_signal(self.name(), Signal::Traces))
     }
 
-    async fn search_traces(&self, _: &Directory, _: TraceQuery) -> Result<Found<TraceSummary>> {
+    async fn search_traces(&self, _: &Directory, _: TraceQuery) -> Result<Matches<TraceSummary>> {
         Err(unsupported_signal(self.name(), Signal::Traces))
     }
 
@@ -110,11 +157,11 @@ pub trait TelemetrySource: Send + Sync {
         Err(unsupported_signal(self.name(), Signal::Traces))
     }
 
-    async fn search_logs(&self, _: &Directory, _: LogQuery) -> Result<Found<Log>> {
+    async fn search_logs(&self, _: &Directory, _: LogQuery) -> Result<Matches<Log>> {
         Err(unsupported_signal(self.name(), Signal::Logs))
     }
 
-    /// Counts the matching logs by their shape. Ignores the query's trace id and limit.
+    /// Counts the matching logs by their shape. The query has no trace id, and its order and limit do not matter.
     async fn count_logs(&self, _: &Directory, _: LogQuery) -> Result<LogCounts> {
         Err(unsupported_signal(self.name(), Signal::Logs))
     }

@@ -5,14 +5,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use futures::future::join_all;
 use indexmap::IndexSet;
 use sitrep_model::{
-    Found, Log, LogCounts, MINUTE, Metric, Problem, Result, Sample, Series, ServiceId, Signal,
-    Span, Time, TraceId, TraceSummary,
+    Attributes, ErrorCode, Log, LogCounts, MINUTE, Metric, OTHER_VALUES, Problem, Result, Sample,
+    Series, ServiceId, Signal, Span, Time, TraceId, TraceSummary, Window,
 };
 
 use crate::directory::{Directory, ServiceSeen};
+use crate::grouped::{Computed, GroupChoice, Grouped, RequestFigures};
+use crate::matches::Matches;
 use crate::monitor::MonitoredSource;
 use crate::query::{LogQuery, SampleQuery, SeriesQuery, TraceQuery};
-use crate::source::{TelemetrySource, VersionSeen};
+use crate::source::{SenderSeen, TelemetrySource, VersionSeen};
 use crate::sqlite::SqliteStore;
 use crate::{sampling, standard};
 
@@ -129,35 +131,113 @@ impl Sources {
         self.source_for(Signal::Metrics).metric_names(service).await
     }
 
-    /// Computes a series. Every figure in it is finite.
-    pub async fn series(&self, query: SeriesQuery<'_>) -> Result<Series> {
-        let query = SeriesQuery {
-            window: query.window.aligned(MINUTE),
-            ..query
-        };
+    /// Computes a series by a query from the settings, if that is the way to it.
+    async fn configured_series(&self, query: SeriesQuery<'_>) -> Result<Option<Series>> {
         let metrics = self.source_for(Signal::Metrics);
-        let configured = if metrics.has_query_for(query.metric) {
-            let all = self.services_seen().await?;
-            metrics.configured_series(query, &all).await?
-        } else {
-            None
-        };
-        let series = match (configured, query.metric) {
-            (Some(series), Metric::Ingested(_)) => series,
-            (Some(series), _) if !series.points.is_empty() => series,
-            (None, Metric::Ingested(name)) => metrics.ingested_series(query, name).await?,
-            _ => standard::series(metrics, self.source_for(Signal::Traces), query).await?,
-        };
-        Ok(series.into_finite())
+        if !metrics.has_query_for(query.metric) || !query.selection.is_everything() {
+            return Ok(None);
+        }
+        let all = self.services_seen().await?;
+        let series = metrics.configured_series(in_minutes(query), &all).await?;
+        Ok(series.filter(|it| !it.points.is_empty() || !query.metric.is_derived()))
+    }
+
+    async fn compute(&self, query: SeriesQuery<'_>) -> Result<Computed> {
+        let query = in_minutes(query);
+        let metrics = self.source_for(Signal::Metrics);
+        match query.metric {
+            Metric::Ingested(name) if metrics.has_query_for(query.metric) => Err(Problem::new(
+                ErrorCode::Unsupported,
+                format!("{name} is a query in the settings, so it cannot be filtered or grouped"),
+                "Ask for the metric that the query reads.",
+            )),
+            Metric::Ingested(name) => metrics.ingested_series(query, name).await,
+            _ => standard::compute(metrics, self.source_for(Signal::Traces), query).await,
+        }
+    }
+
+    /// Computes a series. The query has no grouping. Every figure in the series is finite.
+    pub async fn series(&self, query: SeriesQuery<'_>) -> Result<Series> {
+        match self.configured_series(query).await? {
+            Some(series) => Ok(series.into_finite()),
+            None => Ok(self.compute(query).await?.series()),
+        }
+    }
+
+    /// Computes a series for each of some groups. Without a grouping there are none, and only the whole.
+    pub async fn grouped_series(
+        &self,
+        query: SeriesQuery<'_>,
+        choice: GroupChoice<'_>,
+    ) -> Result<Grouped> {
+        if query.selection.group_by.is_none() {
+            return Ok(Grouped {
+                all: self.series(query).await?,
+                groups: Vec::new(),
+            });
+        }
+        let computed = self.compute(query).await?;
+        let mut grouped = computed.grouped(choice);
+        if computed.statistic.is_of_levels() {
+            let selection = &query.selection.grouped_by(None);
+            grouped.all = self.series(SeriesQuery { selection, ..query }).await?;
+            if let Some((rest, chosen)) = grouped.groups.split_last_mut()
+                && rest.value == OTHER_VALUES
+            {
+                let values = Vec::from_iter(chosen.iter().map(|it| it.value.clone()));
+                let selection = &query.selection.without_groups(&values);
+                rest.series = self.series(SeriesQuery { selection, ..query }).await?;
+            }
+        }
+        Ok(grouped)
+    }
+
+    /// Computes the rate, the errors and the latency of each group in one go. Also returns what they are computed from.
+    pub async fn request_figures(
+        &self,
+        query: SeriesQuery<'_>,
+    ) -> Result<(Vec<RequestFigures>, String)> {
+        let metric = &Metric::P95Latency;
+        let computed = self.compute(SeriesQuery { metric, ..query }).await?;
+        Ok((computed.request_figures(), computed.basis))
+    }
+
+    /// Lists the service's processes that sent a signal in the window. One may be listed several times.
+    pub async fn senders(
+        &self,
+        signal: Signal,
+        service: &[ServiceId],
+        window: Window,
+    ) -> Result<Vec<SenderSeen>> {
+        let source = self.source_for(signal);
+        source.senders(signal, service, window).await
+    }
+
+    /// Returns the attributes of some of the streams behind a metric, each with those of its resource.
+    pub async fn stream_attributes(&self, query: SeriesQuery<'_>) -> Result<Vec<Attributes>> {
+        let source = self.source_for(Signal::Metrics);
+        source.stream_attributes(in_minutes(query)).await
+    }
+
+    /// Does the same for some spans or logs of these services.
+    pub async fn record_attributes(
+        &self,
+        signal: Signal,
+        services: &[ServiceId],
+        window: Window,
+    ) -> Result<Vec<Attributes>> {
+        let source = self.source_for(signal);
+        source.record_attributes(signal, services, window).await
     }
 
     pub async fn search_traces(
         &self,
         directory: &Directory,
-        query: TraceQuery,
-    ) -> Result<Found<TraceSummary>> {
+        mut query: TraceQuery,
+    ) -> Result<Matches<TraceSummary>> {
+        let limit = one_more(&mut query.limit);
         let source = self.source_for(Signal::Traces);
-        source.search_traces(directory, query).await
+        Ok(source.search_traces(directory, query).await?.cut_to(limit))
     }
 
     pub async fn trace(&self, directory: &Directory, id: TraceId) -> Result<Vec<Span>> {
@@ -179,15 +259,37 @@ impl Sources {
         Ok(sample)
     }
 
-    pub async fn search_logs(&self, directory: &Directory, query: LogQuery) -> Result<Found<Log>> {
+    pub async fn search_logs(
+        &self,
+        directory: &Directory,
+        mut query: LogQuery,
+    ) -> Result<Matches<Log>> {
+        let limit = one_more(&mut query.limit);
         let source = self.source_for(Signal::Logs);
-        source.search_logs(directory, query).await
+        Ok(source.search_logs(directory, query).await?.cut_to(limit))
     }
 
     pub async fn count_logs(&self, directory: &Directory, query: LogQuery) -> Result<LogCounts> {
         let source = self.source_for(Signal::Logs);
-        source.count_logs(directory, query).await
+        let trace_id = None;
+        source
+            .count_logs(directory, LogQuery { trace_id, ..query })
+            .await
     }
+}
+
+fn in_minutes(query: SeriesQuery) -> SeriesQuery {
+    SeriesQuery {
+        window: query.window.aligned(MINUTE),
+        ..query
+    }
+}
+
+/// Raises a limit by the row that shows whether there is another page. Returns the limit as it was.
+fn one_more(limit: &mut usize) -> usize {
+    let asked = *limit;
+    *limit += usize::from(asked > 0);
+    asked
 }
 
 async fn poll_source(remote: &MonitoredSource, now: Time) -> SourceStatus {

@@ -1,13 +1,15 @@
-//! Computes the four standard figures. Each kind of operation is taken from the service's metrics where they measure
+//! Computes the figures that every service has. Each kind of operation is taken from the service's metrics where they measure
 //! it, and otherwise from its spans.
 
 use std::collections::BTreeSet;
 
 use indexmap::IndexSet;
-use sitrep_model::{DAY, ErrorCode, Metric, Result, Series, Time, Window};
-use sitrep_otlp::conventions::OperationKind;
+use sitrep_model::{DAY, ErrorCode, Metric, Result, Time, Window};
+use sitrep_otlp::conventions::{DURATION_METRICS, OperationKind};
 
+use crate::grouped::Computed;
 use crate::query::SeriesQuery;
+use crate::selection::EVERYTHING;
 use crate::series_builder::{SeriesBuilder, Statistic};
 use crate::source::{Measured, TelemetrySource};
 
@@ -26,16 +28,30 @@ const GROUPS: [&[OperationKind]; 3] = [
 /// library, or of a pod that sends no metrics.
 const CLEARLY_MORE: f64 = 1.1;
 
-/// Returns the operations that one of [`Metric::STANDARD`] measures, and its statistic.
+/// Returns the operations that a derived metric measures, and its statistic.
 pub fn definition(metric: &Metric) -> (&'static [OperationKind], Statistic) {
     match metric {
         Metric::ErrorRate => (&OperationKind::REQUESTS, Statistic::ErrorRate),
         Metric::P95Latency => (&OperationKind::REQUESTS, Statistic::P95),
+        Metric::P50Latency => (&OperationKind::REQUESTS, Statistic::P50),
+        Metric::P99Latency => (&OperationKind::REQUESTS, Statistic::P99),
         Metric::DbLatency => (&[OperationKind::DatabaseCall], Statistic::P95),
         Metric::RequestRate | Metric::Ingested(_) => {
             (&OperationKind::REQUESTS, Statistic::PerMinute)
         }
     }
+}
+
+/// Lists the names of the histograms that a metric is read from.
+pub fn metric_names(metric: &Metric) -> Vec<String> {
+    if let Metric::Ingested(name) = metric {
+        return vec![name.clone()];
+    }
+    let (kinds, _) = definition(metric);
+    let histograms = DURATION_METRICS
+        .iter()
+        .filter(|it| kinds.contains(&it.kind));
+    histograms.map(|it| it.name.to_owned()).collect()
 }
 
 /// The operations of one service.
@@ -46,6 +62,19 @@ struct Operations {
     probed: Vec<Time>,
     /// Whether some may be missing, as its spans could not be read.
     spans_unread: bool,
+    /// The keys of the selection that none of its histograms has.
+    not_in_metrics: Vec<String>,
+}
+
+impl Operations {
+    fn is_from_metrics(&self) -> bool {
+        self.parts.iter().any(|part| !part.metric_names.is_empty())
+    }
+
+    /// Checks whether it has any but the calls that it made by itself.
+    fn serves(&self) -> bool {
+        !self.parts.iter().all(is_outgoing)
+    }
 }
 
 async fn measure(
@@ -54,12 +83,22 @@ async fn measure(
     query: SeriesQuery<'_>,
 ) -> Result<Operations> {
     let (kinds, statistic) = definition(query.metric);
-    let (from_metrics, from_spans) = tokio::join!(
-        metrics.operations_from_metrics(query, kinds),
-        traces.operations_from_spans(query, kinds)
-    );
+    let from_metrics = async {
+        if query.all_spans {
+            return Ok(Vec::new());
+        }
+        metrics.operations_from_metrics(query, kinds).await
+    };
+    let (from_metrics, from_spans) =
+        tokio::join!(from_metrics, traces.operations_from_spans(query, kinds));
     let mut parts = from_metrics?;
-    if statistic == Statistic::P95 {
+    let keys: IndexSet<&String> = query.selection.keys().map(|key| &key.name).collect();
+    let has_keys = |part: &Measured| keys.iter().all(|key| part.keys_found.contains(*key));
+    let is_lacked = |key: &&&String| parts.iter().all(|part| !part.keys_found.contains(**key));
+    let not_in_metrics = keys.iter().filter(is_lacked).copied().cloned().collect();
+    parts.retain(has_keys);
+    let kinds_with_keys: Vec<OperationKind> = parts.iter().map(|part| part.kind).collect();
+    if statistic.is_percentile() {
         parts.retain(|part| part.steps.has_buckets() || !part.steps.has_events());
     }
     trim_fallbacks(&mut parts);
@@ -81,6 +120,13 @@ async fn measure(
     for probes in from_spans.extract_if(.., |part| part.kind == OperationKind::Probe) {
         probed.extend(probes.steps.counts().map(|(start, _)| start));
     }
+    // Spans cannot stand in for a histogram that has a key which they lack.
+    from_spans.retain(|part| {
+        has_keys(part)
+            || !kinds_with_keys
+                .iter()
+                .any(|it| part.kind.is_covered_by(*it))
+    });
     for group in GROUPS {
         choose(group, &mut parts, &mut from_spans);
     }
@@ -89,6 +135,7 @@ async fn measure(
         parts,
         probed,
         spans_unread: false,
+        not_in_metrics,
     })
 }
 
@@ -141,52 +188,57 @@ fn is_outgoing(part: &Measured) -> bool {
     part.kind == OperationKind::OutgoingCall
 }
 
-pub async fn series(
+pub async fn compute(
     metrics: &dyn TelemetrySource,
     traces: &dyn TelemetrySource,
     query: SeriesQuery<'_>,
-) -> Result<Series> {
+) -> Result<Computed> {
     let (_, statistic) = definition(query.metric);
-    let Operations {
-        mut parts,
-        probed,
-        spans_unread,
-    } = measure(metrics, traces, query).await?;
+    let unselected = async {
+        if query.selection.is_everything() || query.all_spans {
+            return Ok(None);
+        }
+        let selection = &EVERYTHING;
+        let query = SeriesQuery { selection, ..query };
+        Box::pin(measure(metrics, traces, query)).await.map(Some)
+    };
+    let (mut selected, unselected) = tokio::try_join!(measure(metrics, traces, query), unselected)?;
+    let whole = unselected.as_ref().unwrap_or(&selected);
     // A service's own polls would dilute the requests that it serves, and pass for them once those have stopped.
-    let mut serves = !parts.iter().all(is_outgoing);
-    if !serves && !parts.is_empty() {
-        let day_before = SeriesQuery {
-            window: Window::ending(query.window.from, DAY),
-            metric: &Metric::RequestRate,
-            version: None,
-            ..query
-        };
-        serves = !measure(metrics, traces, day_before)
-            .await?
-            .parts
-            .iter()
-            .all(is_outgoing);
-    }
-    if serves {
-        parts.retain(|part| !is_outgoing(part));
+    let mut serves = whole.serves();
+    if !serves && !whole.parts.is_empty() {
+        let day_before = Window::ending(query.window.from, DAY);
+        let traffic = SeriesQuery::new(query.service, &Metric::RequestRate, day_before, query.now);
+        serves = measure(metrics, traces, traffic).await?.serves();
     }
 
     let mut all = SeriesBuilder::new(traces.name(), query.window, query.now);
-    for part in &parts {
-        all.merge(&part.steps);
+    let mut reported = whole.probed.clone();
+    for part in unselected.iter().flat_map(|it| &it.parts) {
+        reported.extend(part.steps.counts().map(|(start, _)| start));
     }
-    if statistic == Statistic::PerMinute {
-        // A service that reports its probes and nothing else had no requests, which is not the same as no data.
-        for start in probed {
-            all.at(start);
-        }
+    let lacked = whole.is_from_metrics() && !selected.not_in_metrics.is_empty();
+    if serves {
+        selected.parts.retain(|part| !is_outgoing(part));
     }
-    let mut series = all.into_series(statistic, query.metric.unit(), basis(&parts, spans_unread));
-    let sources: IndexSet<&str> = parts.iter().map(|part| part.steps.source).collect();
+    // A minute with only probes, or only other requests, had none of these. That is not the same as no data.
+    if query.selection.is_everything() || !selected.parts.is_empty() {
+        reported.into_iter().for_each(|it| all.note_reported(it));
+    }
+    let mut basis = basis(&selected.parts, selected.spans_unread);
+    if lacked {
+        let keys = selected.not_in_metrics.join(" and ");
+        basis += &format!(", as the request metrics lack {keys}");
+    }
+    let sources: IndexSet<&str> = selected.parts.iter().map(|it| it.steps.source).collect();
+    for part in selected.parts {
+        all.merge(part.steps);
+    }
+    let mut computed = Computed::new(all, statistic, query.metric.unit(), basis);
     if !sources.is_empty() {
-        series.source = Vec::from_iter(sources).join("+");
+        computed.source = Vec::from_iter(sources).join("+");
     }
-    Ok(series)
+    Ok(computed)
 }
 
 fn basis(parts: &[Measured], spans_unread: bool) -> String {

@@ -3,7 +3,7 @@
 use anyhow::ensure;
 use sitrep_core::storage::holds_stores;
 use sitrep_core::{Mode, Settings};
-use sitrep_model::{Brief, Claim, Time, Window, format};
+use sitrep_model::{Brief, Claim, GivenTime, Time, Window, format};
 
 use super::terminal::printable;
 use crate::config::Config;
@@ -11,12 +11,11 @@ use crate::scratch::ScratchFolder;
 
 pub async fn explain(
     config: &Config,
-    from: Time,
-    to: Time,
+    from: GivenTime,
+    to: GivenTime,
     environment: Option<&str>,
     as_json: bool,
 ) -> anyhow::Result<()> {
-    ensure!(from < to, "--from must be before --to");
     let folder = config.data_folder();
     let scratch = ScratchFolder::new()?;
     ensure!(
@@ -38,15 +37,15 @@ pub async fn explain(
         },
     )
     .await?;
-    sitrep
-        .telemetry
-        .poll(to.min(sitrep.clock().data_time))
-        .await;
+    let now = sitrep.clock().data_time;
+    let [from, to] = [from, to].map(|time| time.resolve(now));
     let read = async {
+        ensure!(from < to, "--from must be before --to");
+        sitrep.telemetry.poll(to.min(now)).await;
         let environment = sitrep.telemetry.environments().await?.find(environment)?;
         let brief = sitrep
             .briefs
-            .explain(sitrep.clock().data_time, &environment, Window { from, to })
+            .explain(now, &environment, Window { from, to })
             .await?;
         let stored = sitrep.telemetry.stored_dates(&environment).await?;
         anyhow::Ok((environment, brief, stored))

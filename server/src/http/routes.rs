@@ -170,6 +170,7 @@ fn pages_only(table: &mut Table) {
     table.read::<LoadServices>(Read);
     table.read::<LoadConnect>(Read);
     table.read::<LoadWorkspace>(Read);
+    table.read::<LoadCompletions>(Read);
     table.read::<LoadReport>(Read);
     table.read::<LoadQueue>(Read);
     table.read::<LoadRequest>(Read);

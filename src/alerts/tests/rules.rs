@@ -232,3 +232,30 @@ async fn the_time_in_which_sitrep_was_down_is_no_silence() {
     assert!(!is_breached(14).await);
     assert!(!is_breached(15).await);
 }
+
+#[tokio::test]
+async fn a_rule_with_a_filter_sees_one_failing_route_among_many_requests() {
+    let live = Fixture::empty().await;
+    let request = |number: u64| {
+        let route = if number.is_multiple_of(10) {
+            "/pay"
+        } else {
+            "/"
+        };
+        let fields = json!({ "attributes": attributes(&[("http.route", route)]) });
+        let request = with(span(number + 1, 1, 0, number as i64 * 1_000, 5), fields);
+        if route == "/pay" {
+            failed(request)
+        } else {
+            request
+        }
+    };
+    live.send(spans("api", (0..180).map(request))).await;
+    let rules =
+        [json!({}), json!({ "filter": "http.route=\"/pay\"" })].map(|it| try_rule(it).unwrap());
+    let verdicts = evaluate(&live.sitrep, &rules, 2).await;
+    assert_ne!(verdicts[0], RuleVerdict::Breached);
+    assert_eq!(verdicts[1], RuleVerdict::Breached);
+    let invalid = try_rule(json!({ "filter": "http.route=~\"(\"" }));
+    assert!(invalid.err().unwrap().contains("regular expression"));
+}

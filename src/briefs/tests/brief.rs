@@ -485,3 +485,46 @@ async fn a_failed_trace_is_held_against_one_from_before_the_trouble() {
         "typical",
     );
 }
+
+#[tokio::test]
+async fn faults_that_have_ended_do_not_crowd_out_the_one_that_goes_on() {
+    let live = Fixture::empty().await;
+    for service in 0..8u64 {
+        let request = |number: u64| {
+            let minute = number / 30;
+            let fails = match service {
+                0 => minute >= 54 && number.is_multiple_of(3),
+                _ => (46..51).contains(&minute),
+            };
+            let request = span(
+                service * 10_000 + number + 1,
+                1,
+                0,
+                number as i64 * 2_000,
+                5,
+            );
+            if fails { failed(request) } else { request }
+        };
+        live.send(spans(
+            &format!("service-{service}"),
+            (0..1_800).map(request),
+        ))
+        .await;
+    }
+    let declaration = crate::incidents::Declaration {
+        title: "Errors".into(),
+        service: "service-1".into(),
+        environment: None,
+        severity: sitrep_model::Severity::Sev2,
+        from: Some(LAST_QUARTER.from),
+        to: Some(LAST_QUARTER.to),
+    };
+    let incidents = &live.sitrep.incidents;
+    incidents
+        .declare(live.clock(), &person(), declaration)
+        .await
+        .unwrap();
+    let told = live.call("get_incident", json!(LAST_QUARTER)).await["brief"].take();
+    assert_eq!(told["symptoms"][0]["service"], "service-0", "{told}");
+    assert!(told["suspects"].to_string().contains("service-0"), "{told}");
+}

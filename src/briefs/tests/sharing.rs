@@ -54,6 +54,7 @@ fn request(service: &str, second: i64) -> BriefRequest {
             place: Place::Explore,
             service: Some(service.to_owned()),
             selected: None,
+            last: None,
             change_count: 0,
         },
         now,

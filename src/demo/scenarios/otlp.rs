@@ -5,18 +5,25 @@ use std::collections::BTreeMap;
 use sitrep_model::{Level, MILLISECOND, MINUTE, Release, Time, TimeDelta};
 use sitrep_otlp::wire::{self, text_attributes};
 
-use super::histogram::{BOUNDS, Distribution};
+use super::histogram::BOUNDS;
 use super::rng::Rng;
 use super::span_spec::SpanSpec;
 
 const SPAN_KIND_SERVER: i32 = 2;
 const SPAN_KIND_CLIENT: i32 = 3;
 
-/// The number of requests in one minute that have an attribute.
-pub struct RequestCount {
-    pub key: &'static str,
-    pub value: &'static str,
-    pub count: f64,
+/// The requests of one minute that have the same attributes, by the bucket of their duration.
+pub struct RequestCounts {
+    pub attributes: Vec<(&'static str, &'static str)>,
+    pub buckets: Vec<u64>,
+}
+
+/// Who sent a request, and how many pods each service had to serve it.
+#[derive(Clone, Copy)]
+pub struct Traffic {
+    pub pods: fn(Time) -> u64,
+    /// Gives the attributes of the customer that a number stands for.
+    pub customer: fn(u64) -> [(&'static str, String); 2],
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -24,6 +31,7 @@ struct ResourceKey<'a> {
     service: &'static str,
     version: &'a str,
     zone: Option<&'static str>,
+    pod: Option<u64>,
 }
 
 #[derive(Default)]
@@ -38,6 +46,9 @@ pub struct OtlpWriter<'a> {
     releases: &'a [Release],
     /// The zone of the span that is being written.
     zone: Option<&'static str>,
+    traffic: Option<Traffic>,
+    /// The number of the pod whose records are being written.
+    pub pod: Option<u64>,
     resources: BTreeMap<ResourceKey<'a>, ResourceRecords>,
 }
 
@@ -62,7 +73,17 @@ impl<'a> OtlpWriter<'a> {
         OtlpWriter {
             releases,
             zone: None,
+            traffic: None,
+            pod: None,
             resources: BTreeMap::new(),
+        }
+    }
+
+    /// Makes each trace come from a customer, and pass through one pod of each service.
+    pub fn with_traffic(self, traffic: Traffic) -> OtlpWriter<'a> {
+        OtlpWriter {
+            traffic: Some(traffic),
+            ..self
         }
     }
 
@@ -75,6 +96,7 @@ impl<'a> OtlpWriter<'a> {
                 service,
                 version,
                 zone: self.zone,
+                pod: self.pod,
             })
             .or_default()
     }
@@ -98,6 +120,7 @@ impl<'a> OtlpWriter<'a> {
         let trace_id = [rng.next_u64().to_be_bytes(), rng.next_u64().to_be_bytes()].concat();
         self.span(&trace_id, &[], start, root, rng);
         self.zone = None;
+        self.pod = None;
     }
 
     /// Writes a span and its descendants, and returns the time at which it ends.
@@ -144,8 +167,22 @@ impl<'a> OtlpWriter<'a> {
                 ("http.response.status_code", status),
             ],
         };
+        let mut customer = Vec::new();
+        if let Some(traffic) = self.traffic {
+            // Drawn from the trace's id, so that they take no number from the scenario's own sequence.
+            let draw = |purpose| Rng::of_bytes(trace_id, purpose).next_u64();
+            self.pod = Some(draw(spec.service) % (traffic.pods)(start));
+            let pairs = (traffic.customer)(draw("customer"));
+            customer =
+                text_attributes(&pairs.each_ref().map(|(key, value)| (*key, value.as_str())));
+        }
+        let mut attributes = text_attributes(&attributes);
+        if spec.statement.is_none() {
+            attributes.extend(customer.clone());
+        }
         if let Some((level, message)) = &spec.log {
             let record = self.log(spec.service, end, *level, message);
+            record.attributes = customer;
             record.trace_id = trace_id.to_vec();
             record.span_id = span_id.clone();
         }
@@ -161,7 +198,7 @@ impl<'a> OtlpWriter<'a> {
             },
             start_time_unix_nano: nanos(start),
             end_time_unix_nano: nanos(end),
-            attributes: text_attributes(&attributes),
+            attributes,
             status: spec.failure.clone().map(|message| wire::Status {
                 message,
                 code: wire::STATUS_ERROR,
@@ -209,32 +246,28 @@ impl<'a> OtlpWriter<'a> {
             .push(point);
     }
 
-    /// Writes one minute of a duration histogram: a point for each of `counts`, all with the same p95.
+    /// Writes one minute of a duration histogram.
     pub fn durations(
         &mut self,
         service: &'static str,
         minute: Time,
         name: &'static str,
-        p95_ms: f64,
-        counts: &[RequestCount],
+        counts: RequestCounts,
     ) {
-        let distribution = Distribution::with_p95(p95_ms / 1000.0);
         let histogram = self
             .metric(service, minute, name, "s")
             .histogram
             .get_or_insert_default();
         histogram.aggregation_temporality = wire::DELTA;
-        for requests in counts {
-            histogram.data_points.push(wire::HistogramPoint {
-                start_time_unix_nano: nanos(minute),
-                time_unix_nano: nanos(minute + MINUTE),
-                count: requests.count.round() as u64,
-                bucket_counts: distribution.bucket_counts(requests.count),
-                explicit_bounds: BOUNDS.to_vec(),
-                attributes: text_attributes(&[(requests.key, requests.value)]),
-                ..Default::default()
-            });
-        }
+        histogram.data_points.push(wire::HistogramPoint {
+            start_time_unix_nano: nanos(minute),
+            time_unix_nano: nanos(minute + MINUTE),
+            count: counts.buckets.iter().sum(),
+            bucket_counts: counts.buckets,
+            explicit_bounds: BOUNDS.to_vec(),
+            attributes: text_attributes(&counts.attributes),
+            ..Default::default()
+        });
     }
 
     pub fn finish(self) -> wire::Export {
@@ -244,6 +277,7 @@ impl<'a> OtlpWriter<'a> {
                 service,
                 version,
                 zone,
+                pod,
             },
             ResourceRecords {
                 spans,
@@ -252,8 +286,10 @@ impl<'a> OtlpWriter<'a> {
             },
         ) in self.resources
         {
+            let pod = pod.map(|number| format!("{service}-{number}"));
             let mut attributes = vec![("service.name", service), ("service.version", version)];
             attributes.extend(zone.map(|zone| ("cloud.availability_zone", zone)));
+            attributes.extend(pod.as_deref().map(|pod| ("k8s.pod.name", pod)));
             let resource = || {
                 Some(wire::Resource {
                     attributes: text_attributes(&attributes),

@@ -8,11 +8,19 @@ pub struct Rng(u64);
 impl Rng {
     /// Seeds a generator. The same minute and purpose always give the same numbers, whatever else is generated.
     pub fn new(minute: Time, purpose: &[&str]) -> Rng {
-        let mut rng = Rng((minute.nanos() / MINUTE.nanos()) as u64);
-        for byte in purpose.iter().flat_map(|word| word.bytes()) {
-            rng.0 = rng.next_u64() ^ u64::from(byte);
+        let seed = Rng((minute.nanos() / MINUTE.nanos()) as u64);
+        seed.mixed_with(purpose.iter().flat_map(|word| word.bytes()))
+    }
+
+    pub fn of_bytes(bytes: &[u8], purpose: &str) -> Rng {
+        Rng(0).mixed_with(bytes.iter().copied().chain(purpose.bytes()))
+    }
+
+    fn mixed_with(mut self, bytes: impl Iterator<Item = u8>) -> Rng {
+        for byte in bytes {
+            self.0 = self.next_u64() ^ u64::from(byte);
         }
-        rng
+        self
     }
 
     pub fn next_u64(&mut self) -> u64 {

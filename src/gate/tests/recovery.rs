@@ -397,3 +397,34 @@ async fn a_short_hold_counts_the_requests_of_a_service_too_busy_for_one_sample()
         .find(|result| result.check.metric == Metric::RequestRate);
     assert_eq!(rate.unwrap().measured, Ok(6_000.0));
 }
+
+#[tokio::test]
+async fn a_check_with_a_filter_joins_the_default_and_measures_its_own_requests() {
+    let (live, recorder) = production().await;
+    let check = json!({ "metric": "error_rate", "filter": "name=pay", "op": "below", "value": 1 });
+    let managed = sitrep_executors::ManagedService {
+        checks: vec![serde_json::from_value(check).unwrap()],
+        ..sitrep_executors::ManagedService::new(recorder)
+    };
+    let settings = Settings {
+        services: [("api".into(), managed)].into(),
+        ..Settings::default()
+    };
+    let live = live.restarted(settings).await;
+    let request = |n: i64| {
+        let request = span(n as u64 + 1, 1, 0, 600_000 + n * 1_000, 5);
+        if n % 10 == 0 {
+            with(failed(request), json!({ "name": "pay" }))
+        } else {
+            request
+        }
+    };
+    live.send(spans("api@v3", (0..600).map(request))).await;
+    let proposal = json!({ "service": "api", "to_version": "v2", "reason": "Why" });
+    call_at(&live, 20, "propose_rollback", proposal).await;
+    let request = live.sitrep.approvals.get(&"apr-1".into()).await.unwrap();
+    let criteria = request.conditions.criteria.into_iter();
+    let error_rates = criteria.filter(|it| it.check.metric == Metric::ErrorRate);
+    let measured = Vec::from_iter(error_rates.map(|it| (it.check.filter.is_empty(), it.measured)));
+    assert_eq!(measured, [(true, Ok(10.0)), (false, Ok(100.0))]);
+}

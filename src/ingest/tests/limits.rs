@@ -1,6 +1,7 @@
 //! Floods and oversized parts are capped and reported, and cost nothing else.
 
 use serde_json::{Value, json};
+use sitrep_model::MINUTE;
 use sitrep_model::{ErrorCode, Rejected, Signal};
 use sitrep_otlp::Encoding;
 
@@ -41,18 +42,22 @@ async fn a_flood_of_series_is_capped_while_known_ones_and_other_metrics_go_on() 
 }
 
 #[tokio::test]
-async fn a_flood_of_span_names_is_capped_and_every_request_still_counts() {
+async fn in_a_flood_of_span_names_every_request_counts_under_its_own() {
     let live = Fixture::empty().await;
     let stored = live
         .send(spans("api", (1..=700).map(|id| span(id, id, 0, 0, 5))))
         .await;
-    assert_eq!(
-        (
-            stored.spans,
-            counted(&stored.rejected.capped, "names a minute")
-        ),
-        (700, 200)
-    );
+    assert_eq!((stored.spans, stored.rejected), (700, Rejected::default()));
+    for name in ["span-1", "span-700"] {
+        let filter = format!("service.endpoint={name}");
+        let asked =
+            json!({ "service": "api", "metric": "request_rate", "filter": filter, "from": NOON });
+        assert_eq!(
+            live.call("query_metrics", with(asked, json!({ "to": NOON + MINUTE })))
+                .await["stats"]["max"],
+            1.0
+        );
+    }
     assert_eq!(live.stats("api", "request_rate").await["max"], 700.0);
     assert_eq!(
         live.call("get_trace", json!({ "trace_id": trace_id(700) }))

@@ -5,6 +5,7 @@ mod metrics;
 mod prometheus;
 mod retention;
 mod rollups;
+mod selections;
 mod source_faults;
 mod sources;
 mod store;

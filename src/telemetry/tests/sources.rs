@@ -45,7 +45,7 @@ pub async fn open_the_incident(reader: &Reader) {
         .unwrap();
 }
 
-/// Numbers may differ by that share. `source` is left to the caller.
+/// Numbers may differ by that share. `source` is left to the caller, and each source has its own cursors.
 pub fn differences(path: &str, actual: &Value, expected: &Value, share: f64) -> Vec<String> {
     let inner = |key: &dyn std::fmt::Display, actual, expected| {
         differences(&format!("{path}.{key}"), actual, expected, share)
@@ -53,7 +53,7 @@ pub fn differences(path: &str, actual: &Value, expected: &Value, share: f64) -> 
     match (actual, expected) {
         (Value::Object(ours), Value::Object(theirs)) if ours.keys().eq(theirs.keys()) => ours
             .iter()
-            .filter(|(key, _)| *key != "source")
+            .filter(|(key, _)| !matches!(key.as_str(), "source" | "next_cursor"))
             .flat_map(|(key, value)| inner(key, value, &theirs[key]))
             .collect(),
         (Value::Array(ours), Value::Array(theirs)) if ours.len() == theirs.len() => ours

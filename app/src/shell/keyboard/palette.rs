@@ -53,10 +53,12 @@ fn on_the_page() -> Vec<Command> {
 
 async fn incidents_and_services(navigator: Navigator) -> Vec<Command> {
     let href_of = |place| untrack(|| navigator.href_of(place));
-    let Ok(Ok(list)) = load_incidents(href_of(Place::Incidents)).await else {
+    let mut listed = View::parse(&href_of(Place::Incidents)).unwrap_or_default();
+    listed.limit = Some(View::MAX_LIMIT);
+    let Ok(Ok(list)) = load_incidents(listed.href()).await else {
         return Vec::new();
     };
-    let incidents = list.incidents.into_iter().map(|incident| Command {
+    let incidents = list.incidents.items.into_iter().map(|incident| Command {
         kind: format!("{}, {}", incident.severity.name(), incident.status.name()),
         label: incident.title,
         href: Some(Place::Incident(incident.id).path()),

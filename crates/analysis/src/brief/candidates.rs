@@ -190,11 +190,21 @@ pub fn rank<'a>(context: &Context<'a>, mut findings: Vec<Finding>) -> Vec<Candid
     let cutoff = candidates
         .first()
         .map_or(0.0, |first| first.weight * MIN_SHARE_OF_FIRST);
+    let kept = candidates.iter().take(MAX_CANDIDATES);
+    let kept = kept.filter(|candidate| candidate.weight >= cutoff).count();
+    // However large the faults that have ended, they do not crowd out the likeliest one that goes on.
+    let goes_on = |candidate: &Candidate| {
+        let mut shifts = context.degradations(&candidate.service);
+        shifts.any(|shifted| shifted.shift.until.is_none())
+    };
+    let have_ended = |candidate: &Candidate| {
+        context.degradations(&candidate.service).next().is_some() && !goes_on(candidate)
+    };
+    let left_out = candidates.split_off(kept);
+    if candidates.iter().all(have_ended) {
+        candidates.extend(left_out.into_iter().find(goes_on));
+    }
     candidates
-        .into_iter()
-        .filter(|candidate| candidate.weight >= cutoff)
-        .take(MAX_CANDIDATES)
-        .collect()
 }
 
 /// Returns whether both services are traced and neither depends on the other.

@@ -86,6 +86,7 @@ pub fn describe(context: &Context) -> Vec<Symptom> {
         .collect();
     shifts.sort_by_key(|shifted| {
         (
+            shifted.shift.until.is_some(),
             observed.focus.as_ref() != Some(&shifted.service),
             shifted.shift.since,
         )

@@ -2,7 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{AlertList, Deployment, Health, Incident, Point, Problem, Service, Time, View, Window};
+use crate::{
+    AlertList, Deployment, Found, Health, Incident, Point, Problem, Service, Time, View, Window,
+};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Home {
@@ -26,12 +28,17 @@ impl Home {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct IncidentList {
     pub now: Time,
-    pub incidents: Vec<Incident>,
+    /// One page of those that the view asks for.
+    pub incidents: Found<Incident>,
     pub services: Vec<Service>,
     /// The view, whose service and window fill in the form that declares an incident.
     pub view: View,
     /// As in [`Fleet::environments`]. It chooses where an incident is declared.
     pub environments: Vec<(String, String)>,
+}
+
+impl IncidentList {
+    pub const ROWS: usize = 50;
 }
 
 /// Every service's health.

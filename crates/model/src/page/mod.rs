@@ -5,6 +5,7 @@ mod approvals;
 mod home;
 mod live;
 mod report;
+mod search;
 mod workspace;
 
 pub use admin::*;
@@ -12,4 +13,5 @@ pub use approvals::*;
 pub use home::*;
 pub use live::*;
 pub use report::*;
+pub use search::*;
 pub use workspace::*;

@@ -2,11 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::{LogLine, RequestTable, SearchSummary};
 use crate::{
     AlertList, Approval, Brief, Coverage, Deployment, DeploymentState, Edge, Event, Evidence,
-    Found, Health, Hypothesis, Incident, IncidentMemory, Log, Metric, Node, Outliers, Patterns,
-    Person, Place, PlacedSpan, Point, Problem, Recall, Series, SpanList, Time, Trace,
-    TraceComparison, TraceSummary, UpstreamState, View, Window,
+    Found, Health, Hypothesis, Incident, IncidentMemory, Metric, Node, Outliers, Patterns, Person,
+    PlacedSpan, Point, Problem, Recall, Series, SpanList, Time, Trace, TraceComparison,
+    TraceSummary, UpstreamState, View, Window,
 };
 
 /// An incident, a service or everything, on one of the five tabs.
@@ -26,6 +27,8 @@ pub struct Workspace {
     /// The content of the Run action dialog, while it is open.
     pub actions: Option<Actions>,
     pub content: Result<TabContent, Problem>,
+    /// Says that nothing has a key of the filter or the grouping.
+    pub key_notice: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -57,12 +60,19 @@ pub struct Frame {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum TabContent {
     Overview(Box<Overview>),
-    Metrics(ChartSet),
+    Metrics {
+        charts: Option<ChartSet>,
+        tables: Vec<RequestTable>,
+    },
     Traces {
         found: Found<TraceSummary>,
+        summary: SearchSummary,
         open: Option<Box<OpenTrace>>,
     },
-    Logs(Found<Log>),
+    Logs {
+        found: Found<LogLine>,
+        summary: SearchSummary,
+    },
     Patterns(Patterns),
     Outliers(Outliers),
     /// The list of deployments. `inspected` is what the service's deploy system last reported.
@@ -82,6 +92,8 @@ pub struct Overview {
     /// The memory of this incident, once it is resolved.
     pub memory: Option<IncidentMemory>,
     pub charts: Result<ChartSet, Problem>,
+    /// The endpoints and the instances, on a service's own page.
+    pub tables: Vec<RequestTable>,
     /// Changes of any service shortly before and during the window, newest first.
     pub changes: Vec<Deployment>,
     pub timeline: Vec<Event>,
@@ -92,7 +104,7 @@ pub struct Overview {
     pub hypotheses: Vec<Hypothesis>,
     pub coverage: Vec<Coverage>,
     /// The error logs of the service shown, or of all. Some faults show only here, as when spans carry no status.
-    pub error_logs: Result<Found<Log>, Problem>,
+    pub error_logs: Result<Found<LogLine>, Problem>,
 }
 
 /// The part of the service map that fits, in pixels.
@@ -150,6 +162,18 @@ pub struct Chart {
     /// The figure over the selected window, and over the baseline.
     pub selected: Option<f64>,
     pub baseline: Option<f64>,
+    /// With a grouping, the lines that are drawn in place of the series.
+    pub groups: Vec<GroupLine>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct GroupLine {
+    pub value: String,
+    /// Which of the palette's colours it has. The rest has none.
+    pub colour: Option<usize>,
+    pub points: Vec<Point>,
+    /// Its figure over the selected window.
+    pub selected: Option<f64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -187,8 +211,7 @@ impl Workspace {
     pub fn title(&self) -> String {
         match (&self.incident, &self.frame.view.place) {
             (Some(incident), _) => incident.title.clone(),
-            (None, Place::Service(name)) => name.clone(),
-            (None, _) => "Explore".to_owned(),
+            (None, place) => place.label().to_owned(),
         }
     }
 }

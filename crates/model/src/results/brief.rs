@@ -12,7 +12,7 @@ pub struct BriefSummary {
     pub unavailable: bool,
     pub lead: LeadSummary,
     pub summary: String,
-    /// In the order in which they began.
+    /// Those that go on come first, so that a cut drops those that have ended.
     pub symptoms: Vec<SymptomRow>,
     /// The likeliest first.
     pub suspects: Vec<Suspect>,

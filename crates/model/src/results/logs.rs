@@ -1,14 +1,17 @@
 //! The result of `search_logs`.
 
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 
-use crate::{Exception, Level, Time, TraceId, Trend, Window};
+use crate::{Exception, Group, Level, Time, TraceId, Trend, Window};
 
 /// The result of `search_logs`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct LogSearchResult {
     pub total: usize,
-    /// Empty if the lines were grouped.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub groups: Option<Vec<Group>>,
+    /// Empty if the lines were grouped into patterns.
     pub logs: Vec<LogRow>,
     #[serde(flatten)]
     pub grouped: Option<LogPatterns>,
@@ -23,6 +26,9 @@ pub struct LogRow {
     pub trace_id: Option<TraceId>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub exception: Option<Exception>,
+    /// Some of the record's own attributes.
+    #[serde(default, skip_serializing_if = "Map::is_empty")]
+    pub attributes: Map<String, Value>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

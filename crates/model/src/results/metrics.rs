@@ -12,6 +12,8 @@ pub struct MetricResult {
     pub unit: String,
     /// `None` where there is no data.
     pub stats: Option<Stats>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub groups: Option<Vec<MetricGroup>>,
     pub sample: Vec<SamplePoint>,
     pub step_minutes: i64,
     pub minutes_with_data: i64,
@@ -19,6 +21,15 @@ pub struct MetricResult {
     /// The points from then on can still change, as some sender has yet to report them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub provisional_from: Option<Time>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct MetricGroup {
+    pub value: String,
+    pub stats: Option<Stats>,
+    /// The requests or events behind the figures. A gauge has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub count: Option<f64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -1,6 +1,6 @@
 //! What each tool returns. The order of a struct's fields is the order of the JSON keys, and callers rely on both.
 //!
-//! The dispatcher adds `hint`, `source`, `window`, `truncated`, `focus`, `warning` and `evidence_id` after a result's own
+//! The dispatcher adds `hint`, `source`, `window`, `truncated`, `next_cursor`, `focus`, `warning` and `evidence_id` after a result's own
 //! fields, so a result must not have top-level fields with those names.
 
 mod actions;

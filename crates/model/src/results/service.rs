@@ -18,10 +18,44 @@ pub struct ServiceResult {
     pub canary: Option<Canary>,
     pub health: HealthSummary,
     pub dependencies: Dependencies,
+    /// Those with the most failures first, and then the busiest.
+    pub endpoints: Vec<EndpointRow>,
+    pub endpoints_total: usize,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub endpoints_from: Option<String>,
+    pub instances: Vec<InstanceRow>,
+    pub instances_total: usize,
+    pub filter_keys: FilterKeys,
     pub metrics: Vec<String>,
     /// The service's newest rollback request, if that belongs to no incident.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub approval: Option<RollbackSummary>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct EndpointRow {
+    pub name: String,
+    pub request_rate: Option<f64>,
+    pub error_rate: Option<f64>,
+    pub p95_latency: Option<f64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct InstanceRow {
+    pub id: String,
+    /// Its pod or host, unless that is its id.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    pub version: Option<String>,
+    pub last_seen: Time,
+}
+
+/// The keys that tell a service's records apart, the most telling first.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct FilterKeys {
+    /// Those of its request metrics and spans.
+    pub requests: Vec<String>,
+    pub logs: Vec<String>,
 }
 
 /// A service's standard metrics over a window.
@@ -40,14 +74,14 @@ pub struct HealthSummary {
 }
 
 impl HealthSummary {
-    /// Returns the figures of a standard metric, or `None` for an ingested one.
+    /// Returns the figures of a standard metric, or `None` for any other.
     pub fn reading(&self, metric: &Metric) -> Option<&ReadingSummary> {
         match metric {
             Metric::ErrorRate => self.error_rate.as_ref(),
             Metric::P95Latency => self.p95_latency.as_ref(),
             Metric::DbLatency => self.db_latency.as_ref(),
             Metric::RequestRate => self.request_rate.as_ref(),
-            Metric::Ingested(_) => None,
+            Metric::P50Latency | Metric::P99Latency | Metric::Ingested(_) => None,
         }
     }
 }

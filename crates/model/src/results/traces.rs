@@ -1,14 +1,16 @@
 //! The results of `search_traces` and `get_trace`.
 
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 
-use crate::{Exception, Share, Time, TraceId, TraceStatus, Window};
+use crate::{Exception, Group, Share, SpanId, SpanKind, Time, TraceId, TraceStatus, Window};
 
 /// The result of `search_traces`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TraceSearchResult {
     pub total: usize,
-    /// The slowest first.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub groups: Option<Vec<Group>>,
     pub traces: Vec<TraceRow>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub outliers: Option<OutlierSummary>,
@@ -53,6 +55,9 @@ pub struct TraceResult {
     pub duration_ms: f64,
     pub span_count: usize,
     pub failed_span_count: usize,
+    /// The span that was asked for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub span: Option<FullSpan>,
     pub bottleneck: Option<Bottleneck>,
     pub critical_path: Vec<CriticalPathRow>,
     pub spans: Vec<SpanRow>,
@@ -83,6 +88,7 @@ pub struct CriticalPathRow {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SpanRow {
+    pub span_id: SpanId,
     pub name: String,
     pub service: String,
     pub duration_ms: f64,
@@ -94,6 +100,40 @@ pub struct SpanRow {
     /// The span names a parent that the trace does not have.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub orphan: bool,
+    /// Its status code, route, instance and version, as far as it has them.
+    #[serde(default, skip_serializing_if = "Map::is_empty")]
+    pub attributes: Map<String, Value>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FullSpan {
+    pub span_id: SpanId,
+    pub parent_id: Option<SpanId>,
+    pub name: String,
+    pub service: String,
+    pub kind: SpanKind,
+    pub time: Time,
+    pub duration_ms: f64,
+    pub failed: bool,
+    pub status_message: String,
+    pub attributes: Map<String, Value>,
+    pub resource: Map<String, Value>,
+    pub events: Vec<EventRow>,
+    pub links: Vec<LinkRow>,
+    pub children: Vec<SpanId>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct EventRow {
+    pub time: Time,
+    pub name: String,
+    pub attributes: Map<String, Value>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LinkRow {
+    pub trace_id: TraceId,
+    pub span_id: SpanId,
 }
 
 /// An exception that a span of the trace recorded, or that was logged during it.

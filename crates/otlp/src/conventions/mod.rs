@@ -8,6 +8,7 @@ mod durations;
 mod failures;
 mod gauges;
 mod identity;
+mod keys;
 mod operations;
 mod probes;
 mod sampling;
@@ -19,6 +20,10 @@ pub use failures::FAILURE;
 pub use gauges::{SplitMetric, is_up_down_counter, split_metric};
 pub use identity::{
     ENVIRONMENT_KEYS, HOST_KEYS, NAMESPACE_KEY, UNKNOWN_SERVICE, WORKLOAD_KEYS, service_id,
+};
+pub use keys::{
+    Derivation, EVENT_KEYS, Field, Fields, INSTANCE_KEYS, KIND_KEY, Key, LEVEL_KEY, Labelled,
+    USUAL_PORTS, in_events,
 };
 pub use operations::{
     CURSOR_READ, HTTP_KEYS, IDLE_CALL, MESSAGING_KEYS, OperationKind, POLL_LOOP, RABBITMQ, RECEIVE,

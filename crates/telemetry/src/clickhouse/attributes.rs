@@ -10,7 +10,7 @@ use sitrep_otlp::{MASKED, Masks};
 
 use super::identity::IdentityRow;
 use super::query::{any, literals};
-use super::schema::TableSchema;
+use super::schema::{Table, TableSchema};
 use crate::directory::Directory;
 
 /// The most dots in the key of an attribute whose value SQL finds in a JSON column without knowing the key.
@@ -19,6 +19,26 @@ const MAX_JSON_DEPTH: usize = 6;
 pub type RawAttributes = Map<String, Value>;
 
 impl TableSchema {
+    /// Returns the column with a record's own attributes.
+    pub fn attributes_column(&self) -> &'static str {
+        match self.table {
+            Table::Traces => "SpanAttributes",
+            Table::Logs => "LogAttributes",
+            _ => "Attributes",
+        }
+    }
+
+    /// Returns the first value that any of a span's events has for a key, or else empty text.
+    pub fn event_attribute(&self, key: &'static str) -> String {
+        let value = if self.is_json("Events.Attributes") {
+            let path = key.replace('.', "', '");
+            format!("JSONExtractString(toJSONString(event), '{path}')")
+        } else {
+            format!("event['{key}']")
+        };
+        format!("arrayFirst(text -> text != '', arrayMap(event -> {value}, Events.Attributes))")
+    }
+
     /// Returns the value of the first of `keys` that is set, or else empty text.
     pub fn attribute(&self, column: &str, keys: &[&str]) -> String {
         let value = |key: &&str| {

@@ -20,11 +20,7 @@ impl TableSchema {
     fn matches(&self, matcher: &Matcher) -> String {
         let regex = literal(&format!("^{}$", matcher.pattern));
         let is_span = self.table == Table::Traces;
-        let column = if is_span {
-            "SpanAttributes"
-        } else {
-            "Attributes"
-        };
+        let column = self.attributes_column();
         if matcher.keys == [SPAN_NAME] {
             return if is_span {
                 format!("match(SpanName, {regex})")

@@ -14,6 +14,7 @@ use crate::series_builder::{LOOKBACK, SeriesBuilder};
 use crate::sqlite::{FASTEST_AFTER_RESTART, FORKED_WITHIN};
 use serde::Deserialize;
 use sitrep_model::{Bucket, Result, Time};
+use sitrep_otlp::Masks;
 use sitrep_otlp::conventions::FAILURE;
 
 // A bucket is its side, its index and its count. The sides -1, 0 and 1 are an exponential histogram's.
@@ -84,7 +85,7 @@ fn is_superseded(
     ))
 }
 
-/// Returns the statement that turns the subquery `points` into a [`StepRow`] for each step.
+/// Returns the statement that turns the subquery `points` into a [`StepRow`] for each group and step.
 ///
 /// ClickHouse analyses an alias anew wherever its own level uses it, so many small levels are planned faster than a few.
 fn steps_sql(points: &str) -> String {
@@ -93,7 +94,7 @@ fn steps_sql(points: &str) -> String {
     let neighbours = format!(
         "SELECT *, lagInFrame((time, value, scale, bounds, buckets, highest, total)) OVER run AS before,
                 max(time) OVER (PARTITION BY sender, start ORDER BY time RANGE BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS exported,
-                uniqExact(stream) OVER () AS streams
+                uniqExactIf(stream, is_selected) OVER () AS streams
          FROM ({points}) WINDOW run AS (PARTITION BY stream, start ORDER BY time)"
     );
     let intervals = format!(
@@ -104,7 +105,7 @@ fn steps_sql(points: &str) -> String {
          FROM ({neighbours})"
     );
     let differences = format!(
-        "SELECT failed, scale, bounds, time, since, streams, lowest, highest,
+        "SELECT label, failed, scale, bounds, time, since, streams, lowest, highest,
                 cumulative AND follows AND start > 0 AND (time - before.1 <= {forked_within} OR (value < before.2
                     AND value * (before.1 - start) > {FASTEST_AFTER_RESTART} * before.2 * (time - before.1))) AS is_shared,
                 greatest(since, time - {lookback}, {{window_from:Int64}}) AS inside_from, least(time, {{window_to:Int64}}) AS inside_to,
@@ -114,7 +115,7 @@ fn steps_sql(points: &str) -> String {
                 arrayConcat(buckets, arrayMap(
                     old -> (old.1, if(abs(old.1) = 1, toInt64(floor(old.2 / exp2(before.3 - scale))), old.2), -old.3),
                     arrayFilter(old -> goes_on, before.5))) AS changes
-         FROM ({intervals}) WHERE inside_from < inside_to AND NOT superseded"
+         FROM ({intervals}) WHERE inside_from < inside_to AND is_selected AND NOT superseded"
     );
     // As in `BucketCounts`, the values up to the last bound are taken for the middles of their buckets.
     let increases = format!(
@@ -124,7 +125,7 @@ fn steps_sql(points: &str) -> String {
          FROM ({differences})"
     );
     let shares = format!(
-        "SELECT {{window_from:Int64}} + nth_step * {{step:Int64}} AS began, failed, streams, is_shared,
+        "SELECT {{window_from:Int64}} + nth_step * {{step:Int64}} AS began, label, failed, streams, is_shared,
                 gain.1 = {OVERFLOW_SUM} AS is_sum, if(is_sum, {EXPLICIT}, gain.1) AS side,
                 gain.3 * ((least(inside_to, began + {{step:Int64}}) - greatest(inside_from, began)) / (time - since)) AS share,
                 [exp2(gain.2 * exp2(-scale)), exp2((gain.2 + 1) * exp2(-scale))] AS edges,
@@ -137,19 +138,20 @@ fn steps_sql(points: &str) -> String {
          ARRAY JOIN arrayFilter(bucket -> bucket.1 = {TOTAL} OR bucket.3 != 0, gains) AS gain"
     );
     format!(
-        "SELECT began, sumIf(weight, side = {TOTAL}), sumIf(failures, side = {TOTAL}),
+        "SELECT label, began, sumIf(weight, side = {TOTAL}), sumIf(failures, side = {TOTAL}),
                 groupArrayIf([low, high, least_value, greatest_value, weight, sum_of_values], side != {TOTAL} AND weight > 1e-6),
                 max(all_streams), max(any_shared)
-         FROM (SELECT began, side, low, high, sumIf(share, NOT is_sum) AS weight, sumIf(share, failed) AS failures,
+         FROM (SELECT label, began, side, low, high, sumIf(share, NOT is_sum) AS weight, sumIf(share, failed) AS failures,
                       sumIf(share, is_sum) AS sum_of_values, min(lowest) AS least_value, max(reached) AS greatest_value,
                       max(streams) AS all_streams, max(toUInt8(is_shared)) AS any_shared
-               FROM ({shares}) GROUP BY began, side, low, high)
-         GROUP BY began"
+               FROM ({shares}) GROUP BY label, began, side, low, high)
+         GROUP BY label, began"
     )
 }
 
 #[derive(Deserialize)]
 struct StepRow {
+    group: String,
     start: i64,
     /// Like `errors`, it is null if the sum overflowed.
     count: Option<f64>,
@@ -161,8 +163,9 @@ struct StepRow {
 }
 
 impl StepRow {
-    fn add_to(&self, builder: &mut SeriesBuilder, scale: f64) {
-        let aggregate = builder.at(Time::from_nanos(self.start));
+    fn add_to(&self, builder: &mut SeriesBuilder, masks: &Masks, scale: f64) {
+        let group = masks.apply(self.group.clone());
+        let aggregate = builder.in_group(&group, Time::from_nanos(self.start));
         aggregate.count += self.count.unwrap_or(f64::INFINITY);
         aggregate.errors += self.errors.unwrap_or(f64::INFINITY);
         for bucket in &self.buckets {
@@ -228,7 +231,8 @@ pub async fn add(
     if rows.iter().any(|row| row.is_shared == 1) {
         shared_runs::add(source, table.table, &selected, scale, builder).await?;
     } else {
-        rows.iter().for_each(|row| row.add_to(builder, scale));
+        rows.iter()
+            .for_each(|row| row.add_to(builder, &source.masks, scale));
     }
     for (last, interval) in last_exports {
         builder.note_last_point(last, interval);

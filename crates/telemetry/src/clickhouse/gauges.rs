@@ -15,6 +15,7 @@ use crate::total::Total;
 
 #[derive(Deserialize)]
 struct StepRow {
+    group: String,
     start: i64,
     minutes: f64,
     /// Divided by [`Total::SCALE`].
@@ -23,7 +24,7 @@ struct StepRow {
     streams: usize,
 }
 
-/// Returns the statement that turns the subquery `points` into a [`StepRow`] for each step.
+/// Returns the statement that turns the subquery `points` into a [`StepRow`] for each group and step.
 ///
 /// A run is one process's part of a stream. Forked workers differ in their `worker`, which is their start. A point that
 /// has a start of its own, after the point before, goes on with that one's run. A run that ended before another
@@ -37,10 +38,10 @@ fn steps_sql(points: &str, statistic: Statistic) -> String {
     // Without `materialize`, ClickHouse divides only after the average, whose sum can overflow.
     format!(
         "WITH runs AS (
-             SELECT stream, whole, worker, time, value, uniqExact(stream) OVER () AS streams,
+             SELECT label, stream, whole, worker, time, value, uniqExact(stream) OVER () AS streams,
                     if(count() OVER (PARTITION BY stream, worker) = 1
                        AND worker >= lagInFrame(time) OVER (PARTITION BY stream ORDER BY time), 0, worker) AS run
-             FROM ({points})),
+             FROM ({points}) WHERE is_selected),
          spaced AS (
              SELECT *, max(time) OVER in_run AS run_end, leadInFrame(time) OVER in_run AS next,
                     lagInFrame(time) OVER in_run AS before, lagInFrame(time, 2) OVER in_run AS earlier
@@ -52,15 +53,15 @@ fn steps_sql(points: &str, statistic: Statistic) -> String {
                     if(goes_on AND next - time <= 1.5 * spacing, next, least(time + spacing, {{now:Int64}})) AS until
              FROM spaced),
          minutes AS (
-             SELECT stream, whole, (intDiv(time, {minute}) + ahead) * {minute} AS minute, avg(value / materialize({scale})) AS mean,
+             SELECT label, stream, whole, (intDiv(time, {minute}) + ahead) * {minute} AS minute, avg(value / materialize({scale})) AS mean,
                     max(value) AS top, max(streams) AS all_streams, max(worker) AS started, max(run_end) AS ended,
                     max(max(worker)) OVER (PARTITION BY stream, minute) AS last_started
              FROM held ARRAY JOIN range(toUInt32(greatest(intDiv(until, {minute}) - intDiv(time, {minute}), 1))) AS ahead
-             WHERE minute >= {{window_from:Int64}} AND minute < {{window_to:Int64}} GROUP BY stream, whole, run, minute)
-         SELECT {step} AS began, count(), sum(level), max(highest), max(most_streams) FROM (
-             SELECT minute, sum(mean) / {divisor} AS level, max(top) AS highest, max(all_streams) AS most_streams
-             FROM minutes WHERE started = last_started OR ended > last_started GROUP BY minute)
-         GROUP BY began",
+             WHERE minute >= {{window_from:Int64}} AND minute < {{window_to:Int64}} GROUP BY label, stream, whole, run, minute)
+         SELECT label, {step} AS began, count(), sum(level), max(highest), max(most_streams) FROM (
+             SELECT label, minute, sum(mean) / {divisor} AS level, max(top) AS highest, max(all_streams) AS most_streams
+             FROM minutes WHERE started = last_started OR ended > last_started GROUP BY label, minute)
+         GROUP BY label, began",
         lookback = LOOKBACK.nanos(),
         minute = MINUTE.nanos(),
         scale = Total::SCALE,
@@ -96,7 +97,7 @@ pub async fn add(
         points::last_exports(source, points, worker, "0")
     )?;
     for row in &rows {
-        let aggregate = builder.at(Time::from_nanos(row.start));
+        let aggregate = builder.in_group(&row.group, Time::from_nanos(row.start));
         aggregate.count = row.minutes;
         aggregate.level = Total::from_scaled(row.level);
         aggregate.highest = Some(row.highest);

@@ -13,13 +13,17 @@ use super::query::{Query, nanos, window_between};
 use super::schema::{Table, TableSchema};
 use crate::directory::Directory;
 use crate::endpoint::CachePolicy;
+use crate::matches::{GroupCounts, Histogram, Matches, Position, Tally};
 use crate::query::LogQuery;
-use sitrep_model::{Found, Level, Log, LogCounts, Problem, Result, ShapeKey, Time, shape};
+use sitrep_model::{Level, Log, LogCounts, Problem, Result, SECOND, ShapeKey, Time, Window, shape};
 
 /// A key that is equal only for lines of the same [`shape`]: the first line without its words that
 /// hold a digit, and its call site.
 const ROUGH_SHAPE: &str = r"(replaceRegexpAll(extract(left(trimLeft(message), 400), '^[^\\n]*'), '[\\w-]*\\d[\\w-]*', '0'),
                              extract(left(message, 400), '\\.[A-Za-z_]\\w*[#:]\\d{1,5}'))";
+
+/// The matches are counted in so many parts of the window, which shows where a page ends.
+const PARTS: i64 = 2_000;
 
 fn message(logs: &TableSchema) -> &'static str {
     if logs.has("EventName") {
@@ -33,6 +37,8 @@ fn message(logs: &TableSchema) -> &'static str {
 struct Filter {
     bound: Query,
     condition: String,
+    /// SQL for a row's group.
+    group: String,
 }
 
 fn filter_for(
@@ -43,7 +49,8 @@ fn filter_for(
 ) -> Filter {
     let ids = query.service.as_deref().map(|name| directory.ids_of(name));
     let text = query.text.as_deref().unwrap_or_default();
-    let bound = Query::default()
+    let selection = source.compile(logs, &query.selection);
+    let bound = (selection.parameters)
         .window("window", query.window)
         .service(ids.unwrap_or_default())
         .environment(&directory.environment)
@@ -53,7 +60,7 @@ fn filter_for(
             "id",
             query.trace_id.map(|id| id.to_string()).unwrap_or_default(),
         );
-    let mut conditions = vec![logs.within("window")];
+    let mut conditions = vec![logs.within("window"), selection.condition];
     match ids {
         Some(ids) => conditions.push(logs.sent_by(ids)),
         None if query.trace_id.is_none() => {
@@ -73,36 +80,162 @@ fn filter_for(
     Filter {
         bound,
         condition: conditions.join(" AND "),
+        group: selection.group,
     }
+}
+
+/// Returns the number of matches, and the part of the window that holds the page.
+async fn locate_page(
+    source: &ClickHouse,
+    logs: &TableSchema,
+    filter: &Filter,
+    query: &LogQuery,
+) -> Result<(usize, Window)> {
+    let step = (query.window.length() / PARTS).max(SECOND);
+    let sql = format!(
+        "SELECT {time} - {time} % {{step:Int64}} AS start, count() FROM {} WHERE {} GROUP BY start ORDER BY start DESC",
+        logs.name(),
+        filter.condition,
+        time = nanos("Timestamp"),
+    );
+    let statement = filter.bound.with_sql(sql).bind("step", step.nanos());
+    let mut parts: Vec<(i64, usize)> = source.rows(statement, CachePolicy::Never).await?;
+    if query.oldest_first {
+        parts.reverse();
+    }
+    let cursor = query
+        .after
+        .map(|it| Time::from_nanos(it.rank.saturating_abs()));
+    let mut page = Window::NONE;
+    let mut rows = 0;
+    for (start, count) in &parts {
+        let part = Window::ending(Time::from_nanos(*start) + step, step);
+        let is_past = |time: Time| match query.oldest_first {
+            true => part.to <= time,
+            false => time < part.from,
+        };
+        if rows >= query.limit || cursor.is_some_and(is_past) {
+            continue;
+        }
+        page = if page == Window::NONE {
+            part
+        } else {
+            page.union(part)
+        };
+        // Those of the cursor's own part may all be on earlier pages.
+        if !cursor.is_some_and(|time| part.contains(time)) {
+            rows += count;
+        }
+    }
+    Ok((parts.iter().map(|(_, count)| count).sum(), page))
+}
+
+/// Reads a page. Logs of one time are told apart by a hash of all else, and equal ones by their number.
+async fn read_page(
+    source: &ClickHouse,
+    directory: &Directory,
+    logs: &TableSchema,
+    filter: &Filter,
+    query: &LogQuery,
+) -> Result<Matches<Log>> {
+    let (total, page) = locate_page(source, logs, filter, query).await?;
+    let mut matches = Matches {
+        total,
+        ..Matches::default()
+    };
+    if page == Window::NONE {
+        return Ok(matches);
+    }
+    let sign = if query.oldest_first { "-" } else { "" };
+    let place = format!(
+        "({sign}{}, cityHash64(Body, SeverityNumber, TraceId, SpanId, {}, {}))",
+        nanos("Timestamp"),
+        logs.attributes_hash("LogAttributes"),
+        logs.attributes_hash("ResourceAttributes")
+    );
+    let after = query.after.unwrap_or(Position {
+        rank: i64::MAX,
+        tie: u128::MAX,
+    });
+    let condition = format!(
+        "{} AND {} AND {place} <= ({{rank:Int64}}, {{hash:UInt64}})",
+        filter.condition,
+        logs.within("page")
+    );
+    let bound = (filter.bound.clone())
+        .window("page", page)
+        .bind("rank", after.rank)
+        .bind("hash", (after.tie >> 64) as u64);
+    let equal_shown = usize::try_from(!(after.tie as u64)).unwrap_or(usize::MAX);
+    let limit = query.limit.saturating_add(equal_shown).saturating_add(1);
+    let rows = read(source, directory, logs, bound, &condition, &place, limit).await?;
+    let mut number = 0;
+    let mut previous = None;
+    for (place @ (rank, hash), log) in rows {
+        number = if previous == Some(place) {
+            number + 1
+        } else {
+            0
+        };
+        previous = Some(place);
+        let tie = u128::from(hash) << 64 | u128::from(u64::MAX - number);
+        let position = Position { rank, tie };
+        if position < after && matches.items.len() < query.limit {
+            matches.push(position, log);
+        }
+    }
+    Ok(matches)
 }
 
 pub async fn search(
     source: &ClickHouse,
     directory: &Directory,
     query: LogQuery,
-) -> Result<Found<Log>> {
+) -> Result<Matches<Log>> {
     let schema = source.schema()?;
     let logs = schema.table(Table::Logs)?;
-    let Filter {
-        bound,
-        condition: filter,
-    } = filter_for(source, directory, logs, &query);
-    let items = read(source, directory, logs, bound.clone(), &filter, query.limit).await?;
-    let mut total = items.len();
-    if total == query.limit {
-        let sql = format!("SELECT count() FROM {} WHERE {filter}", logs.name());
-        let counted: Vec<[usize; 1]> = source.rows(bound.with_sql(sql), CachePolicy::Never).await?;
-        total = total.max(counted.concat().into_iter().sum());
-    }
-    Ok(Found {
-        total,
-        items,
-        partial: false,
+    let filter = &filter_for(source, directory, logs, &query);
+    let rows = format!("{} WHERE {}", logs.name(), filter.condition);
+    let level = level(logs);
+    let groups = async {
+        if query.selection.group_by.is_none() {
+            return Ok(GroupCounts::default());
+        }
+        let sql = format!(
+            "SELECT {} AS label, {level} >= {} AS is_error FROM {rows}",
+            filter.group,
+            Level::Error as u8
+        );
+        source.count_groups(filter.bound.with_sql(sql)).await
+    };
+    let histogram = async {
+        let Some(step) = query.histogram_step else {
+            return Ok(Histogram::new());
+        };
+        let sql = format!(
+            "SELECT {time} - {time} % {{step:Int64}} AS start, {level} AS band, count() FROM {rows} GROUP BY start, band",
+            time = nanos("Timestamp"),
+        );
+        let statement = filter.bound.with_sql(sql).bind("step", step.nanos());
+        let cells: Vec<(i64, u8, usize)> = source.rows(statement, CachePolicy::Short).await?;
+        let cell = |(start, band, total)| {
+            let errors = if band >= Level::Error as u8 { total } else { 0 };
+            ((Time::from_nanos(start), band), Tally { total, errors })
+        };
+        Ok(cells.into_iter().map(cell).collect())
+    };
+    let page = read_page(source, directory, logs, filter, &query);
+    let (page, groups, histogram) = tokio::try_join!(page, groups, histogram)?;
+    Ok(Matches {
+        groups,
+        histogram,
+        ..page
     })
 }
 
 #[derive(Deserialize)]
 struct LogRow {
+    place: (i64, u64),
     time: i64,
     level: u8,
     message: String,
@@ -118,19 +251,20 @@ fn level_from_index(index: u8) -> Level {
         .unwrap_or(Level::Unset)
 }
 
-/// Reads up to `limit` logs that match the filter, newest first.
+/// Reads up to `limit` logs that match the filter. `place` is SQL for two numbers, of which the highest come first.
 pub async fn read(
     source: &ClickHouse,
     directory: &Directory,
     logs: &TableSchema,
     bound: Query,
     filter: &str,
+    place: &str,
     limit: usize,
-) -> Result<Vec<Log>> {
+) -> Result<Vec<((i64, u64), Log)>> {
     let sql = format!(
         "SELECT sender, any(ResourceAttributes), groupArray(line) FROM (
-             SELECT {identity} AS sender, ResourceAttributes, ({time}, {level}, {message}, TraceId, SpanId, LogAttributes) AS line
-             FROM {name} WHERE {filter} ORDER BY Timestamp DESC LIMIT {{limit:UInt64}})
+             SELECT {identity} AS sender, ResourceAttributes, ({place}, {time}, {level}, {message}, TraceId, SpanId, LogAttributes) AS line
+             FROM {name} WHERE {filter} ORDER BY {place} DESC LIMIT {{limit:UInt64}})
          GROUP BY sender, {process}",
         identity = logs.identity(),
         time = nanos("Timestamp"),
@@ -153,26 +287,20 @@ pub async fn read(
         } in groups
         {
             let resource = attributes::resource(service, resource, &directory, &masks);
-            logs.extend(rows.into_iter().map(
-                |LogRow {
-                     time,
-                     level,
-                     message,
-                     trace_id,
-                     span_id,
-                     attributes,
-                 }| Log {
-                    time: Time::from_nanos(time),
-                    level: level_from_index(level),
+            for row in rows {
+                let log = Log {
+                    time: Time::from_nanos(row.time),
+                    level: level_from_index(row.level),
                     resource: resource.clone(),
-                    message: masks.apply(message),
-                    trace_id: trace_id.parse().ok(),
-                    span_id: span_id.parse().ok(),
-                    attributes: attributes::attributes(attributes, &masks),
-                },
-            ));
+                    message: masks.apply(row.message),
+                    trace_id: row.trace_id.parse().ok(),
+                    span_id: row.span_id.parse().ok(),
+                    attributes: attributes::attributes(row.attributes, &masks),
+                };
+                logs.push((row.place, log));
+            }
         }
-        logs.sort_by_key(|log| Reverse(log.time));
+        logs.sort_by_key(|(place, _)| Reverse(*place));
         logs
     };
     spawn_blocking(convert).await.map_err(Problem::internal)
@@ -190,15 +318,8 @@ pub async fn count(
     let Filter {
         bound,
         condition: filter,
-    } = filter_for(
-        source,
-        directory,
-        logs,
-        &LogQuery {
-            trace_id: None,
-            ..query.clone()
-        },
-    );
+        ..
+    } = filter_for(source, directory, logs, &query);
     let name = logs.name();
     let level = level(logs);
     let error = Level::Error as u8;

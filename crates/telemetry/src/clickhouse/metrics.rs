@@ -1,17 +1,20 @@
 //! Computes a service's metrics over time from the tables of metric points.
 
+use std::collections::BTreeSet;
+
+use sitrep_model::Result;
 use sitrep_model::format::count;
-use sitrep_model::{Result, Series};
 use sitrep_otlp::conventions::{
     DURATION_METRICS, DurationMetric, Naming, OperationKind, millis_per_unit, split_metric,
 };
 
 use super::catalogue::{self, CatalogueEntry, ValueSource};
 use super::client::ClickHouse;
-use super::points::Points;
+use super::points::{self, Points};
 use super::schema::Table;
 use super::{NAME, counts, gauges};
-use crate::description::{Description, describe};
+use crate::description::{Ingested, split_by_default};
+use crate::grouped::Computed;
 use crate::query::SeriesQuery;
 use crate::series_builder::{SeriesBuilder, Statistic};
 use crate::source::Measured;
@@ -40,13 +43,20 @@ pub async fn measure(
         let successors = DURATION_METRICS.iter().filter(replaces);
         let successors: Vec<_> = successors.flat_map(histograms_of).collect();
         let mut steps = SeriesBuilder::new(NAME, query.window, query.now);
+        let mut keys_found = BTreeSet::new();
         for metric in histograms_of(convention) {
+            let table = schema.table(metric.table)?;
             let points = Points {
-                table: schema.table(metric.table)?,
+                table,
+                selection: source.compile(table, query.selection),
                 query,
                 metric,
                 left_out: kind.points_left_out(),
             };
+            keys_found.extend(points::keys_found(source, &points).await?);
+            if keys_found.is_empty() && !query.selection.is_everything() {
+                continue;
+            }
             let scale = millis_per_unit(&metric.unit).or(millis_per_unit(convention.unit));
             let scale = scale.unwrap_or(1.0);
             counts::add(source, &points, &successors, scale, &mut steps).await?;
@@ -56,18 +66,19 @@ pub async fn measure(
             metric_names: vec![convention.name.to_owned()],
             is_fallback: convention.naming == Naming::Library,
             steps,
+            keys_found,
         });
     }
     Ok(parts)
 }
 
-pub async fn ingested(source: &ClickHouse, query: SeriesQuery<'_>, name: &str) -> Result<Series> {
+pub async fn ingested(source: &ClickHouse, query: SeriesQuery<'_>, name: &str) -> Result<Computed> {
     let schema = source.schema()?;
     let mut builder = SeriesBuilder::new(NAME, query.window, query.now);
     let mut named = catalogue::read(source, query.service).await?;
     named.retain(|entry| entry.name == name);
     let Some(newest) = named.last() else {
-        return Ok(builder.into_series(Statistic::Mean, "", "no points".to_owned()));
+        return Ok(Computed::empty(builder));
     };
     // A name can change its type or unit between releases. Mixing the two would be nonsense, so the newest counts.
     let is_alike =
@@ -76,11 +87,18 @@ pub async fn ingested(source: &ClickHouse, query: SeriesQuery<'_>, name: &str) -
     let is_counted = matches!(newest.statistic, Statistic::PerMinute | Statistic::P95);
     let mut streams = 0;
     for metric in Vec::from_iter(named.iter().filter(is_alike)) {
+        let table = schema.table(metric.table)?;
+        let mut selection = source.compile(table, query.selection);
+        if !is_counted && query.selection.group_by.is_some() {
+            // Levels cannot be added up afterwards, so values that are masked alike must be one group from the start.
+            selection.group = source.text_search.shown(&selection.group);
+        }
         let points = Points {
-            table: schema.table(metric.table)?,
+            table,
+            selection,
             query,
             metric,
-            left_out: split.map(|split| &split.unused),
+            left_out: split_by_default(name, query.selection).map(|split| &split.unused),
         };
         streams += if is_counted {
             counts::add(source, &points, &[], 1.0, &mut builder).await?
@@ -96,7 +114,12 @@ pub async fn ingested(source: &ClickHouse, query: SeriesQuery<'_>, name: &str) -
     };
     let is_count =
         (newest.table, newest.value_source) == (Table::Summary, ValueSource::Column("Count"));
-    let unit = if is_count { "" } else { &newest.unit };
-    let Description { unit, basis } = describe(statistic, name, unit, &count(streams, "stream"));
-    Ok(builder.into_series(statistic, &unit, basis))
+    let metric = Ingested {
+        name,
+        unit: if is_count { "" } else { &newest.unit },
+        statistic,
+        subject: &count(streams, "stream"),
+        selection: query.selection,
+    };
+    Ok(metric.described(builder))
 }

@@ -1,14 +1,15 @@
 //! Reads telemetry in place from the tables of the OpenTelemetry Collector's ClickHouse exporter.
 //!
 //! No value is ever written into a query: each is a bound parameter, as are the names of the
-//! database and the tables. The patterns of the conventions and of the masks are the exception, as are the hashes
-//! of a sample's traces.
+//! database and the tables. Regular expressions are the exception, which are written from their parsed form, as are
+//! the hashes of a sample's traces.
 
 mod attributes;
 mod catalogue;
 mod client;
 mod conditions;
 mod counts;
+mod discovery;
 mod gauges;
 mod health;
 mod identity;
@@ -20,6 +21,7 @@ mod query;
 mod re2;
 mod sample;
 mod schema;
+mod selection;
 mod settings;
 mod shared_runs;
 mod source;

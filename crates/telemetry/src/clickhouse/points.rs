@@ -7,6 +7,7 @@ use super::catalogue::{CatalogueEntry, ValueSource};
 use super::client::ClickHouse;
 use super::query::{Query, nanos};
 use super::schema::TableSchema;
+use super::selection::{SelectionSql, keys_marked};
 use crate::endpoint::CachePolicy;
 use crate::query::{SeriesQuery, step_for};
 use crate::series_builder::LOOKBACK;
@@ -17,11 +18,12 @@ pub struct Points<'a> {
     pub query: SeriesQuery<'a>,
     pub metric: &'a CatalogueEntry,
     pub left_out: Option<&'a Condition>,
+    pub selection: SelectionSql,
 }
 
 impl Points<'_> {
     /// Selects the points in and near the window, each once. The columns are `process`, `sender`, `stream`, `start`,
-    /// `time`, `value`, and then `extra_columns`.
+    /// `time`, `value`, `is_selected`, `label`, and then `extra_columns`.
     pub fn select(&self, extra_columns: &str) -> Query {
         let Points {
             table,
@@ -41,7 +43,8 @@ impl Points<'_> {
         };
         let sql = format!(
             "SELECT {resource} AS process, cityHash64(process, ScopeName) AS sender, cityHash64(sender, {attributes}) AS stream,
-                    {start} AS start, {time} AS time, {value} AS value {extra_columns}
+                    {start} AS start, {time} AS time, {value} AS value, {is_selected} AS is_selected, {label} AS label
+                    {extra_columns}
              FROM {name} WHERE {counts_for} AND MetricName = {{metric:String}} AND MetricUnit = {{unit:String}} AND {near}
                AND bitAnd(Flags, 1) = 0 AND isFinite(value) AND NOT {left_out}
              LIMIT 1 BY stream, start, time, value",
@@ -49,6 +52,8 @@ impl Points<'_> {
             attributes = table.attributes_hash("Attributes"),
             start = nanos("StartTimeUnix"),
             time = nanos("TimeUnix"),
+            is_selected = self.selection.condition,
+            label = self.selection.group,
             name = table.name(),
             counts_for = table.counts_for(query),
             near = table.within("near"),
@@ -56,11 +61,26 @@ impl Points<'_> {
         );
         Query::for_series(query, step_for(query.window))
             .with_sql(sql)
+            .and(&self.selection.parameters)
             .window("near", query.window.widened(LOOKBACK))
             .bind("metric", &metric.stored_name)
             .bind("unit", &metric.unit)
             .bind("quantile", quantile)
     }
+}
+
+/// Lists the keys of the query's selection that any of the points has, selected or not.
+pub async fn keys_found(source: &ClickHouse, points: &Points<'_>) -> Result<Vec<String>> {
+    let selection = points.query.selection;
+    if selection.is_everything() {
+        return Ok(Vec::new());
+    }
+    let selected = points.select(&format!(", {} AS has_keys", points.selection.has_keys));
+    let sql = format!("SELECT maxForEach(has_keys) FROM ({})", selected.sql);
+    let marks: Vec<[Vec<u8>; 1]> = source
+        .rows(selected.with_sql(sql), CachePolicy::Short)
+        .await?;
+    Ok(keys_marked(selection, &marks.concat().concat()).collect())
 }
 
 /// Lists when each process that may still be reporting last exported the metric, and the time since its export before.

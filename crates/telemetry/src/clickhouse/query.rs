@@ -61,6 +61,12 @@ impl Query {
         self
     }
 
+    /// Adds the parameters of another query.
+    pub fn and(mut self, other: &Query) -> Query {
+        self.parameters.extend(other.parameters.clone());
+        self
+    }
+
     /// Binds a window as `NAME_from` and `NAME_to`, in nanoseconds.
     pub fn window(self, name: &str, window: Window) -> Query {
         let [from, to] = [window.from, window.to].map(|time| time.min(LATEST).nanos());

@@ -13,7 +13,7 @@ use crate::directory::Directory;
 use crate::endpoint::{CachePolicy, ReplyTooLarge};
 use crate::query::SampleQuery;
 use crate::sampling::{self, MAX_OVERSHOOT, SLICE_MARGIN};
-use sitrep_model::{ErrorCode, Result, Sample};
+use sitrep_model::{ErrorCode, Log, Result, Sample};
 use sitrep_otlp::conventions::PROBE;
 
 /// When spans with very large attributes do not fit in one reply, the sample is retried this many
@@ -138,18 +138,13 @@ async fn of_size(
         Some(found) if query.with_logs => found,
         _ => return Ok(Sample { spans, logs: None }),
     };
-    let mut logs = match logs::read(
-        source,
-        directory,
-        table,
-        bound,
-        &format!("{near} AND {chosen}"),
-        limit + 1,
-    )
-    .await
-    {
+    let filter = format!("{near} AND {chosen}");
+    let newest = format!("({start}, 0)");
+    let read = logs::read(source, directory, table, bound, &filter, &newest, limit + 1);
+    let mut logs: Option<Vec<Log>> = match read.await {
         Err(problem) if problem.code == ErrorCode::TooLarge => None,
-        logs => Some(logs?).filter(|logs| logs.len() <= limit),
+        Ok(rows) if rows.len() > limit => None,
+        rows => Some(rows?.into_iter().map(|(_, log)| log).collect()),
     };
     let ids: HashSet<_> = spans.iter().map(|span| Some(span.trace_id)).collect();
     if let Some(logs) = &mut logs {

@@ -134,7 +134,7 @@ impl TableSchema {
     pub fn is_json(&self, column: &str) -> bool {
         self.columns
             .get(column)
-            .is_some_and(|kind| kind.starts_with("JSON"))
+            .is_some_and(|kind| kind.trim_start_matches("Array(").starts_with("JSON"))
     }
 
     pub fn time(&self) -> &'static str {

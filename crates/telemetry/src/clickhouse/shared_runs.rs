@@ -23,6 +23,8 @@ const MAX_POINTS: usize = 1_000_000;
 struct PointRow {
     sender: u64,
     stream: u64,
+    is_selected: u8,
+    group: String,
     cumulative: u8,
     failed: u8,
     superseded: u8,
@@ -103,7 +105,7 @@ pub async fn add(
     builder: &mut SeriesBuilder,
 ) -> Result<()> {
     let sql = format!(
-        "SELECT sender, stream, toUInt8(cumulative), toUInt8(failed), toUInt8(superseded), start, time, value, scale, bounds,
+        "SELECT sender, stream, toUInt8(is_selected), label, toUInt8(cumulative), toUInt8(failed), toUInt8(superseded), start, time, value, scale, bounds,
                 buckets, lowest, highest, total
          FROM ({}) WHERE length(buckets) = 0 OR buckets[1].1 != {EXPLICIT} OR length(buckets) = length(bounds) + 1
          ORDER BY stream, time, start, value LIMIT {MAX_POINTS}",
@@ -128,6 +130,10 @@ pub async fn add(
     }
     for stream in rows.chunk_by(|a, b| a.stream == b.stream) {
         let first = &stream[0];
+        if first.is_selected == 0 {
+            continue;
+        }
+        let group = source.masks.apply(first.group.clone());
         let superseded = stream.iter().filter(|row| row.superseded == 1);
         let superseded: BTreeSet<i64> = superseded.map(|row| row.time).collect();
         let points = stream.iter().map(|row| row.measurement(table));
@@ -137,7 +143,7 @@ pub async fn add(
                 return;
             }
             increase.spread(builder.window, builder.step, |start, share| {
-                let aggregate = builder.at(start);
+                let aggregate = builder.in_group(&group, start);
                 aggregate.count += increase.value * share;
                 if first.failed == 1 {
                     aggregate.errors += increase.value * share;

@@ -2,19 +2,21 @@
 
 use async_trait::async_trait;
 use sitrep_model::{
-    Found, Log, LogCounts, Result, Sample, Series, ServiceId, Signal, Span, Time, TraceId,
+    Attributes, Log, LogCounts, Result, Sample, ServiceId, Signal, Span, Time, TraceId,
     TraceSummary, Window,
 };
 
 use sitrep_otlp::conventions::OperationKind;
 
 use super::client::ClickHouse;
-use super::{NAME, catalogue, health, logs, metrics, sample, span_series, spans};
+use super::{NAME, catalogue, discovery, health, logs, metrics, sample, span_series, spans};
 use crate::directory::Directory;
 use crate::endpoint::Endpoint;
+use crate::grouped::Computed;
+use crate::matches::Matches;
 use crate::query::{LogQuery, SampleQuery, SeriesQuery, TraceQuery};
 use crate::remote::{RemoteSource, SourceInfo};
-use crate::source::{Measured, TelemetrySource, VersionSeen};
+use crate::source::{Measured, SenderSeen, TelemetrySource, VersionSeen};
 
 impl ClickHouse {
     /// Masks the version that a query asks for, so that a guess at a masked one matches nothing.
@@ -54,7 +56,7 @@ impl TelemetrySource for ClickHouse {
         Ok(catalogue::names(&catalogue::read(self, service).await?))
     }
 
-    async fn ingested_series(&self, query: SeriesQuery<'_>, name: &str) -> Result<Series> {
+    async fn ingested_series(&self, query: SeriesQuery<'_>, name: &str) -> Result<Computed> {
         let version = self.masked_version(query);
         let version = version.as_deref();
         metrics::ingested(self, SeriesQuery { version, ..query }, name).await
@@ -80,11 +82,33 @@ impl TelemetrySource for ClickHouse {
         span_series::measure(self, SeriesQuery { version, ..query }, kinds).await
     }
 
+    async fn senders(
+        &self,
+        signal: Signal,
+        service: &[ServiceId],
+        window: Window,
+    ) -> Result<Vec<SenderSeen>> {
+        discovery::senders(self, signal, service, window).await
+    }
+
+    async fn stream_attributes(&self, query: SeriesQuery<'_>) -> Result<Vec<Attributes>> {
+        discovery::stream_attributes(self, query).await
+    }
+
+    async fn record_attributes(
+        &self,
+        signal: Signal,
+        services: &[ServiceId],
+        window: Window,
+    ) -> Result<Vec<Attributes>> {
+        discovery::record_attributes(self, signal, services, window).await
+    }
+
     async fn search_traces(
         &self,
         directory: &Directory,
         query: TraceQuery,
-    ) -> Result<Found<TraceSummary>> {
+    ) -> Result<Matches<TraceSummary>> {
         spans::search(self, directory, query).await
     }
 
@@ -96,7 +120,7 @@ impl TelemetrySource for ClickHouse {
         sample::take(self, directory, query).await
     }
 
-    async fn search_logs(&self, directory: &Directory, query: LogQuery) -> Result<Found<Log>> {
+    async fn search_logs(&self, directory: &Directory, query: LogQuery) -> Result<Matches<Log>> {
         logs::search(self, directory, query).await
     }
 

@@ -62,6 +62,25 @@ fn waits_for_a_message(traces: &TableSchema) -> String {
     )
 }
 
+/// Returns the condition for [`sitrep_otlp::conventions::is_idle_wait`].
+fn is_idle_wait(traces: &TableSchema) -> String {
+    format!(
+        "if({}, {} OR ({IS_ROOT} AND {}), ({} AND {}) OR {})",
+        traces.has_attribute("SpanAttributes", &Span::DATABASE_KEYS),
+        traces.meets(&IDLE_CALL),
+        traces.meets(&CURSOR_READ),
+        is_kind(&["Internal"]),
+        traces.meets(&POLL_LOOP),
+        waits_for_a_message(traces),
+    )
+}
+
+/// Returns SQL like that of [`operation`], which takes every span but an idle wait for a request.
+pub fn any_work(traces: &TableSchema) -> String {
+    let request = OperationKind::OtherRequest as u8;
+    format!("if({}, {NO_OPERATION}, {request})", is_idle_wait(traces))
+}
+
 /// Returns a condition that every span meets which counts as an operation, and that is quick to test.
 pub fn may_be_operation(traces: &TableSchema) -> String {
     format!(
@@ -80,13 +99,7 @@ pub fn operation(traces: &TableSchema, candidates: &str) -> String {
     let [server, consumer, internal] = ["Server", "Consumer", "Internal"].map(|it| is_kind(&[it]));
     let is_call = is_kind(&["Client", "Producer"]);
     let is_probe = traces.meets(&PROBE);
-    let is_idle_wait = format!(
-        "if({database}, {} OR ({IS_ROOT} AND {}), ({internal} AND {}) OR {})",
-        traces.meets(&IDLE_CALL),
-        traces.meets(&CURSOR_READ),
-        traces.meets(&POLL_LOOP),
-        waits_for_a_message(traces),
-    );
+    let is_idle_wait = is_idle_wait(traces);
     let is_other_work = format!(
         "multiIf({consumer} OR ({internal} AND {IS_ROOT} AND NOT {database}), {}, {database} AND NOT {server}, 1,
                  {IS_ROOT}, 0, {internal} OR {is_call}, 1, {})",

@@ -1,27 +1,47 @@
 //! Measures a service's operations from its spans.
 
 use serde::Deserialize;
-use sitrep_model::{Result, Time};
+use sitrep_model::{OTHER_VALUES, Result, Time};
 use sitrep_otlp::conventions::OperationKind;
 
 use super::NAME;
 use super::client::ClickHouse;
 use super::query::{Query, nanos, step_start};
 use super::schema::Table;
+use super::selection::keys_marked;
 use super::span_rules::{self, LENGTH};
 use crate::endpoint::CachePolicy;
-use crate::query::{SeriesQuery, TRACE_MARGIN, step_for};
-use crate::series_builder::SeriesBuilder;
+use crate::query::{MAX_SPAN_GROUPS, SeriesQuery, TRACE_MARGIN, step_for};
+use crate::series_builder::{SeriesBuilder, Statistic};
 use crate::sketch::GROWTH;
 use crate::source::Measured;
+use crate::standard::definition;
 
 #[derive(Deserialize)]
 struct StepRow {
     kind: u8,
+    group: String,
     start: i64,
     errors: f64,
     /// The bins of Sitrep's own sketch, each with its count.
     bins: Vec<(u16, f64)>,
+    has_keys: Vec<u8>,
+}
+
+/// Gives the groups of a subquery of bins that add least to the statistic one label.
+fn with_few_groups(bins: &str, query: SeriesQuery, kinds: &[OperationKind]) -> String {
+    let added = match definition(query.metric).1 {
+        Statistic::ErrorRate => "errors".to_owned(),
+        Statistic::PerMinute => "total".to_owned(),
+        _ => format!("total * pow({GROWTH}, bin)"),
+    };
+    let kinds = Vec::from_iter(kinds.iter().map(|kind| *kind as u8));
+    format!(
+        "SELECT kind, began, bin, total, errors, has_keys,
+                if(dense_rank() OVER (ORDER BY heft DESC, found) <= {MAX_SPAN_GROUPS}, found, '{OTHER_VALUES}') AS label
+         FROM (SELECT * EXCEPT label, label AS found, sum({added}) OVER (PARTITION BY label) AS heft
+               FROM ({bins}) WHERE has({kinds:?}, kind))"
+    )
 }
 
 /// Every kind is read in the same query, so that the four standard figures share a cached reply.
@@ -37,46 +57,60 @@ pub async fn measure(
         traces.may_be_sent_by(query.service),
         traces.within("near")
     );
+    let selection = source.compile(traces, query.selection);
+    let (operation, may_count) = if query.all_spans {
+        (span_rules::any_work(traces), "1".to_owned())
+    } else {
+        let operation = span_rules::operation(traces, &relatives);
+        (operation, span_rules::may_be_operation(traces))
+    };
     // The copies of a span that was inserted twice fall into the same group.
-    let sql = format!(
-        "SELECT kind, began, sum(errors), groupArray((bin, total)) FROM (
-             SELECT kind, began, bin, sum(spans * weight) AS total, sumIf(spans * weight, failed) AS errors FROM (
-                 SELECT {operation} AS kind, {step} AS began, {failed} AS failed, {weight} AS weight,
-                        toUInt16(ceil(log(greatest({LENGTH}, 1)) / log({GROWTH}))) AS bin,
-                        uniqExact(cityHash64(TraceId, SpanId)) AS spans
-                 FROM {name} WHERE {counts_for} AND {within} AND {may_be_operation}
-                 GROUP BY kind, began, failed, weight, bin)
-             GROUP BY kind, began, bin)
-         GROUP BY kind, began",
-        operation = span_rules::operation(traces, &relatives),
+    let mut bins = format!(
+        "SELECT kind, label, began, bin, sum(spans * weight) AS total, sumIf(spans * weight, failed) AS errors,
+                maxForEach(marks) AS has_keys FROM (
+             SELECT {operation} AS kind, {label} AS label, {step} AS began, {failed} AS failed, {weight} AS weight,
+                    toUInt16(ceil(log(greatest({LENGTH}, 1)) / log({GROWTH}))) AS bin,
+                    uniqExact(cityHash64(TraceId, SpanId)) AS spans, maxForEach({has_keys}) AS marks
+             FROM {name} WHERE {counts_for} AND {within} AND {may_count} AND {is_selected}
+             GROUP BY kind, label, began, failed, weight, bin)
+         GROUP BY kind, label, began, bin",
+        label = selection.group,
+        has_keys = selection.has_keys,
+        is_selected = selection.condition,
         step = step_start(&nanos("Timestamp")),
         failed = span_rules::failed(traces),
         weight = span_rules::adjusted_count(traces),
         name = traces.name(),
         counts_for = traces.counts_for(query),
         within = traces.within("window"),
-        may_be_operation = span_rules::may_be_operation(traces),
+    );
+    if query.selection.group_by.is_some() {
+        bins = with_few_groups(&bins, query, kinds);
+    }
+    let sql = format!(
+        "SELECT kind, label, began, sum(errors), groupArray((bin, total)), maxForEach(has_keys) FROM ({bins})
+         GROUP BY kind, label, began"
     );
     let statement = Query::for_series(query, step_for(query.window))
         .with_sql(sql)
+        .and(&selection.parameters)
         .window("near", query.window.widened(TRACE_MARGIN));
     let rows: Vec<StepRow> = source.rows(statement, CachePolicy::Short).await?;
     let measured = |kind: &OperationKind| {
-        let mut steps = SeriesBuilder::new(NAME, query.window, query.now);
+        let steps = SeriesBuilder::new(NAME, query.window, query.now);
+        let mut measured = Measured::of_spans(*kind, steps);
         for row in rows.iter().filter(|row| row.kind == *kind as u8) {
-            let aggregate = steps.at(Time::from_nanos(row.start));
-            aggregate.errors = row.errors;
+            let group = source.masks.apply(row.group.clone());
+            let aggregate = measured.steps.in_group(&group, Time::from_nanos(row.start));
+            aggregate.errors += row.errors;
             for (bin, count) in row.bins.iter().copied() {
                 aggregate.count += count;
                 aggregate.durations.add_to_bin(bin, count);
             }
+            let keys = keys_marked(query.selection, &row.has_keys);
+            measured.keys_found.extend(keys);
         }
-        Measured {
-            kind: *kind,
-            metric_names: Vec::new(),
-            is_fallback: false,
-            steps,
-        }
+        measured
     };
     Ok(kinds.iter().map(measured).collect())
 }

@@ -2,25 +2,28 @@
 
 use serde::Deserialize;
 use sitrep_model::{
-    Found, MILLISECOND, Result, SECOND, Span, Time, TimeDelta, TraceId, TraceStatus, TraceSummary,
-    Window,
+    Result, SECOND, Span, Time, TimeDelta, TraceId, TraceOrder, TraceStatus, TraceSummary, Window,
 };
 
 use super::client::ClickHouse;
 use super::identity::IdentityRow;
 use super::query::{Query, nanos, window_between};
-use super::schema::Table;
+use super::schema::{Table, TableSchema};
 use super::span_rows;
 use super::span_rules::{self, HAS_ERROR_STATUS, IS_ROOT, LENGTH, is_kind};
 use crate::directory::Directory;
 use crate::endpoint::CachePolicy;
+use crate::matches::{GroupCounts, Histogram, Matches, Position, Tally};
 use crate::query::{MAX_TRACE_SPANS, TRACE_MARGIN, TraceQuery};
 
 // The fields of these rows are in the order of their queries' columns.
 #[derive(Deserialize)]
 struct MatchRow {
     trace_id: TraceId,
+    rank: i64,
     total_matches: usize,
+    /// Whether it comes after the cursor.
+    is_due: u8,
 }
 
 #[derive(Deserialize)]
@@ -52,98 +55,199 @@ fn extent_columns() -> String {
     )
 }
 
-/// Finds the slowest traces and their number from as few columns as possible, and then reads the
-/// rest of only those.
+/// One search, on its way to SQL.
+struct Search<'a> {
+    source: &'a ClickHouse,
+    directory: &'a Directory,
+    traces: &'a TableSchema,
+    query: &'a TraceQuery,
+    bound: Query,
+    is_of_service: String,
+    /// The condition for a span that matches the filter, and SQL for its group.
+    is_selected: String,
+    group: String,
+}
+
+impl Search<'_> {
+    /// Selects each matching trace's `id`, `failed`, `began`, `took`, and then `extra_columns`.
+    fn matching(&self, failed: &str, extra_columns: &str) -> String {
+        let Search { traces, query, .. } = *self;
+        let name = traces.name();
+        let near = traces.within("near");
+        let mut takes_part = "1".to_owned();
+        if query.service.is_some() || !query.selection.tests.is_empty() {
+            takes_part = format!(
+                "cityHash64(TraceId) GLOBAL IN (SELECT cityHash64(TraceId) FROM {name} WHERE {near} AND {})",
+                self.is_selected
+            );
+        }
+        // A trace is in an environment if any of its spans is. With a service, only that one's resources are read.
+        let in_environment = match query.service {
+            Some(_) => "1".to_owned(),
+            None => format!(
+                "max({})",
+                traces.in_environment(&self.directory.environment)
+            ),
+        };
+        let status = match query.status {
+            Some(TraceStatus::Error) => "AND failed",
+            Some(TraceStatus::Ok) => "AND NOT failed",
+            None => "",
+        };
+        format!(
+            "SELECT toFixedString(left(unhex(TraceId), 16), 16) AS id, max({failed}) AS failed, {extent} {extra_columns}
+             FROM {name} WHERE {near} AND TraceId != '' AND {takes_part} GROUP BY id
+             HAVING began >= {{window_from:Int64}} AND began < {{window_to:Int64}}
+                AND took >= {{least:Int64}} AND took < {{most:Int64}} AND {in_environment} {status}",
+            extent = extent_columns(),
+        )
+    }
+
+    /// Finds the page's traces and the number of all from as few columns as possible.
+    async fn rank(&self) -> Result<Vec<MatchRow>> {
+        let query = self.query;
+        // A failure that only attributes state is slow to find, and without a filter it hardly changes a trace's rank.
+        let failed = match query.status {
+            Some(_) => span_rules::failed(self.traces),
+            None => HAS_ERROR_STATUS.to_owned(),
+        };
+        let rank = match query.order {
+            TraceOrder::Slowest => "took",
+            TraceOrder::Newest => "began",
+        };
+        let sql = format!(
+            "SELECT lower(hex(id)) AS trace, {rank}, count() OVER (),
+                    toUInt8({rank} < {{rank:Int64}} OR ({rank} = {{rank:Int64}} AND trace > {{after:String}})) AS is_due
+             FROM ({}) ORDER BY is_due DESC, {rank} DESC, id LIMIT {{limit:UInt64}}",
+            self.matching(&failed, "")
+        );
+        let statement = (self.bound.with_sql(sql))
+            .bind("rank", query.after.map_or(i64::MAX, |after| after.rank))
+            .bind(
+                "after",
+                format!("{:032x}", query.after.map_or(0, |it| !it.tie)),
+            )
+            .bind("limit", query.limit.max(1));
+        self.source.rows(statement, CachePolicy::Short).await
+    }
+
+    async fn summaries(&self, listed: &[MatchRow]) -> Result<Vec<SummaryRow>> {
+        if listed.is_empty() {
+            return Ok(Vec::new());
+        }
+        let traces = self.traces;
+        let sql = format!(
+            "SELECT TraceId, began, took, failed, lead, operation FROM (
+                 SELECT TraceId, max({failed}) AS failed, {extent}, argMinIf(SpanName, Timestamp, {is_of_service}) AS operation,
+                        argMin(({identity}, SpanName), (NOT {IS_ROOT}, Timestamp)) AS lead
+                 FROM {name} WHERE {near} AND TraceId IN {{ids:Array(String)}} GROUP BY TraceId)",
+            failed = span_rules::failed(traces),
+            extent = extent_columns(),
+            is_of_service = self.is_of_service,
+            identity = traces.identity(),
+            name = traces.name(),
+            near = traces.within("near"),
+        );
+        let quoted = Vec::from_iter(listed.iter().map(|row| format!("'{}'", row.trace_id)));
+        let ids = format!("[{}]", quoted.join(","));
+        let statement = self.bound.with_sql(sql).bind("ids", ids);
+        self.source.rows(statement, CachePolicy::Short).await
+    }
+
+    async fn groups(&self) -> Result<GroupCounts> {
+        if self.query.selection.group_by.is_none() {
+            return Ok(GroupCounts::default());
+        }
+        let Search {
+            group, is_selected, ..
+        } = self;
+        let labels =
+            format!(", groupUniqArrayIf({group}, {is_selected} AND {group} != '') AS labels");
+        let sql = format!(
+            "SELECT arrayJoin(if(empty(labels), [''], labels)) AS label, failed AS is_error FROM ({})",
+            self.matching(&span_rules::failed(self.traces), &labels)
+        );
+        self.source.count_groups(self.bound.with_sql(sql)).await
+    }
+
+    /// Its bands are those of [`crate::matches::duration_band`].
+    async fn histogram(&self) -> Result<Histogram> {
+        let Some(step) = self.query.histogram_step else {
+            return Ok(Histogram::new());
+        };
+        let sql = format!(
+            "SELECT began - began % {{step:Int64}} AS start, toUInt8(2 * log2(greatest(took / 1e3, 1))) AS band, count(), countIf(failed)
+             FROM ({}) GROUP BY start, band",
+            self.matching(&span_rules::failed(self.traces), "")
+        );
+        let statement = self.bound.with_sql(sql).bind("step", step.nanos());
+        let rows: Vec<(i64, u8, usize, usize)> =
+            self.source.rows(statement, CachePolicy::Short).await?;
+        let cell = |(start, band, total, errors)| {
+            ((Time::from_nanos(start), band), Tally { total, errors })
+        };
+        Ok(rows.into_iter().map(cell).collect())
+    }
+}
+
 pub async fn search(
     source: &ClickHouse,
     directory: &Directory,
     query: TraceQuery,
-) -> Result<Found<TraceSummary>> {
+) -> Result<Matches<TraceSummary>> {
     let schema = source.schema()?;
     let traces = schema.table(Table::Traces)?;
     let ids = query.service.as_deref().map(|name| directory.ids_of(name));
     let is_of_service = traces.sent_by(ids.unwrap_or_default());
-    let name = traces.name();
-    let near = traces.within("near");
-    let bound = Query::default()
-        .window("window", query.window)
-        .window("near", query.window.widened(TRACE_MARGIN))
-        .service(ids.unwrap_or_default())
-        .environment(&directory.environment)
-        .bind(
-            "least",
-            (query.min_duration_ms.unwrap_or_default() * MILLISECOND.nanos() as f64).ceil() as i64,
-        )
-        .bind("limit", query.limit.max(1));
-    // A trace is in an environment if any of its spans is. The subquery reads the resources of only one service.
-    let (takes_part, in_environment) = match ids {
-        Some(_) => (
-            format!(
-                "cityHash64(TraceId) GLOBAL IN (SELECT cityHash64(TraceId) FROM {name} WHERE {near} AND {is_of_service})"
-            ),
-            "1".to_owned(),
-        ),
-        None => (
-            "1".to_owned(),
-            format!("max({})", traces.in_environment(&directory.environment)),
-        ),
+    let selection = source.compile(traces, &query.selection);
+    let search = Search {
+        source,
+        directory,
+        traces,
+        query: &query,
+        bound: (selection.parameters)
+            .window("window", query.window)
+            .window("near", query.window.widened(TRACE_MARGIN))
+            .service(ids.unwrap_or_default())
+            .environment(&directory.environment)
+            .bind("least", query.durations().start.nanos())
+            .bind("most", query.durations().end.nanos()),
+        is_selected: match ids {
+            Some(_) => format!("{is_of_service} AND {}", selection.condition),
+            None => selection.condition,
+        },
+        is_of_service,
+        group: selection.group,
     };
-    let failed = span_rules::failed(traces);
-    // A failure that only attributes state is slow to find, and without a filter it hardly changes a trace's rank.
-    let (failed_for_rank, status) = match query.status {
-        Some(TraceStatus::Error) => (failed.as_str(), "AND failed"),
-        Some(TraceStatus::Ok) => (failed.as_str(), "AND NOT failed"),
-        None => (HAS_ERROR_STATUS, ""),
+    let (mut listed, groups, histogram) =
+        tokio::try_join!(search.rank(), search.groups(), search.histogram())?;
+    let mut matches = Matches {
+        total: listed.first().map_or(0, |row| row.total_matches),
+        groups,
+        histogram,
+        ..Matches::default()
     };
-    let extent = extent_columns();
-    let slowest = format!(
-        "SELECT lower(hex(id)), count() OVER () FROM (
-             SELECT toFixedString(left(unhex(TraceId), 16), 16) AS id, max({failed_for_rank}) AS failed, {extent}
-             FROM {name} WHERE {near} AND TraceId != '' AND {takes_part} GROUP BY id
-             HAVING began >= {{window_from:Int64}} AND began < {{window_to:Int64}} AND took >= {{least:Int64}} AND {in_environment} {status})
-         ORDER BY took DESC, id LIMIT {{limit:UInt64}}"
-    );
-    let matches: Vec<MatchRow> = source
-        .rows(bound.with_sql(slowest), CachePolicy::Short)
-        .await?;
-    let mut found = Found {
-        total: matches.first().map_or(0, |row| row.total_matches),
-        items: Vec::new(),
-        partial: false,
-    };
-    let quoted = |row: &MatchRow| format!("'{}'", row.trace_id);
-    let listed: Vec<String> = matches.iter().take(query.limit).map(quoted).collect();
-    if listed.is_empty() {
-        return Ok(found);
-    }
-
-    let summaries = format!(
-        "SELECT TraceId, began, took, failed, lead, operation FROM (
-             SELECT TraceId, max({failed}) AS failed, {extent}, argMinIf(SpanName, Timestamp, {is_of_service}) AS operation,
-                    argMin(({identity}, SpanName), (NOT {IS_ROOT}, Timestamp)) AS lead
-             FROM {name} WHERE {near} AND TraceId IN {{ids:Array(String)}} GROUP BY TraceId)
-         ORDER BY took DESC, TraceId",
-        identity = traces.identity(),
-    );
-    let summaries = bound
-        .with_sql(summaries)
-        .bind("ids", format!("[{}]", listed.join(",")));
-    for row in source
-        .rows::<SummaryRow>(summaries, CachePolicy::Short)
-        .await?
-    {
-        let (service, name) = row.lead;
-        found.items.push(TraceSummary {
-            trace_id: row.trace_id,
+    listed.retain(|row| row.is_due == 1);
+    listed.truncate(query.limit);
+    let summaries = search.summaries(&listed).await?;
+    for MatchRow { trace_id, rank, .. } in listed {
+        let Some(row) = summaries.iter().find(|row| row.trace_id == trace_id) else {
+            continue;
+        };
+        let (service, name) = row.lead.clone();
+        let tie = !u128::from_be_bytes(trace_id.bytes());
+        let summary = TraceSummary {
+            trace_id,
             service: directory.name_of(&service.into()),
             name: source.masks.apply(name),
-            operation: ids.map(|_| source.masks.apply(row.operation)),
+            operation: ids.map(|_| source.masks.apply(row.operation.clone())),
             start: Time::from_nanos(row.start),
             duration: row.duration,
             status: TraceStatus::of(row.failed == 1),
-        });
+        };
+        matches.push(Position { rank, tie }, summary);
     }
-    Ok(found)
+    Ok(matches)
 }
 
 pub async fn of_trace(

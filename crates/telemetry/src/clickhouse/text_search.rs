@@ -9,6 +9,9 @@ use sitrep_otlp::{MASKED, MaskPattern, Masks};
 use super::re2::{Text, literal, translate};
 use super::schema::TableSchema;
 
+/// A value that is no secret, whatever its name.
+pub const NUMBER_OR_FLAG: &str = r"^(true|false|-?\d+(\.\d+)?)$";
+
 /// One of the masks' patterns, split into what comes before the secret, the secret, and what follows it.
 struct Pattern {
     parts: [Hir; 3],
@@ -121,8 +124,8 @@ impl TextSearch {
         let holds_text = |sql: &str| format!("{position}({sql}, {{text:String}}) > 0");
         let valid = "toValidUTF8(stored)";
         let in_shown = format!(
-            "if(match({valid}, {}), {}, {})",
-            self.any_pattern(),
+            "if({}, {}, {})",
+            self.has_secret(valid),
             holds_text(&self.masked(valid)),
             holds_text("stored")
         );
@@ -134,11 +137,11 @@ impl TextSearch {
                 holds_text(sql)
             }
         };
-        // A number or a flag is no secret, whatever its name.
         let values = format!(
-            r"arrayMap(pair -> if(match(pair.1, {}) AND NOT match(pair.2, '^(true|false|-?\\d+(\\.\\d+)?)$'), '{MASKED}', pair.2),
+            "arrayMap(pair -> if(match(pair.1, {}) AND NOT match(pair.2, {}), '{MASKED}', pair.2),
                        arrayFilter(pair -> {}, {pairs}))",
             self.secret_name,
+            literal(NUMBER_OR_FLAG),
             may_match("pair.2")
         );
         // `if` evaluates a branch only for the rows that take it, so few rows are masked.
@@ -149,13 +152,23 @@ impl TextSearch {
         )
     }
 
-    fn any_pattern(&self) -> String {
+    /// Returns SQL for a value once it is masked.
+    pub fn shown(&self, value: &str) -> String {
+        format!(
+            "arrayMap(valid -> if({}, {}, valid), [toValidUTF8({value})])[1]",
+            self.has_secret("valid"),
+            self.masked("valid")
+        )
+    }
+
+    /// Returns the condition that any of the masks' patterns is found in a text.
+    pub fn has_secret(&self, valid: &str) -> String {
         let all: Vec<String> = self
             .patterns
             .iter()
             .map(|pattern| pattern.translated(Text::Any).concat())
             .collect();
-        literal(&all.join("|"))
+        format!("match({valid}, {})", literal(&all.join("|")))
     }
 
     /// Returns SQL for the masked text. Every pattern is matched against the original, as one secret can hold what

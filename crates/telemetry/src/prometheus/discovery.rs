@@ -9,7 +9,7 @@ use sitrep_model::{MINUTE, Result, ServiceId, Time, Window};
 use super::client::{Prometheus, time_of};
 use super::identity::{Identity, Labels, TARGET_INFO, describes, target_of};
 use super::operations;
-use super::promql::{Selection, duration};
+use super::promql::{SeriesSet, duration};
 use crate::endpoint::CachePolicy;
 use crate::source::VersionSeen;
 
@@ -24,7 +24,7 @@ pub struct Catalogue {
     /// Each name of a series, with the matchers under which it was found.
     pub names: BTreeMap<String, Vec<String>>,
     /// The service's `target_info`.
-    pub info: Selection,
+    pub info: SeriesSet,
 }
 
 /// The first and the last sample of a sender.
@@ -47,7 +47,7 @@ impl Prometheus {
         }
         let mut names: BTreeMap<String, Vec<String>> = BTreeMap::new();
         if stated.is_empty() {
-            let info = Selection::all();
+            let info = SeriesSet::all();
             return Ok(Catalogue { names, info });
         }
         let recent = *self.recent.lock().unwrap_or_else(PoisonError::into_inner);
@@ -61,9 +61,9 @@ impl Prometheus {
                 names.entry(name).or_default().push(selector.clone());
             }
         }
-        let any = selectors.iter().map(|it| Selection::matching(it));
+        let any = selectors.iter().map(|it| SeriesSet::matching(it));
         let any = any.reduce(|all, next| all.or(&next));
-        let info = Selection::named(TARGET_INFO).and(&any.unwrap_or_else(Selection::all));
+        let info = SeriesSet::named(TARGET_INFO).and(&any.unwrap_or_else(SeriesSet::all));
         Ok(Catalogue { names, info })
     }
 
@@ -119,8 +119,8 @@ impl Prometheus {
         let window = window.aligned(MINUTE);
         let newest = format!(
             "(max by ({}) {})[{}:1m]",
-            self.labels.of_sender(),
-            Selection::named(name).each(|selector| format!("timestamp({selector})")),
+            self.labels.of_sender(&BTreeSet::new()),
+            SeriesSet::named(name).each(|selector| format!("timestamp({selector})")),
             duration(window.length()),
         );
         let [earliest, latest] = ["min", "max"].map(|end| format!("{end}_over_time({newest})"));

@@ -1,13 +1,15 @@
 //! Finds when each sender wrote a metric, and whether it was then one of the service's.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use sitrep_model::{MINUTE, NANOSECOND, Result, Time, TimeDelta, Window};
+use sitrep_model::{Attributes, MINUTE, NANOSECOND, Result, Time, TimeDelta, Window};
+use sitrep_otlp::conventions::{Field, Fields, INSTANCE_KEYS};
 
 use super::client::{LabelledSeries, Prometheus, Range, time_of};
 use super::discovery::Catalogue;
 use super::identity::{Labels, describes, target_of};
-use super::promql::Selection;
+use super::promql::SeriesSet;
+use super::selection::{Described, labels_of};
 use crate::query::SeriesQuery;
 use crate::series_builder::LOOKBACK;
 
@@ -25,14 +27,35 @@ pub fn range_around(query: SeriesQuery, step: TimeDelta) -> Range {
     }
 }
 
+/// Series that the query is about.
+pub struct Wanted {
+    pub group: String,
+    /// The attributes that name their process, and its version.
+    pub resource: Attributes,
+}
+
+impl Wanted {
+    fn of(series: &Described, query: SeriesQuery) -> Option<Wanted> {
+        let pair = |key: &'static str| {
+            let value = series.field(&Field::Attribute(key.into()));
+            (key.to_owned(), value.to_owned())
+        };
+        let keys = INSTANCE_KEYS.into_iter().chain(["service.version"]);
+        Some(Wanted {
+            group: query.selection.group_of(series)?,
+            resource: keys.map(pair).collect(),
+        })
+    }
+}
+
 /// One meaning of a sender's labels. It has several if its `target_info` changed, as a restart with a new version does.
 struct Meaning {
-    is_wanted: bool,
+    wanted: Option<Wanted>,
     /// The samples of that `target_info` in the step before each evaluation.
     samples: BTreeMap<Time, f64>,
 }
 
-/// What is known of one sender.
+/// What is known of one sender. With a selection, each combination of the labels that it needs counts as one.
 #[derive(Default)]
 pub struct Sender {
     /// The time of the newest sample at each evaluation. Prometheus only tells it for five minutes.
@@ -41,16 +64,15 @@ pub struct Sender {
 }
 
 impl Sender {
-    /// Checks whether the sender was of the service and the version in the step before this evaluation.
-    pub fn is_wanted(&self, at: Time) -> bool {
+    /// Returns `None` unless the sender was one that the query is about in the step before this evaluation.
+    pub fn wanted_at(&self, at: Time) -> Option<&Wanted> {
         let remoteness = |meaning: &&Meaning| {
             let before = meaning.samples.range(..=at).next_back();
             let nearby = before.into_iter().chain(meaning.samples.range(at..).next());
             let rank = |(time, count): (&Time, &f64)| ((*time - at).abs(), -(*count as i64));
             nearby.map(rank).min()
         };
-        let nearest = self.meanings.iter().min_by_key(remoteness);
-        nearest.is_some_and(|meaning| meaning.is_wanted)
+        self.meanings.iter().min_by_key(remoteness)?.wanted.as_ref()
     }
 
     /// Returns the last sample before `end`, and the time between exports if it is known. One missed export does not
@@ -81,9 +103,13 @@ impl Sender {
 /// The senders of one name of a series.
 pub struct Exports {
     /// The matchers of the series that may be the service's.
-    pub selector: Selection,
+    pub selector: SeriesSet,
     pub range: Range,
+    /// The labels that tell senders apart, for the `by` of an aggregation.
+    pub by: String,
     pub senders: BTreeMap<Labels, Sender>,
+    /// The keys of the selection that any of the service's series has.
+    pub keys_found: BTreeSet<String>,
 }
 
 impl Exports {
@@ -119,9 +145,9 @@ impl Exports {
         step: TimeDelta,
     ) -> Result<Exports> {
         let range = range_around(query, step);
-        let by = source.labels.of_sender();
-        let selector = Selection::matching(selector);
-        let series = Selection::named(name).and(&selector);
+        let by = source.labels.of_sender(&labels_of(query.selection));
+        let selector = SeriesSet::matching(selector);
+        let series = SeriesSet::named(name).and(&selector);
         // Unlike `timestamp`, the second part also finds a sender that ended early in a long step.
         let mut newest = series.each(|selector| format!("timestamp({selector})"));
         if step > MINUTE {
@@ -141,16 +167,26 @@ impl Exports {
             by_target.entry(target).or_default().push(info);
         }
         let mut senders = BTreeMap::new();
+        let mut keys_found = BTreeSet::new();
         for LabelledSeries { labels, points } in newest {
-            let meaning = |info: Option<&LabelledSeries>| {
-                let identity = source.labels.identify(&labels, info.map(|it| &it.labels));
-                Meaning {
-                    is_wanted: identity.is_some_and(|identity| {
-                        query.service.contains(&identity.service)
-                            && query.version.is_none_or(|it| it == identity.version)
-                    }),
-                    samples: info.iter().flat_map(|it| it.points.clone()).collect(),
-                }
+            let mut meaning = |info: Option<&LabelledSeries>| {
+                let samples = info.iter().flat_map(|it| it.points.clone()).collect();
+                let info = info.map(|it| &it.labels);
+                let identity = source.labels.identify(&labels, info).filter(|identity| {
+                    query.service.contains(&identity.service)
+                        && query.version.is_none_or(|it| it == identity.version)
+                });
+                let wanted = identity.as_ref().and_then(|identity| {
+                    let labels = &labels;
+                    let series = Described {
+                        labels,
+                        info,
+                        identity,
+                    };
+                    keys_found.extend(query.selection.keys_in(&series));
+                    Wanted::of(&series, query)
+                });
+                Meaning { wanted, samples }
             };
             let infos = by_target.get(&target_of(&labels)).into_iter().flatten();
             let mut meanings: Vec<Meaning> = infos
@@ -160,7 +196,7 @@ impl Exports {
             if meanings.is_empty() {
                 meanings.push(meaning(None));
             }
-            if meanings.iter().any(|meaning| meaning.is_wanted) {
+            if meanings.iter().any(|meaning| meaning.wanted.is_some()) {
                 let known = points.into_iter().filter(|(_, seconds)| *seconds > 0.0);
                 let newest = known.map(|(at, seconds)| (at, time_of(seconds))).collect();
                 senders.insert(labels, Sender { newest, meanings });
@@ -169,7 +205,9 @@ impl Exports {
         Ok(Exports {
             selector,
             range,
+            by,
             senders,
+            keys_found,
         })
     }
 }

@@ -8,7 +8,7 @@ use super::client::{Prometheus, Range};
 use super::discovery::Catalogue;
 use super::exports::Exports;
 use super::identity::{Labels, TARGET_LABELS};
-use super::promql::{Selection, any_of, duration};
+use super::promql::{SeriesSet, any_of, duration};
 use crate::distribution::BucketCounts;
 use crate::series_builder::LOOKBACK;
 
@@ -17,9 +17,9 @@ pub struct Counted<'a> {
     /// The name of the counter, or of the histogram's `_count`.
     pub name: &'a str,
     /// The series that count.
-    pub kept: Selection,
+    pub kept: SeriesSet,
     /// Those of them that count failures.
-    pub failures: Option<Selection>,
+    pub failures: Option<SeriesSet>,
     /// Asks for the histogram's buckets, with their bounds multiplied by this.
     pub bucket_scale: Option<f64>,
 }
@@ -78,11 +78,11 @@ pub struct GainReader<'a> {
 }
 
 impl GainReader<'_> {
-    fn all(&self, name: &str) -> Selection {
-        Selection::named(name).and(&self.exports.selector)
+    fn all(&self, name: &str) -> SeriesSet {
+        SeriesSet::named(name).and(&self.exports.selector)
     }
 
-    fn kept(&self, name: &str) -> Selection {
+    fn kept(&self, name: &str) -> SeriesSet {
         self.all(name).and(&self.counted.kept)
     }
 
@@ -90,7 +90,7 @@ impl GainReader<'_> {
     ///
     /// `rate` cannot do this, as it needs a range that suits the series' interval, and loses a series' first sample.
     /// That one is all new if the sender was seen without it, as before its first error. So is a sample after a fall.
-    fn gained(&self, series: &Selection) -> String {
+    fn gained(&self, series: &SeriesSet) -> String {
         let step = self.range.step;
         let mut seen_before = self.all(self.counted.name);
         if !self.counted.name.ends_with("_count") {
@@ -113,7 +113,7 @@ impl GainReader<'_> {
         let Some(expression) = expression else {
             return Ok(BySender::new());
         };
-        let sums = format!("sum by ({}) {expression}", self.source.labels.of_sender());
+        let sums = format!("sum by ({}) {expression}", self.exports.by);
         let all = self
             .source
             .query_range(&sums, self.range)
@@ -125,10 +125,7 @@ impl GainReader<'_> {
     }
 
     async fn histograms(&self, expression: &str, range: Range) -> Result<BySender<Cumulative>> {
-        let sums = format!(
-            "sum by (le, {}) {expression}",
-            self.source.labels.of_sender()
-        );
+        let sums = format!("sum by (le, {}) {expression}", self.exports.by);
         let mut buckets = Vec::new();
         for mut series in self.source.query_range(&sums, range).await? {
             if let Some(Ok(bound)) = series.labels.remove("le").map(|le| le.parse::<f64>()) {
@@ -225,7 +222,7 @@ impl GainReader<'_> {
         for label in TARGET_LABELS {
             let values = unknown.iter().map(|(sender, ..)| sender.get(label));
             let values: BTreeSet<&str> = values.map(|it| it.map_or("", String::as_str)).collect();
-            series = series.and(&Selection::matching(&format!(
+            series = series.and(&SeriesSet::matching(&format!(
                 "{label}=~\"{}\"",
                 any_of(values)
             )));

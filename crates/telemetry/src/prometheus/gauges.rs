@@ -1,14 +1,17 @@
 //! Adds gauges, up-down counters and the quantiles of summaries to a series.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
+use indexmap::IndexSet;
 use sitrep_model::{MINUTE, Result, Time, TimeDelta};
 use sitrep_otlp::conventions::split_metric;
 
 use super::client::{LabelledSeries, Prometheus};
 use super::discovery::Catalogue;
 use super::exports::{Exports, Sender};
-use super::promql::{Selection, duration, translated};
+use super::identity::Labels;
+use super::promql::{SeriesSet, duration, translated};
+use super::selection::labels_of;
 use crate::query::SeriesQuery;
 use crate::series_builder::{LOOKBACK, SeriesBuilder, Statistic};
 use crate::total::Total;
@@ -16,7 +19,7 @@ use crate::total::Total;
 pub struct Gauge<'a> {
     pub name: &'a str,
     /// The series that count.
-    pub kept: Selection,
+    pub kept: SeriesSet,
     pub statistic: Statistic,
 }
 
@@ -25,6 +28,8 @@ struct Level {
     value: f64,
     /// The number of series that it is the mean of.
     series: f64,
+    /// Equal for the senders that are parts of the same wholes, such as two states of the same cores.
+    wholes: usize,
 }
 
 impl Gauge<'_> {
@@ -37,27 +42,32 @@ impl Gauge<'_> {
         }
     }
 
-    /// Returns PromQL for each series' value in the step before the evaluation, with the parts of a whole added up.
-    fn values(&self, exports: &Exports) -> String {
+    /// Lists the labels in which the parts of a whole differ.
+    fn part_labels(&self) -> BTreeSet<String> {
+        let keys = split_metric(self.name).map_or(&[][..], |split| split.part_keys);
+        keys.iter().map(|key| translated(key)).collect()
+    }
+
+    /// Returns PromQL for each series' value in the step before the evaluation. The parts of a whole are added up, but
+    /// for those that the `selected` labels tell apart.
+    fn values(&self, exports: &Exports, selected: &BTreeSet<String>) -> String {
         let function = match self.statistic {
             Statistic::Max => "max",
             _ => "avg",
         };
         let step = duration(exports.range.step);
-        let series = Selection::named(self.name).and(&exports.selector);
+        let series = SeriesSet::named(self.name).and(&exports.selector);
         // A sample at the very end of a step belongs to the next.
         let values = series
             .and(&self.kept)
             .each(|selector| format!("{function}_over_time({selector}[{step}] offset 1ms)"));
         // The comparison drops NaN, which a summary reports while it has no observations.
         let values = format!("({values} > -Inf)");
-        match split_metric(self.name) {
-            Some(split) => {
-                let parts = Vec::from_iter(split.part_keys.iter().map(|key| translated(key)));
-                format!("(sum without ({}) {values})", parts.join(", "))
-            }
-            None => values,
+        let parts = Vec::from_iter(self.part_labels().difference(selected).cloned());
+        if parts.is_empty() {
+            return values;
         }
+        format!("(sum without ({}) {values})", parts.join(", "))
     }
 }
 
@@ -86,12 +96,15 @@ pub async fn add(
     builder: &mut SeriesBuilder,
 ) -> Result<()> {
     let step = builder.step;
-    let by = source.labels.of_sender();
+    let selected = labels_of(query.selection);
+    let parts = gauge.part_labels();
+    let mut all_wholes: IndexSet<Labels> = IndexSet::new();
     let aggregation = gauge.aggregation();
-    let mut steps: BTreeMap<Time, Vec<Level>> = BTreeMap::new();
+    let mut steps: BTreeMap<(String, Time), Vec<Level>> = BTreeMap::new();
     for selector in catalogue.names.get(gauge.name).into_iter().flatten() {
         let exports = Exports::read(source, query, catalogue, (gauge.name, selector), step).await?;
-        let values = gauge.values(&exports);
+        let values = gauge.values(&exports, &selected);
+        let by = &exports.by;
         let [levels, counts] = [aggregation, "count"].map(|it| format!("{it} by ({by}) {values}"));
         let (levels, counts) = tokio::try_join!(
             source.query_range(&levels, exports.range),
@@ -105,13 +118,19 @@ pub async fn add(
             let Some(sender) = exports.senders.get(&labels) else {
                 continue;
             };
+            let mut shared = labels.clone();
+            shared.retain(|name, _| !parts.contains(name));
+            let (wholes, _) = all_wholes.insert_full(shared);
             let last = sender.last_export(step);
             let is_reporting = last.is_some_and(|(last, gap)| builder.is_reporting(last, gap));
             for (index, (at, value)) in points.iter().copied().enumerate() {
                 let next = points.get(index + 1).map(|(next, _)| *next);
                 // In a long step, a replica and the one that replaced it would both be added.
                 let was_replaced = next.is_none() && !is_reporting && step > MINUTE;
-                if !sender.is_wanted(at) || (was_replaced && aggregation == "sum") {
+                let Some(wanted) = sender.wanted_at(at) else {
+                    continue;
+                };
+                if was_replaced && aggregation == "sum" {
                     continue;
                 }
                 let series = counts.get(&labels).and_then(|counts| counts.get(&at));
@@ -120,22 +139,35 @@ pub async fn add(
                 let mut start = at - step;
                 while start < until {
                     if query.window.contains(start) {
-                        let levels = steps.entry(builder.start_of(start)).or_default();
-                        levels.push(Level { value, series });
+                        let levels = steps
+                            .entry((wanted.group.clone(), builder.start_of(start)))
+                            .or_default();
+                        levels.push(Level {
+                            value,
+                            series,
+                            wholes,
+                        });
                     }
                     start = start + step;
                 }
             }
-            if let Some((last, interval)) = last.filter(|(last, _)| sender.is_wanted(*last)) {
+            if let Some((last, interval)) =
+                last.filter(|(last, _)| sender.wanted_at(*last).is_some())
+            {
                 builder.note_last_level(last, interval);
             }
         }
     }
-    for (start, levels) in steps {
+    for ((group, start), levels) in steps {
         let values = levels.iter().map(|level| level.value);
         let highest = values.clone().reduce(f64::max);
-        let all_series: f64 = levels.iter().map(|level| level.series).sum();
-        let aggregate = builder.at(start);
+        let mut by_wholes: BTreeMap<usize, f64> = BTreeMap::new();
+        for level in &levels {
+            let series = by_wholes.entry(level.wholes).or_default();
+            *series = series.max(level.series);
+        }
+        let all_series: f64 = by_wholes.values().sum();
+        let aggregate = builder.in_group(&group, start);
         aggregate.count = 1.0;
         aggregate.highest = highest;
         aggregate.level = match aggregation {

@@ -94,14 +94,14 @@ impl ServiceLabels {
         }
     }
 
-    /// Lists the labels that tell one sender from another, for the `by` of an aggregation.
-    pub fn of_sender(&self) -> String {
+    /// Lists the labels that tell one sender from another, and `others`, for the `by` of an aggregation.
+    pub fn of_sender(&self, others: &BTreeSet<String>) -> String {
         let fixed = TARGET_LABELS.into_iter().chain(INSTANCE_LABELS);
         let all: BTreeSet<String> = fixed
             .chain([VERSION_LABEL])
             .chain(resource_keys())
             .map(translated)
-            .chain(self.labels.iter().cloned())
+            .chain(self.labels.iter().chain(others).cloned())
             .collect();
         Vec::from_iter(all).join(", ")
     }

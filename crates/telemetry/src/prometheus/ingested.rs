@@ -2,16 +2,17 @@
 
 use std::collections::BTreeSet;
 
-use sitrep_model::{Result, Series};
+use sitrep_model::Result;
 use sitrep_otlp::conventions::{is_up_down_counter, split_metric};
 
 use super::client::Prometheus;
 use super::discovery::Catalogue;
 use super::gains::Counted;
 use super::identity::TARGET_INFO;
-use super::promql::Selection;
+use super::promql::SeriesSet;
 use super::{NAME, counts, gauges};
-use crate::description::{Description, describe};
+use crate::description::{Ingested, split_by_default};
+use crate::grouped::Computed;
 use crate::query::SeriesQuery;
 use crate::series_builder::{SeriesBuilder, Statistic};
 
@@ -44,12 +45,12 @@ async fn statistic_for(source: &Prometheus, catalogue: &Catalogue, name: &str) -
     }
 }
 
-pub async fn series(source: &Prometheus, query: SeriesQuery<'_>, name: &str) -> Result<Series> {
+pub async fn series(source: &Prometheus, query: SeriesQuery<'_>, name: &str) -> Result<Computed> {
     let catalogue = &source.catalogue(query.service).await?;
     let statistic = statistic_for(source, catalogue, name).await;
     let mut builder = SeriesBuilder::new(NAME, query.window, query.now);
-    let kept = split_metric(name).map_or_else(Selection::all, |split| {
-        Selection::not_meeting(&split.unused)
+    let kept = split_by_default(name, query.selection).map_or_else(SeriesSet::all, |split| {
+        SeriesSet::not_meeting(&split.unused)
     });
     if matches!(statistic, Statistic::P95 | Statistic::PerMinute) {
         let is_histogram = statistic == Statistic::P95;
@@ -69,6 +70,12 @@ pub async fn series(source: &Prometheus, query: SeriesQuery<'_>, name: &str) -> 
         };
         gauges::add(source, query, catalogue, &gauge, &mut builder).await?;
     }
-    let Description { unit, basis } = describe(statistic, name, "", "its series");
-    Ok(builder.into_series(statistic, &unit, basis))
+    let metric = Ingested {
+        name,
+        unit: "",
+        statistic,
+        subject: "its series",
+        selection: query.selection,
+    };
+    Ok(metric.described(builder))
 }

@@ -13,6 +13,8 @@ mod identity;
 mod ingested;
 mod operations;
 mod promql;
+mod selection;
+mod senders;
 mod settings;
 mod source;
 mod template;

@@ -11,9 +11,9 @@ use super::counts;
 use super::discovery::Catalogue;
 use super::exports::Exports;
 use super::gains::Counted;
-use super::promql::{Selection, translated};
+use super::promql::{SeriesSet, translated};
 use crate::query::SeriesQuery;
-use crate::series_builder::{SeriesBuilder, Statistic};
+use crate::series_builder::SeriesBuilder;
 use crate::source::Measured;
 use crate::standard::definition;
 
@@ -54,6 +54,22 @@ fn stored_as<'a>(catalogue: &'a Catalogue, name: &str, usual_unit: &str) -> Vec<
     catalogue.names.keys().filter_map(stored).collect()
 }
 
+/// Lists the `_count` of each stored histogram that a derived metric may be read from.
+pub fn count_names(catalogue: &Catalogue, metric: &Metric) -> Vec<String> {
+    let (kinds, _) = definition(metric);
+    let of_kinds = DURATION_METRICS
+        .iter()
+        .filter(|it| kinds.contains(&it.kind));
+    let mut all = Vec::from_iter(of_kinds.map(|it| (translated(it.name), it.unit)));
+    if kinds.contains(&OperationKind::OtherRequest) {
+        all.extend(SPAN_METRICS.map(|(name, unit)| (name.to_owned(), unit)));
+    }
+    let stored = all
+        .iter()
+        .flat_map(|(name, unit)| stored_as(catalogue, name, unit));
+    stored.map(|it| it.count_name.to_owned()).collect()
+}
+
 struct Reader<'a> {
     source: &'a Prometheus,
     query: SeriesQuery<'a>,
@@ -66,23 +82,22 @@ impl Reader<'_> {
         &self,
         kind: OperationKind,
         histograms: Vec<Stored<'_>>,
-        kept: Selection,
-        failures: Selection,
+        kept: SeriesSet,
+        failures: SeriesSet,
     ) -> Result<Measured> {
         let query = self.query;
-        let is_latency = definition(query.metric).1 == Statistic::P95;
-        let mut measured = Measured {
-            kind,
-            metric_names: Vec::new(),
-            is_fallback: false,
-            steps: SeriesBuilder::new(NAME, query.window, query.now),
-        };
+        let is_latency = definition(query.metric).1.is_percentile();
+        // A table of groups has all figures from one read.
+        let needs_failures =
+            *query.metric == Metric::ErrorRate || query.selection.group_by.is_some();
+        let steps = SeriesBuilder::new(NAME, query.window, query.now);
+        let mut measured = Measured::of_spans(kind, steps);
         let mut preferred: Vec<Exports> = Vec::new();
         for histogram in histograms {
             let counted = Counted {
                 name: histogram.count_name,
                 kept: kept.clone(),
-                failures: (*query.metric == Metric::ErrorRate).then(|| failures.clone()),
+                failures: needs_failures.then(|| failures.clone()),
                 bucket_scale: is_latency.then_some(histogram.millis_per_unit),
             };
             let mut steps = SeriesBuilder::new(NAME, query.window, query.now);
@@ -91,12 +106,14 @@ impl Reader<'_> {
             } = self;
             let exports =
                 counts::add(source, query, catalogue, &counted, &preferred, &mut steps).await?;
+            let keys = exports.iter().flat_map(|it| it.keys_found.clone());
+            measured.keys_found.extend(keys);
             preferred.extend(exports);
             if !steps.is_empty() {
                 let name = counted.name.trim_end_matches("_count");
                 measured.metric_names.push(name.to_owned());
             }
-            measured.steps.merge(&steps);
+            measured.steps.merge(steps);
         }
         Ok(measured)
     }
@@ -109,8 +126,8 @@ impl Reader<'_> {
             .flat_map(|metric| stored_as(&self.catalogue, &translated(metric.name), metric.unit))
             .collect();
         let left_out = kind.points_left_out();
-        let kept = left_out.map_or_else(Selection::all, Selection::not_meeting);
-        let measured = self.measure(kind, histograms, kept, Selection::meeting(&FAILURE));
+        let kept = left_out.map_or_else(SeriesSet::all, SeriesSet::not_meeting);
+        let measured = self.measure(kind, histograms, kept, SeriesSet::meeting(&FAILURE));
         Ok(Measured {
             is_fallback,
             ..measured.await?
@@ -123,11 +140,11 @@ impl Reader<'_> {
             OperationKind::Message => ("CONSUMER", &*RECEIVE),
             _ => ("SERVER", &*PROBE),
         };
-        let kept = Selection::matching(&format!("span_kind=~\"(SPAN_KIND_)?{span_kind}\""))
-            .and(&Selection::not_meeting(left_out));
-        let has_no_status = Selection::matching(r#"status_code!~"STATUS_CODE_OK|Ok""#);
-        let failures = Selection::matching(r#"status_code=~"STATUS_CODE_ERROR|Error""#)
-            .or(&has_no_status.and(&Selection::meeting(&FAILURE)));
+        let kept = SeriesSet::matching(&format!("span_kind=~\"(SPAN_KIND_)?{span_kind}\""))
+            .and(&SeriesSet::not_meeting(left_out));
+        let has_no_status = SeriesSet::matching(r#"status_code!~"STATUS_CODE_OK|Ok""#);
+        let failures = SeriesSet::matching(r#"status_code=~"STATUS_CODE_ERROR|Error""#)
+            .or(&has_no_status.and(&SeriesSet::meeting(&FAILURE)));
         for (name, unit) in SPAN_METRICS {
             let histograms = stored_as(&self.catalogue, name, unit);
             let measured = self

@@ -38,64 +38,64 @@ pub fn duration(length: TimeDelta) -> String {
 
 /// A set of series: those that match all the matchers of any one alternative.
 #[derive(Clone, Debug)]
-pub struct Selection(Vec<Vec<String>>);
+pub struct SeriesSet(Vec<Vec<String>>);
 
-impl Selection {
-    pub fn all() -> Selection {
-        Selection(vec![Vec::new()])
+impl SeriesSet {
+    pub fn all() -> SeriesSet {
+        SeriesSet(vec![Vec::new()])
     }
 
     /// Selects by matchers as PromQL writes them between braces.
-    pub fn matching(matchers: &str) -> Selection {
-        Selection(vec![vec![matchers.to_owned()]])
+    pub fn matching(matchers: &str) -> SeriesSet {
+        SeriesSet(vec![vec![matchers.to_owned()]])
     }
 
-    pub fn named(name: &str) -> Selection {
-        Selection::matching(&format!("__name__=\"{}\"", escape(name)))
+    pub fn named(name: &str) -> SeriesSet {
+        SeriesSet::matching(&format!("__name__=\"{}\"", escape(name)))
     }
 
-    pub fn meeting(condition: &Condition) -> Selection {
-        Selection::compile(condition, true)
+    pub fn meeting(condition: &Condition) -> SeriesSet {
+        SeriesSet::compile(condition, true)
     }
 
-    pub fn not_meeting(condition: &Condition) -> Selection {
-        Selection::compile(condition, false)
+    pub fn not_meeting(condition: &Condition) -> SeriesSet {
+        SeriesSet::compile(condition, false)
     }
 
-    fn compile(condition: &Condition, holds: bool) -> Selection {
-        let each = |parts: &[Condition]| -> Vec<Selection> {
-            let compiled = parts.iter().map(|part| Selection::compile(part, holds));
+    fn compile(condition: &Condition, holds: bool) -> SeriesSet {
+        let each = |parts: &[Condition]| -> Vec<SeriesSet> {
+            let compiled = parts.iter().map(|part| SeriesSet::compile(part, holds));
             compiled.collect()
         };
         let (parts, needs_all) = match condition {
-            Condition::Not(inner) => return Selection::compile(inner, !holds),
+            Condition::Not(inner) => return SeriesSet::compile(inner, !holds),
             Condition::All(parts) => (each(parts), holds),
             Condition::Any(parts) => (each(parts), !holds),
             Condition::Matches(matcher) => {
                 let operator = if holds { "=~" } else { "!~" };
                 let pattern = escape(&matcher.pattern);
                 let of_key = |key: &&str| {
-                    Selection::matching(&format!("{}{operator}\"{pattern}\"", translated(key)))
+                    SeriesSet::matching(&format!("{}{operator}\"{pattern}\"", translated(key)))
                 };
                 (matcher.keys.iter().map(of_key).collect(), !holds)
             }
         };
         if needs_all {
-            parts.iter().fold(Selection::all(), |all, it| all.and(it))
+            parts.iter().fold(SeriesSet::all(), |all, it| all.and(it))
         } else {
-            parts.iter().fold(Selection(Vec::new()), Selection::or)
+            parts.iter().fold(SeriesSet(Vec::new()), SeriesSet::or)
         }
     }
 
-    pub fn and(&self, other: &Selection) -> Selection {
+    pub fn and(&self, other: &SeriesSet) -> SeriesSet {
         let mut both = Vec::new();
         for ours in &self.0 {
             both.extend(other.0.iter().map(|theirs| [&ours[..], theirs].concat()));
         }
-        Selection(both)
+        SeriesSet(both)
     }
 
-    pub fn or(mut self, other: &Selection) -> Selection {
+    pub fn or(mut self, other: &SeriesSet) -> SeriesSet {
         self.0.extend_from_slice(&other.0);
         self
     }

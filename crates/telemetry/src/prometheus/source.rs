@@ -4,19 +4,20 @@ use std::sync::PoisonError;
 
 use async_trait::async_trait;
 use sitrep_model::{
-    DAY, HOUR, HTTP_STATUS, MINUTE, Metric, Problem, Result, Series, ServiceId, Signal, Time,
-    TimeDelta, Window,
+    Attributes, DAY, HOUR, HTTP_STATUS, MINUTE, Metric, Problem, Result, Series, ServiceId, Signal,
+    Time, TimeDelta, Window,
 };
 use sitrep_otlp::conventions::OperationKind;
 
 use super::client::{Prometheus, Range};
 use super::promql::translated;
-use super::{NAME, ingested, operations};
+use super::{NAME, ingested, operations, senders};
 use crate::directory::ServiceSeen;
 use crate::endpoint::Endpoint;
+use crate::grouped::Computed;
 use crate::query::SeriesQuery;
 use crate::remote::{RemoteSource, SourceInfo};
-use crate::source::{Measured, TelemetrySource, VersionSeen};
+use crate::source::{Measured, SenderSeen, TelemetrySource, VersionSeen};
 
 /// How far back the oldest data is looked for.
 const MAX_DATA_AGE: TimeDelta = TimeDelta::days(30);
@@ -123,8 +124,21 @@ impl TelemetrySource for Prometheus {
         Ok(names.into_iter().collect())
     }
 
-    async fn ingested_series(&self, query: SeriesQuery<'_>, name: &str) -> Result<Series> {
+    async fn ingested_series(&self, query: SeriesQuery<'_>, name: &str) -> Result<Computed> {
         ingested::series(self, query, name).await
+    }
+
+    async fn senders(
+        &self,
+        _: Signal,
+        service: &[ServiceId],
+        window: Window,
+    ) -> Result<Vec<SenderSeen>> {
+        senders::senders(self, service, window).await
+    }
+
+    async fn stream_attributes(&self, query: SeriesQuery<'_>) -> Result<Vec<Attributes>> {
+        senders::stream_attributes(self, query).await
     }
 
     fn has_query_for(&self, metric: &Metric) -> bool {

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use futures::stream::BoxStream;
 use rusqlite::params;
 
 use super::codec;
@@ -42,9 +41,11 @@ pub struct RecordStats<'a> {
 
 pub struct EncodedBlock {
     pub trace_ids: Vec<TraceId>,
-    /// The summary of the block, which is all that a search reads.
+    /// The summary of a block of spans, which is all that a search without a filter reads.
     pub outline: Vec<u8>,
     pub data: Vec<u8>,
+    /// The size of the data before compression.
+    pub raw_bytes: usize,
 }
 
 pub struct NewBlock {
@@ -68,10 +69,6 @@ pub struct StoredBlock {
     pub data: Vec<u8>,
 }
 
-/// A stream of blocks from one statement, so that a merge which commits meanwhile neither hides nor
-/// doubles a record.
-pub type Blocks<'a> = BoxStream<'a, sqlx::Result<StoredBlock>>;
-
 impl FromRow<'_, SqliteRow> for StoredBlock {
     fn from_row(row: &SqliteRow) -> sqlx::Result<StoredBlock> {
         Ok(StoredBlock {
@@ -83,6 +80,15 @@ impl FromRow<'_, SqliteRow> for StoredBlock {
 }
 
 impl StoredBlock {
+    /// Reads all of a block but its outline.
+    pub fn read(tx: Transaction, id: i64) -> Result<StoredBlock> {
+        Ok(StoredBlock {
+            trace_ids: tx.whole_blob("blocks", "trace_ids", id)?,
+            outline: Vec::new(),
+            data: tx.whole_blob("blocks", "data", id)?,
+        })
+    }
+
     pub fn trace_ids(&self) -> Result<Vec<TraceId>> {
         let ids: Option<_> = self
             .trace_ids
@@ -125,7 +131,7 @@ fn encode_first<L: Layout>(rows: &[&L::Row<'_>]) -> NewBlock {
         services.insert(stats.service);
     }
     let packed = L::pack(&rows[..records]);
-    let raw_bytes = bytes.max(codec::unpacked_size(&packed.data));
+    let raw_bytes = bytes.max(packed.raw_bytes);
     let services = services.into_iter().map(str::to_owned).collect();
     NewBlock {
         signal: L::SIGNAL,

@@ -16,6 +16,10 @@ pub fn to_bytes(value: &impl Serialize) -> Vec<u8> {
     postcard::to_stdvec(value).expect("stored types have known lengths")
 }
 
+pub fn append(bytes: &mut Vec<u8>, value: &impl Serialize) {
+    postcard::to_io(value, bytes).expect("stored types have known lengths");
+}
+
 pub fn from_bytes<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
     postcard::from_bytes(bytes).map_err(damaged)
 }
@@ -26,6 +30,10 @@ pub fn from_json<T: DeserializeOwned>(text: &str) -> Result<T> {
 
 /// Serialises and compresses a value.
 pub fn pack(value: &impl Serialize) -> Vec<u8> {
+    compress(&to_bytes(value))
+}
+
+pub fn compress(bytes: &[u8]) -> Vec<u8> {
     thread_local! {
         /// Reused, as creating a compressor takes longer than compressing a small block.
         static ZSTD: RefCell<Compressor<'static>> = RefCell::default();
@@ -33,7 +41,7 @@ pub fn pack(value: &impl Serialize) -> Vec<u8> {
     let compressed = ZSTD.with_borrow_mut(|zstd| {
         zstd.set_compression_level(ZSTD_LEVEL)?;
         zstd.include_checksum(true)?;
-        zstd.compress(&to_bytes(value))
+        zstd.compress(bytes)
     });
     compressed.expect("compressing in memory cannot fail")
 }
@@ -49,11 +57,16 @@ pub fn unpacked_size(packed: &[u8]) -> usize {
 }
 
 pub fn unpack<T: DeserializeOwned>(packed: &[u8]) -> Result<T> {
+    from_bytes(&decompress(packed, unpacked_size(packed))?)
+}
+
+/// Decompresses one or more frames, which have `size` bytes together.
+pub fn decompress(packed: &[u8], size: usize) -> Result<Vec<u8>> {
     thread_local! {
         static ZSTD: RefCell<Decompressor<'static>> = RefCell::default();
     }
-    let bytes = ZSTD.with_borrow_mut(|zstd| zstd.decompress(packed, unpacked_size(packed)));
-    from_bytes(&bytes.map_err(damaged)?)
+    ZSTD.with_borrow_mut(|zstd| zstd.decompress(packed, size))
+        .map_err(damaged)
 }
 
 /// Reports stored bytes that cannot be decoded.

@@ -6,10 +6,10 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use foldhash::fast::RandomState;
-use indexmap::IndexSet;
+use indexmap::{Equivalent, IndexSet};
 use serde::{Deserialize, Serialize};
 
-use sitrep_model::{Attributes, Resource};
+use sitrep_model::Resource;
 
 /// A column of integers that lie close to their neighbours, stored as differences.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -44,6 +44,11 @@ impl From<Vec<i64>> for DeltaEncoded {
 pub struct Offsets(DeltaEncoded);
 
 impl Offsets {
+    pub fn of_lengths(lengths: &[u32]) -> Offsets {
+        let lengths: Vec<i64> = lengths.iter().map(|it| i64::from(*it)).collect();
+        Offsets(lengths.into())
+    }
+
     pub fn push(&mut self, end: usize) {
         self.0.0.push(end as i64);
     }
@@ -69,15 +74,32 @@ impl StringColumn {
     pub fn get(&self, code: u32) -> &str {
         &self.joined[self.ends.range(code as usize)]
     }
+
+    pub fn len(&self) -> usize {
+        self.ends.rows().len()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &str> {
+        self.ends.rows().map(|code| self.get(code as u32))
+    }
+
+    pub fn push(&mut self, text: &str) {
+        self.joined.push_str(text);
+        self.ends.push(self.joined.len());
+    }
+
+    pub fn append(&mut self, other: StringColumn) {
+        let before = self.joined.len() as i64;
+        self.joined.push_str(&other.joined);
+        let ends = other.ends.0.0.iter().map(|end| before + end);
+        self.ends.0.0.extend(ends);
+    }
 }
 
 impl<'a> FromIterator<&'a str> for StringColumn {
     fn from_iter<I: IntoIterator<Item = &'a str>>(texts: I) -> StringColumn {
         let mut all = StringColumn::default();
-        for text in texts {
-            all.joined.push_str(text);
-            all.ends.push(all.joined.len());
-        }
+        texts.into_iter().for_each(|text| all.push(text));
         all
     }
 }
@@ -92,6 +114,15 @@ impl<T> Default for Dictionary<T> {
 }
 
 impl<T: Hash + Eq> Dictionary<T> {
+    pub fn with_capacity(capacity: usize) -> Self {
+        let hasher = RandomState::default();
+        Dictionary(IndexSet::with_capacity_and_hasher(capacity, hasher))
+    }
+
+    pub fn find<Q: Hash + Equivalent<T> + ?Sized>(&self, value: &Q) -> Option<u32> {
+        self.0.get_index_of(value).map(|code| code as u32)
+    }
+
     pub fn code(&mut self, value: T) -> u32 {
         self.0.insert_full(value).0 as u32
     }
@@ -153,84 +184,7 @@ impl<'a> ResourceDictionary<'a> {
             .or_insert_with(|| self.by_value.code(resource))
     }
 
-    pub fn into_values(self) -> Vec<Arc<Resource>> {
-        self.by_value.0.into_iter().cloned().collect()
-    }
-}
-
-/// Each row's attributes, as codes of distinct key-value pairs.
-#[derive(Default, Serialize, Deserialize)]
-pub struct AttributeColumn {
-    keys: StringColumn,
-    pair_keys: Vec<u32>,
-    pair_values: StringColumn,
-    ends: Offsets,
-    pairs: DictionaryCodes,
-}
-
-impl AttributeColumn {
-    /// Returns for each row whether any of its values is among those that `select` picks.
-    pub fn rows_with(&self, select: impl Fn(&StringColumn) -> Vec<bool>) -> Vec<bool> {
-        let selected = select(&self.pair_values);
-        let has_any = |row| {
-            let pairs = &self.pairs.0[self.ends.range(row)];
-            pairs.iter().any(|pair| selected[*pair as usize])
-        };
-        self.ends.rows().map(has_any).collect()
-    }
-}
-
-/// One record's attributes, borrowed from an incoming batch or from a stored block.
-#[derive(Clone, Copy)]
-pub enum RowAttributes<'a> {
-    Incoming(&'a Attributes),
-    Stored(&'a AttributeColumn, usize),
-}
-
-impl<'a> RowAttributes<'a> {
-    fn for_each(self, mut visit: impl FnMut(&'a str, &'a str)) {
-        match self {
-            RowAttributes::Incoming(pairs) => {
-                pairs.iter().for_each(|(key, value)| visit(key, value))
-            }
-            RowAttributes::Stored(column, row) => {
-                for pair in &column.pairs.0[column.ends.range(row)] {
-                    visit(
-                        column.keys.get(column.pair_keys[*pair as usize]),
-                        column.pair_values.get(*pair),
-                    );
-                }
-            }
-        }
-    }
-
-    pub fn bytes(self) -> usize {
-        let mut bytes = 0;
-        self.for_each(|_, value| bytes += value.len() + 1);
-        bytes
-    }
-
-    pub fn to_attributes(self) -> Attributes {
-        let mut attributes = Vec::new();
-        self.for_each(|key, value| attributes.push((key.to_owned(), value.to_owned())));
-        attributes
-    }
-}
-
-impl<'a> FromIterator<RowAttributes<'a>> for AttributeColumn {
-    fn from_iter<I: IntoIterator<Item = RowAttributes<'a>>>(rows: I) -> AttributeColumn {
-        let mut column = AttributeColumn::default();
-        let mut pairs = Dictionary::default();
-        let mut keys = Dictionary::default();
-        for row in rows {
-            row.for_each(|key, value| column.pairs.0.push(pairs.code((key, value))));
-            column.ends.push(column.pairs.0.len());
-        }
-        AttributeColumn {
-            pair_keys: pairs.0.iter().map(|(key, _)| keys.code(*key)).collect(),
-            pair_values: pairs.0.iter().map(|(_, value)| *value).collect(),
-            keys: keys.into_values(),
-            ..column
-        }
+    pub fn into_values(self) -> Vec<&'a Arc<Resource>> {
+        self.by_value.into_values()
     }
 }

@@ -73,12 +73,13 @@ impl SqliteStore {
         }
         self.0.disk.ensure_room()?;
         let mut claim = self.0.recent_records.claim(&mut batch);
-        let mut blocks =
-            blocks::encode::<SpanBlock>(&batch.spans.iter().map(SpanRow::from).collect::<Vec<_>>());
+        let span_rows: Vec<SpanRow> = batch.spans.iter().map(SpanRow::from).collect();
+        let mut blocks = blocks::encode::<SpanBlock>(&span_rows);
         blocks.extend(blocks::encode::<LogBlock>(
             &batch.logs.iter().map(LogRow::from).collect::<Vec<_>>(),
         ));
-        let rollups = span_rollups::of_spans(&batch.spans);
+        let traits = span_rows.iter().map(|row| row.record.traits);
+        let rollups = span_rollups::of_spans(batch.spans.iter().zip(traits));
         let metrics = streams::hash_streams(batch.metrics);
 
         let is_new = self.0.writer.transaction(|tx| {
@@ -100,7 +101,7 @@ impl SqliteStore {
                 blocks::insert(tx, block, false, arrival)?;
             }
             claim.insert(tx, arrival)?;
-            span_rollups::add(tx, rollups, arrival, rejected)?;
+            span_rollups::add(tx, rollups, arrival)?;
             let chunks = metrics::intake::insert(tx, &metrics, arrival, rejected)?;
             let points: usize = metrics.iter().map(|hashed| hashed.streams.len()).sum();
             let weight = points + CHUNK_WEIGHT * chunks;

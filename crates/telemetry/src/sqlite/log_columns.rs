@@ -1,132 +1,96 @@
-//! The layout of logs in a block: one column a field, ordered by time.
+//! The layout of logs in a block. They are ordered by time, and those of one time by their arrival.
 
-use std::sync::Arc;
+use sitrep_model::{Level, Log, Result, SpanId, TimeDelta, TraceId};
+use sitrep_otlp::conventions::Field;
 
-use serde::{Deserialize, Serialize};
-
+use super::attribute_columns::RowAttributes;
 use super::blocks::{EncodedBlock, Layout, RecordStats, StoredBlock};
-use super::codec;
-use super::columns::{
-    AttributeColumn, DeltaEncoded, Dictionary, DictionaryCodes, ResourceDictionary, RowAttributes,
-    StringColumn,
-};
-use super::service_keys::name_resources;
+use super::columns::{Dictionary, DictionaryCodes, StringColumn};
+use super::records::{self, Record, Records, Traits};
+use super::sections::{Data, SectionWriter, Sections};
 use crate::directory::Directory;
-use sitrep_model::{Level, Log, Resource, Result, SpanId, Time, TimeDelta, TraceId};
+
+/// The distinct messages, so that each is searched only once.
+pub const MESSAGES: usize = 0;
+pub const MESSAGE_CODES: usize = 1;
+/// Each log's position among the block's trace ids, counted from 1. It is 0 for a log without a trace.
+pub const TRACES: usize = 2;
+/// Each log's span id, which is all zeros if it has none.
+const SPAN_IDS: usize = 3;
+
+const ID_BYTES: usize = size_of::<SpanId>();
+
+impl Traits for Level {
+    fn field(self, field: &Field) -> &'static str {
+        match field {
+            Field::Level => self.name(),
+            _ => "",
+        }
+    }
+}
 
 pub struct LogRow<'a> {
-    time: Time,
-    level: Level,
-    resource: &'a Arc<Resource>,
+    pub record: Record<'a, Level>,
     message: &'a str,
     pub trace_id: Option<TraceId>,
     span_id: Option<SpanId>,
-    attributes: RowAttributes<'a>,
 }
 
 impl<'a> From<&'a Log> for LogRow<'a> {
     fn from(log: &'a Log) -> LogRow<'a> {
-        let Log {
-            time,
-            level,
-            trace_id,
-            span_id,
-            ..
-        } = *log;
-        let attributes = RowAttributes::Incoming(&log.attributes);
         LogRow {
-            time,
-            level,
-            resource: &log.resource,
+            record: Record {
+                time: log.time,
+                resource: &log.resource,
+                name: "",
+                traits: log.level,
+                attributes: RowAttributes::Incoming(&log.attributes, &[]),
+            },
             message: &log.message,
-            trace_id,
-            span_id,
-            attributes,
+            trace_id: log.trace_id,
+            span_id: log.span_id,
         }
     }
 }
 
 impl From<LogRow<'_>> for Log {
     fn from(row: LogRow) -> Log {
-        let LogRow {
-            time,
-            level,
-            trace_id,
-            span_id,
-            ..
-        } = row;
-        let resource = row.resource.clone();
-        let attributes = row.attributes.to_attributes();
         Log {
-            time,
-            level,
-            resource,
+            time: row.record.time,
+            level: row.record.traits,
+            resource: row.record.resource.clone(),
             message: row.message.to_owned(),
-            trace_id,
-            span_id,
-            attributes,
+            trace_id: row.trace_id,
+            span_id: row.span_id,
+            attributes: row.record.attributes.to_attributes(),
         }
     }
 }
 
-/// The columns that logs are searched by.
-#[derive(Serialize, Deserialize)]
-pub struct Outline {
-    pub time: DeltaEncoded,
-    pub level: Vec<Level>,
-    pub services: StringColumn,
-    pub service: Vec<u32>,
-    /// The distinct messages, so that each is searched only once.
-    pub messages: StringColumn,
-    pub message: DictionaryCodes,
-}
-
-#[derive(Serialize, Deserialize)]
-struct Columns {
-    resources: Vec<Arc<Resource>>,
-    resource: Vec<u32>,
-    /// Indexes into the block's trace ids.
-    trace: Vec<Option<u32>>,
-    span_id: Vec<Option<SpanId>>,
-    attributes: AttributeColumn,
-}
-
 pub struct LogBlock {
     trace_ids: Vec<TraceId>,
-    pub outline: Outline,
-    columns: Columns,
-}
-
-/// Returns for each log in a block's data whether any of its attributes' values is among those that `select` picks.
-pub fn rows_by_attribute(
-    data: &[u8],
-    select: impl Fn(&StringColumn) -> Vec<bool>,
-) -> Result<Vec<bool>> {
-    Ok(codec::unpack::<Columns>(data)?.attributes.rows_with(select))
+    records: Records<Level>,
+    messages: StringColumn,
+    message_codes: DictionaryCodes,
+    traces: Vec<u32>,
+    span_ids: Vec<u8>,
 }
 
 impl LogBlock {
-    /// Opens a block for a reader, who knows services by their names. Its outline keeps their keys.
+    /// Opens a block for a reader, who knows services by their names.
     pub fn open(stored: &StoredBlock, directory: &Directory) -> Result<LogBlock> {
         let mut block = LogBlock::unpack(stored)?;
-        name_resources(&mut block.columns.resources, directory);
+        block.records.name_services(directory);
         Ok(block)
     }
 
     pub fn row(&self, row: usize) -> LogRow<'_> {
-        let LogBlock {
-            trace_ids,
-            outline,
-            columns,
-        } = self;
+        let trace = self.traces[row].checked_sub(1);
         LogRow {
-            time: Time::from_nanos(outline.time.0[row]),
-            level: outline.level[row],
-            resource: &columns.resources[columns.resource[row] as usize],
-            message: outline.messages.get(outline.message.0[row]),
-            trace_id: columns.trace[row].map(|index| trace_ids[index as usize]),
-            span_id: columns.span_id[row],
-            attributes: RowAttributes::Stored(&columns.attributes, row),
+            record: self.records.get(row),
+            message: self.messages.get(self.message_codes.0[row]),
+            trace_id: trace.map(|index| self.trace_ids[index as usize]),
+            span_id: SpanId::from_bytes(&self.span_ids[row * ID_BYTES..][..ID_BYTES]),
         }
     }
 }
@@ -137,67 +101,60 @@ impl Layout for LogBlock {
     const BLOCK_RECORDS: usize = 4096;
 
     fn unpack(stored: &StoredBlock) -> Result<LogBlock> {
-        let outline = codec::unpack(&stored.outline)?;
-        let columns = codec::unpack(&stored.data)?;
+        let sections = Sections::open(Data::InMemory(&stored.data))?;
+        let records = Records::read(&sections)?;
         Ok(LogBlock {
             trace_ids: stored.trace_ids()?,
-            outline,
-            columns,
+            messages: sections.read(MESSAGES)?,
+            message_codes: sections.read(MESSAGE_CODES)?,
+            traces: sections.integers(TRACES, records.rows())?.to_codes(),
+            span_ids: sections.bytes(SPAN_IDS)?.into_owned(),
+            records,
         })
     }
 
     fn rows(&self) -> impl Iterator<Item = LogRow<'_>> {
-        (0..self.outline.level.len()).map(|row| self.row(row))
+        (0..self.records.rows()).map(|row| self.row(row))
     }
 
     fn stats<'a>(log: &Self::Row<'a>) -> RecordStats<'a> {
-        let bytes = log.message.len() + log.attributes.bytes();
+        let record = log.record;
         RecordStats {
-            time: log.time,
+            time: record.time,
             duration: TimeDelta::ZERO,
-            error: log.level >= Level::Error,
-            service: &log.resource.service,
-            bytes,
+            error: record.traits >= Level::Error,
+            service: &record.resource.service,
+            bytes: log.message.len() + record.attributes.bytes(),
         }
     }
 
     fn sort(rows: &mut [&LogRow]) {
-        rows.sort_by_key(|log| log.time);
+        rows.sort_by_key(|log| log.record.time);
     }
 
     fn pack(rows: &[&LogRow]) -> EncodedBlock {
-        let mut services = Dictionary::default();
-        let mut messages = Dictionary::default();
-        let outline = Outline {
-            time: DeltaEncoded(rows.iter().map(|log| log.time.nanos()).collect()),
-            level: rows.iter().map(|log| log.level).collect(),
-            service: rows
-                .iter()
-                .map(|log| services.code(log.resource.service.as_str()))
-                .collect(),
-            services: services.into_values(),
-            message: DictionaryCodes(rows.iter().map(|log| messages.code(log.message)).collect()),
-            messages: messages.into_values(),
-        };
-        let mut resources = ResourceDictionary::default();
-        let mut traces = Dictionary::default();
-        let columns = Columns {
-            resource: rows
-                .iter()
-                .map(|log| resources.code(log.resource))
-                .collect(),
-            resources: resources.into_values(),
-            trace: rows
-                .iter()
-                .map(|log| log.trace_id.map(|id| traces.code(id)))
-                .collect(),
-            span_id: rows.iter().map(|log| log.span_id).collect(),
-            attributes: rows.iter().map(|log| log.attributes).collect(),
-        };
+        let mut messages = Dictionary::with_capacity(rows.len());
+        let mut trace_ids = Dictionary::with_capacity(rows.len());
+        let mut message_codes = Vec::with_capacity(rows.len());
+        let mut traces = Vec::with_capacity(rows.len());
+        let mut span_ids = Vec::with_capacity(rows.len() * ID_BYTES);
+        for log in rows {
+            message_codes.push(messages.code(log.message));
+            let trace = log.trace_id.map_or(0, |id| trace_ids.code(id) + 1);
+            traces.push(u64::from(trace));
+            span_ids.extend(log.span_id.map_or([0; ID_BYTES], SpanId::bytes));
+        }
+        let mut sections = SectionWriter::default();
+        sections.add(&messages.into_values::<StringColumn>());
+        sections.add(&DictionaryCodes(message_codes));
+        sections.add_integers(&traces);
+        sections.add_bytes(&span_ids);
+        let (data, raw_bytes) = records::pack(sections, rows.iter().map(|log| log.record));
         EncodedBlock {
-            trace_ids: traces.into_values(),
-            outline: codec::pack(&outline),
-            data: codec::pack(&columns),
+            trace_ids: trace_ids.into_values(),
+            outline: Vec::new(),
+            data,
+            raw_bytes,
         }
     }
 }

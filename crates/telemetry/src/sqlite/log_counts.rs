@@ -2,98 +2,93 @@
 //! spaced lines.
 
 use foldhash::HashMap;
-use sqlx::types::Json;
-use tokio::task::spawn_blocking;
+use sitrep_model::{Level, LogCounts, NANOSECOND, Result, ShapeKey, Time, Window, shape};
 
-use super::blocks::Layout;
-use super::codec;
-use super::log_columns::{LogBlock, Outline};
-use super::log_search::LogFilter;
-use super::service_keys::ServiceFilter;
-use crate::query::LogQuery;
-use sitrep_model::{Level, LogCounts, NANOSECOND, Problem, Result, ShapeKey, Time, Window, shape};
-use sitrep_sqlite::{Database, Sql, store_error};
+use super::columns::{DictionaryCodes, StringColumn};
+use super::log_columns::{MESSAGE_CODES, MESSAGES};
+use super::log_search::LogSearch;
+use super::scanner::ListedBlock;
+use super::writer::Transaction;
 
-const MAX_RECORDS_READ: i64 = 400_000;
+const MAX_RECORDS_READ: usize = 400_000;
 
-pub async fn count(db: &Database, services: ServiceFilter, query: LogQuery) -> Result<LogCounts> {
-    let mut snapshot = db.reader().begin().await.map_err(store_error)?;
-    let listed: Vec<(i64, i64)> = sqlx::query_as(
-        "SELECT id, records FROM blocks WHERE signal = ?1 AND max_time >= ?2 AND min_time < ?3
-           AND (?4 IS NULL OR EXISTS (SELECT 1 FROM json_each(services) WHERE value IN (SELECT value FROM json_each(?4))))
-         ORDER BY sealed, max_time DESC",
-    )
-    .bind(LogBlock::SIGNAL)
-    .bind(Sql(query.window.from))
-    .bind(Sql(query.window.to))
-    .bind(services.keys_json())
-    .fetch_all(&mut *snapshot)
-    .await.map_err(store_error)?;
-    let stride =
-        (listed.iter().map(|(_, records)| records).sum::<i64>() / MAX_RECORDS_READ + 1) as usize;
-    let ids: Vec<i64> = listed
-        .into_iter()
-        .step_by(stride)
-        .map(|(id, _)| id)
-        .collect();
-    let read = sqlx::query_as(
-        "SELECT outline, iif(?, data, x'') FROM blocks WHERE id IN (SELECT value FROM json_each(?))",
-    );
-    let blocks: Vec<(Vec<u8>, Vec<u8>)> = read
-        .bind(query.text.is_some())
-        .bind(Json(ids))
-        .fetch_all(&mut *snapshot)
-        .await
-        .map_err(store_error)?;
-    drop(snapshot);
-    let query = LogQuery {
-        trace_id: None,
-        ..query
-    };
-    spawn_blocking(move || count_shapes(&blocks, stride, &LogFilter { query, services }))
-        .await
-        .map_err(Problem::internal)?
+/// The matching lines of one block.
+struct Lines {
+    /// The name of each resource's service.
+    services: Vec<String>,
+    messages: StringColumn,
+    lines: Vec<Line>,
 }
 
-/// Takes the outline and the data of each block.
-fn count_shapes(
-    blocks: &[(Vec<u8>, Vec<u8>)],
-    block_stride: usize,
-    filter: &LogFilter,
-) -> Result<LogCounts> {
-    let mut searched = Vec::new();
-    for (outline, data) in blocks {
-        let logs: Outline = codec::unpack(outline)?;
-        searched.push((filter.matching_rows(&logs, data)?, logs));
+struct Line {
+    time: Time,
+    level: Level,
+    resource: u32,
+    message: u32,
+}
+
+fn read(tx: Transaction, search: &LogSearch, block: &ListedBlock) -> Result<Option<Lines>> {
+    let scan = block.scan::<Level>(tx)?;
+    let rows = search.matching_rows(&scan)?;
+    if rows.is_empty() {
+        return Ok(None);
     }
-    let matches = searched
+    let catalogue = &scan.catalogue;
+    let times = scan.times()?;
+    let templates = scan.template_of_rows()?;
+    let DictionaryCodes(messages) = scan.sections.read(MESSAGE_CODES)?;
+    let line = |row: &u32| {
+        let row = *row as usize;
+        let template = &catalogue.templates[templates[row] as usize];
+        Line {
+            time: times.get(row),
+            level: template.traits,
+            resource: template.resource,
+            message: messages[row],
+        }
+    };
+    let service = |resource| search.services.name_of(catalogue.service_key(resource));
+    Ok(Some(Lines {
+        services: catalogue.resources().map(service).collect(),
+        messages: scan.sections.read(MESSAGES)?,
+        lines: rows.iter().rev().map(line).collect(),
+    }))
+}
+
+pub fn count(tx: Transaction, search: &LogSearch) -> Result<LogCounts> {
+    let mut listed = search.blocks_in_window(tx)?;
+    listed.sort_by_key(|block| block.sealed);
+    let records: usize = listed.iter().map(|block| block.records).sum();
+    let block_stride = records / MAX_RECORDS_READ + 1;
+    let mut blocks = Vec::new();
+    for block in listed.iter().step_by(block_stride) {
+        blocks.extend(read(tx, search, block)?);
+    }
+
+    let matches = blocks
         .iter()
-        .flat_map(|(rows, logs)| rows.iter().map(move |row| (logs, *row)));
+        .flat_map(|block| block.lines.iter().map(move |line| (block, line)));
     let (errors, others): (Vec<_>, Vec<_>) =
-        matches.partition(|(logs, row)| logs.level[*row] >= Level::Error);
+        matches.partition(|(_, line)| line.level >= Level::Error);
     let mut shapes = HashMap::<ShapeKey, (usize, Window)>::default();
     let stride = |lines: &[_]| lines.len() / LogCounts::LINES_SHAPED + 1;
     let scales = [&errors, &others].map(|lines| stride(lines) * block_stride);
     for lines in [errors, others] {
         // A hash picks the line of each run, as lines often come in a fixed cycle.
         for (run, number) in lines.chunks(stride(&lines)).zip(0u64..) {
-            let (logs, row) =
+            let (block, line) =
                 run[xxhash_rust::xxh3::xxh3_64(&number.to_le_bytes()) as usize % run.len()];
-            let service = filter
-                .services
-                .name_of(logs.services.get(logs.service[row]));
-            let time = Time::from_nanos(logs.time.0[row]);
             let mut key = ShapeKey {
-                service,
-                level: logs.level[row],
-                shape: shape(logs.messages.get(logs.message.0[row])).text,
+                service: block.services[line.resource as usize].clone(),
+                level: line.level,
+                shape: shape(block.messages.get(line.message)).text,
             };
             if shapes.len() >= LogCounts::MAX_SHAPES && !shapes.contains_key(&key) {
                 key.shape = LogCounts::OTHER_SHAPES.to_owned();
             }
             let moment = Window {
-                from: time,
-                to: time + NANOSECOND,
+                from: line.time,
+                to: line.time + NANOSECOND,
             };
             let (count, seen) = shapes.entry(key).or_insert((0, moment));
             *count += run.len() * block_stride;
@@ -101,7 +96,7 @@ fn count_shapes(
         }
     }
     Ok(LogCounts {
-        window: filter.query.window,
+        window: search.query.window,
         scales,
         shapes: shapes.into_iter().collect(),
     })

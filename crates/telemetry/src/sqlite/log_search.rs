@@ -1,215 +1,245 @@
-//! Searches logs by trace id, or by the outlines of the blocks in a window.
+//! Searches the blocks of logs in a window, or those of one trace.
 
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
-use std::sync::Arc;
+use std::collections::BTreeMap;
 
-use futures::{StreamExt, TryStreamExt};
-use memchr::memmem::Finder;
-use tokio::task::spawn_blocking;
+use sitrep_model::{Level, Log, Result, Time, TraceId};
 
+use super::block_scan::BlockScan;
 use super::blocks::{Layout, StoredBlock};
-use super::columns::StringColumn;
-use super::log_columns::{LogBlock, Outline, rows_by_attribute};
+use super::log_columns::{LogBlock, TRACES};
+use super::scanner::{self, ListedBlock, Scanner};
 use super::service_keys::ServiceFilter;
-use super::{codec, trace_index};
+use super::text_search::TextSearch;
+use super::trace_index;
+use super::writer::Transaction;
+use crate::matches::{GroupCounts, Histogram, Matches, Position, Tally};
 use crate::query::LogQuery;
-use sitrep_model::{Found, Level, Log, Problem, Result, Time, TraceId};
-use sitrep_sqlite::{Database, Sql, store_error};
 
 const MAX_LOGS_SCANNED: usize = 20_000_000;
-const CONCURRENT_BLOCKS: usize = 4;
 
 /// A query, with the stored services that it is for.
-pub struct LogFilter {
+pub struct LogSearch {
     pub query: LogQuery,
     pub services: ServiceFilter,
+    text: Option<TextSearch>,
 }
 
-pub async fn search(db: &Database, services: ServiceFilter, query: LogQuery) -> Result<Found<Log>> {
-    let filter = LogFilter { query, services };
-    match filter.query.trace_id {
-        Some(id) => of_trace(db, id, &filter).await,
-        None => in_window(db, Arc::new(filter)).await,
-    }
-}
-
-async fn of_trace(db: &Database, id: TraceId, filter: &LogFilter) -> Result<Found<Log>> {
-    let LogFilter { query, services } = filter;
-    let mut found = Found {
-        total: 0,
-        items: Vec::new(),
-        partial: false,
-    };
-    let mut blocks = trace_index::blocks_of(db, LogBlock::SIGNAL, id);
-    while let Some(stored) = blocks.try_next().await.map_err(store_error)? {
-        let block = LogBlock::open(&stored, &services.directory)?;
-        let mut rows = filter.matching_rows(&block.outline, &stored.data)?;
-        rows.retain(|row| block.row(*row).trace_id == Some(id));
-        found.total += rows.len();
-        found.items.extend(
-            rows.iter()
-                .take(query.limit)
-                .map(|row| Log::from(block.row(*row))),
-        );
-        found.items.sort_by_key(|log| Reverse(log.time));
-        found.items.truncate(query.limit);
-    }
-    Ok(found)
-}
-
-/// Counts from the outlines, and opens only the blocks that hold the newest matches.
-async fn in_window(db: &Database, filter: Arc<LogFilter>) -> Result<Found<Log>> {
-    let LogFilter { query, services } = &*filter;
-    // One snapshot, so that no merge takes a block away between the two steps.
-    let mut snapshot = db.reader().begin().await.map_err(store_error)?;
-    let outlines = sqlx::query_as::<_, (i64, Vec<u8>, Vec<u8>)>(
-        "SELECT id, outline, iif(?6, data, x'') FROM blocks
-         WHERE signal = ?1 AND max_time >= ?2 AND min_time < ?3 AND (NOT ?4 OR errors > 0)
-           AND (?5 IS NULL OR EXISTS (SELECT 1 FROM json_each(services) WHERE value IN (SELECT value FROM json_each(?5))))
-         ORDER BY max_time DESC",
-    )
-    .bind(LogBlock::SIGNAL)
-    .bind(Sql(query.window.from))
-    .bind(Sql(query.window.to))
-    .bind(query.level >= Some(Level::Error))
-    .bind(services.keys_json())
-    .bind(query.text.is_some())
-    .fetch(&mut *snapshot);
-    let shared = filter.clone();
-    let search = move |(block, outline, data): (i64, Vec<u8>, Vec<u8>)| {
-        let filter = shared.clone();
-        async move {
-            spawn_blocking(move || search_block(block, &outline, &data, &filter))
-                .await
-                .map_err(Problem::internal)?
-        }
-    };
-    let mut searched = outlines
-        .map_err(store_error)
-        .map_ok(search)
-        .try_buffered(CONCURRENT_BLOCKS)
-        .boxed();
-    let mut total = 0;
-    let mut scanned = 0;
-    let mut newest = Vec::new();
-    while scanned < MAX_LOGS_SCANNED
-        && let Some(block) = searched.try_next().await?
-    {
-        total += block.matches;
-        scanned += block.records;
-        newest.extend(block.newest);
-        newest.sort_by_key(|hit| Reverse(*hit));
-        newest.truncate(query.limit);
-    }
-    drop(searched);
-
-    let mut logs = Vec::new();
-    for id in newest
-        .iter()
-        .map(|hit| hit.block)
-        .collect::<BTreeSet<i64>>()
-    {
-        let read =
-            sqlx::query_as("SELECT trace_ids, outline, data FROM blocks WHERE id = ?").bind(id);
-        let stored: StoredBlock = read.fetch_one(&mut *snapshot).await.map_err(store_error)?;
-        let block = LogBlock::open(&stored, &services.directory)?;
-        logs.extend(
-            newest
-                .iter()
-                .filter(|hit| hit.block == id)
-                .map(|hit| (*hit, Log::from(block.row(hit.row)))),
-        );
-    }
-    logs.sort_by_key(|(hit, _)| Reverse(*hit));
-    Ok(Found {
-        total,
-        items: logs.into_iter().map(|(_, log)| log).collect(),
-        partial: scanned >= MAX_LOGS_SCANNED,
-    })
-}
-
+/// A match that may be on the page. In the order of its fields, the logs of one time are in the order of their arrival.
+/// A merge keeps that order, as it seals the oldest unsealed blocks.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Hit {
-    time: Time,
+    rank: i64,
+    is_unsealed: bool,
     block: i64,
-    row: usize,
+    row: u32,
 }
 
-struct BlockMatches {
-    records: usize,
-    matches: usize,
-    newest: Vec<Hit>,
+/// What one thread has found.
+#[derive(Default)]
+struct Findings {
+    total: usize,
+    /// Of any rank, it has either all hits or none.
+    hits: Vec<Hit>,
+    /// No hit of a lower rank can be on the page.
+    lowest_rank: Option<i64>,
+    groups: GroupCounts,
+    histogram: Histogram,
 }
 
-fn search_block(
-    block: i64,
-    outline: &[u8],
-    data: &[u8],
-    filter: &LogFilter,
-) -> Result<BlockMatches> {
-    let outline: Outline = codec::unpack(outline)?;
-    let rows = filter.matching_rows(&outline, data)?;
-    let hit = |row: &usize| Hit {
-        time: Time::from_nanos(outline.time.0[*row]),
-        block,
-        row: *row,
-    };
-    let newest = rows.iter().take(filter.query.limit).map(hit).collect();
-    Ok(BlockMatches {
-        records: outline.level.len(),
-        matches: rows.len(),
-        newest,
-    })
-}
+impl LogSearch {
+    pub fn new(query: LogQuery, services: ServiceFilter) -> LogSearch {
+        LogSearch {
+            text: query.text.as_deref().map(TextSearch::new),
+            query,
+            services,
+        }
+    }
 
-impl LogFilter {
-    /// Returns a block's rows that match, newest first. Its `data` is read only in a search for text. The caller
-    /// applies the query's trace id.
-    pub fn matching_rows(&self, logs: &Outline, data: &[u8]) -> Result<Vec<usize>> {
-        let LogFilter { query, services } = self;
+    /// Lists the blocks of the window that can have a match, newest first.
+    pub fn blocks_in_window(&self, tx: Transaction) -> Result<Vec<ListedBlock>> {
+        let window = self.query.window;
+        let mut blocks = scanner::list(tx, LogBlock::SIGNAL, window, self.services.keys())?;
+        if self.query.level >= Some(Level::Error) {
+            blocks.retain(|block| block.errors > 0);
+        }
+        Ok(blocks)
+    }
+
+    /// Lists a block's rows that match all but the query's trace id.
+    pub fn matching_rows(&self, scan: &BlockScan<Level>) -> Result<Vec<u32>> {
+        let query = &self.query;
         // A trace's id is enough to find its logs, whichever environment it is in.
         let any_service = query.trace_id.is_some() && query.service.is_none();
-        let of_service = services.matching(&logs.services);
-        let mut rows: Vec<usize> = (0..logs.level.len()).rev().collect();
-        rows.retain(|row| {
-            query.window.contains(Time::from_nanos(logs.time.0[*row]))
-                && query.level.is_none_or(|level| logs.level[*row] >= level)
-                && (any_service || of_service[logs.service[*row] as usize])
-        });
-        if let Some(text) = &query.text
-            && !rows.is_empty()
-        {
-            let in_message = containing(&logs.messages, text);
-            let in_attribute = rows_by_attribute(data, |values| containing(values, text))?;
-            rows.retain(|row| in_message[logs.message.0[*row] as usize] || in_attribute[*row]);
+        let wanted = scan.templates_where(
+            |resource| any_service || self.services.matches(scan.catalogue.service_key(resource)),
+            |template| query.level.is_none_or(|level| template.traits >= level),
+        );
+        let mut rows = scan.select(&wanted, query.window, &query.selection.tests)?;
+        if let Some(text) = &self.text {
+            text.retain_matching(scan, &mut rows)?;
         }
         Ok(rows)
     }
-}
 
-/// Returns for each string whether it holds the text, in any letter case.
-fn containing(messages: &StringColumn, text: &str) -> Vec<bool> {
-    let text = fold_case(text);
-    let finder = Finder::new(&text);
-    let upper = messages.joined.to_ascii_uppercase();
-    let all_ascii = messages.joined.is_ascii();
-    let holds_text = |message: &str| {
-        if all_ascii || message.is_ascii() {
-            finder.find(message.as_bytes()).is_some()
-        } else {
-            finder.find(fold_case(message).as_bytes()).is_some()
+    pub fn run(&self, scanner: Scanner) -> Result<Matches<Log>> {
+        let tx = scanner.tx;
+        let mut blocks = match self.query.trace_id {
+            Some(id) => trace_index::blocks_of(tx, LogBlock::SIGNAL, id)?,
+            None => self.blocks_in_window(tx)?,
+        };
+        if self.query.oldest_first {
+            blocks.reverse();
         }
-    };
-    messages
-        .ends
-        .rows()
-        .map(|row| holds_text(&upper[messages.ends.range(row)]))
-        .collect()
+        let mut matches = Matches {
+            partial: scanner::limit_to(&mut blocks, MAX_LOGS_SCANNED),
+            ..Matches::default()
+        };
+        let mut hits = Vec::new();
+        for found in scanner.scan(&blocks, |found, tx, block| self.search(found, tx, block))? {
+            matches.total += found.total;
+            hits.extend(found.hits);
+            matches.groups.merge(found.groups);
+            for (cell, tally) in found.histogram {
+                matches.histogram.entry(cell).or_default().add(tally);
+            }
+        }
+
+        let page = self.page_of(hits);
+        let mut by_block: BTreeMap<i64, Vec<(Position, u32)>> = BTreeMap::new();
+        for (position, hit) in page {
+            let rows = by_block.entry(hit.block).or_default();
+            rows.push((position, hit.row));
+        }
+        let mut logs = Vec::new();
+        for (id, rows) in by_block {
+            let block = LogBlock::open(&StoredBlock::read(tx, id)?, &self.services.directory)?;
+            let log = |(position, row)| (position, Log::from(block.row(row as usize)));
+            logs.extend(rows.into_iter().map(log));
+        }
+        logs.sort_unstable_by_key(|(position, _)| Reverse(*position));
+        (matches.positions, matches.items) = logs.into_iter().unzip();
+        Ok(matches)
+    }
+
+    fn rank(&self, time: Time) -> i64 {
+        if self.query.oldest_first {
+            -time.nanos()
+        } else {
+            time.nanos()
+        }
+    }
+
+    /// Chooses the page's hits. Those of one time are numbered from the first to arrive, so later ones change no number.
+    fn page_of(&self, mut hits: Vec<Hit>) -> Vec<(Position, Hit)> {
+        hits.sort_unstable();
+        let mut page = Vec::with_capacity(hits.len());
+        for same_time in hits.chunk_by(|a, b| a.rank == b.rank) {
+            for (hit, number) in same_time.iter().zip(0u128..) {
+                let tie = if self.query.oldest_first {
+                    !number
+                } else {
+                    number
+                };
+                let rank = hit.rank;
+                page.push((Position { rank, tie }, *hit));
+            }
+        }
+        page.retain(|(position, _)| self.query.after.is_none_or(|after| *position < after));
+        page.sort_unstable_by_key(|(position, _)| Reverse(*position));
+        page.truncate(self.query.limit);
+        page
+    }
+
+    fn search(&self, found: &mut Findings, tx: Transaction, block: &ListedBlock) -> Result<()> {
+        let scan = block.scan(tx)?;
+        let mut rows = self.matching_rows(&scan)?;
+        if let Some(id) = self.query.trace_id {
+            retain_trace(&scan, &block.trace_ids(tx)?, id, &mut rows)?;
+        }
+        if rows.is_empty() {
+            return Ok(());
+        }
+        found.total += rows.len();
+        self.count(found, &scan, &rows)?;
+
+        let highest = self.rank(block.min_time).max(self.rank(block.max_time));
+        if self.query.limit == 0 || Some(highest) < found.lowest_rank {
+            return Ok(());
+        }
+        let times = scan.times()?;
+        let cursor = self.query.after.map_or(i64::MAX, |after| after.rank);
+        let ranks = found.lowest_rank.unwrap_or(i64::MIN)..=cursor;
+        let hits = rows.into_iter().map(|row| Hit {
+            rank: self.rank(times.get(row as usize)),
+            is_unsealed: !block.sealed,
+            block: block.id,
+            row,
+        });
+        found
+            .hits
+            .extend(hits.filter(|it| ranks.contains(&it.rank)));
+        // Those at the cursor's own time may all be on earlier pages.
+        let mut later: Vec<i64> = found.hits.iter().map(|hit| hit.rank).collect();
+        later.retain(|rank| *rank < cursor);
+        if later.len() > self.query.limit {
+            let last = self.query.limit - 1;
+            let (_, lowest, _) = later.select_nth_unstable_by_key(last, |rank| Reverse(*rank));
+            found.hits.retain(|hit| hit.rank >= *lowest);
+            found.lowest_rank = Some(*lowest);
+        }
+        Ok(())
+    }
+
+    /// Adds the rows to the groups and to the histogram, if the query asks for those.
+    fn count(&self, found: &mut Findings, scan: &BlockScan<Level>, rows: &[u32]) -> Result<()> {
+        let templates = scan.template_of_rows()?;
+        let level = |row: u32| scan.catalogue.templates[templates[row as usize] as usize].traits;
+        if let Some(key) = &self.query.selection.group_by {
+            let values = scan.values(key, rows)?;
+            let mut tallies = vec![Tally::default(); values.texts.len()];
+            for (row, code) in rows.iter().zip(values.codes) {
+                tallies[code as usize].add(Tally::one(level(*row) >= Level::Error));
+            }
+            for (value, tally) in values.texts.iter().zip(tallies) {
+                if tally.total > 0 {
+                    found.groups.add(value, tally);
+                }
+            }
+        }
+        if let Some(step) = self.query.histogram_step {
+            let times = scan.times()?;
+            let start = |row: &u32| times.get(*row as usize).floor(step);
+            let mut rest = rows;
+            while let Some(first) = rest.first().map(start) {
+                let in_step;
+                (in_step, rest) = rest.split_at(rest.partition_point(|row| start(row) == first));
+                let mut by_level = [Tally::default(); Level::STATED.len() + 1];
+                for level in in_step.iter().map(|row| level(*row)) {
+                    by_level[level as usize].add(Tally::one(level >= Level::Error));
+                }
+                for (tally, band) in by_level.into_iter().zip(0..) {
+                    if tally.total > 0 {
+                        found.histogram.entry((first, band)).or_default().add(tally);
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
 }
 
-/// Folds letter case. It ends in upper case, since lower case depends on a letter's position in its
-/// word (σ, ς) and keeps ß apart from SS.
-fn fold_case(text: &str) -> String {
-    text.to_lowercase().to_uppercase()
+/// Keeps the rows of one trace. `trace_ids` are the block's.
+fn retain_trace(
+    scan: &BlockScan<Level>,
+    trace_ids: &[u8],
+    id: TraceId,
+    rows: &mut Vec<u32>,
+) -> Result<()> {
+    let (ids, _) = trace_ids.as_chunks();
+    let number = ids.iter().position(|it| *it == id.bytes());
+    let traces = scan.sections.integers(TRACES, scan.catalogue.rows)?;
+    let traces = traces.to_codes();
+    rows.retain(|row| number.is_some_and(|it| traces[*row as usize] as usize == it + 1));
+    Ok(())
 }

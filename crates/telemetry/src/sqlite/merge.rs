@@ -50,7 +50,7 @@ pub async fn merge<L: Layout>(store: &SqliteStore) -> Result<bool> {
         .unwrap_or_default();
 
     let stored: Vec<StoredBlock> = sqlx::query_as(
-        "SELECT trace_ids, outline, data FROM blocks WHERE id IN (SELECT value FROM json_each(?))",
+        "SELECT trace_ids, outline, data FROM blocks WHERE id IN (SELECT value FROM json_each(?)) ORDER BY id",
     )
     .bind(&ids)
     .fetch_all(db.reader())

@@ -1,13 +1,17 @@
 //! Sitrep's own store, `telemetry.db`: spans and logs as compressed blocks, metric points as compressed series, and
 //! rollups of both by minute.
 
+mod attribute_columns;
+mod block_scan;
 mod blocks;
 mod cardinality;
 mod checkpoints;
 mod codec;
 mod columns;
 mod deduplication;
+mod discovery;
 mod extract;
+mod format1_blocks;
 mod group_commit;
 mod ingest;
 mod log_columns;
@@ -15,8 +19,11 @@ mod log_counts;
 mod log_search;
 mod merge;
 mod metrics;
+mod records;
 mod retention;
 mod sample;
+mod scanner;
+mod sections;
 mod service_keys;
 mod service_versions;
 mod snapshots;
@@ -24,9 +31,12 @@ mod source;
 mod span_columns;
 mod span_outline;
 mod span_rollups;
+mod span_series;
 mod store;
 mod stored_query;
+mod text_search;
 mod trace_index;
+mod trace_parts;
 mod trace_search;
 mod upgrade;
 mod writer;

@@ -5,8 +5,6 @@ use std::sync::Arc;
 use sitrep_model::{Resource, ServiceId};
 use sitrep_otlp::conventions::service_id;
 
-use super::columns::StringColumn;
-use super::writer::json;
 use crate::directory::Directory;
 
 /// ASCII's unit separator.
@@ -41,14 +39,6 @@ pub fn sent_id(resource: &Resource) -> ServiceId {
     }
 }
 
-/// Replaces the keys in a block's resources with the names that the services go by.
-pub fn name_resources(resources: &mut [Arc<Resource>], directory: &Directory) {
-    for resource in resources {
-        let name = directory.name_of(&id_of(&resource.service));
-        Arc::make_mut(resource).service = name;
-    }
-}
-
 /// Selects the stored services that a search is for: one service, or all of an environment.
 #[derive(Clone)]
 pub struct ServiceFilter {
@@ -65,9 +55,9 @@ impl ServiceFilter {
         }
     }
 
-    /// Returns the service's keys as a parameter for SQL, if the filter is for one service.
-    pub fn keys_json(&self) -> Option<String> {
-        self.keys.as_ref().map(json)
+    /// Returns the service's keys, if the filter is for one service.
+    pub fn keys(&self) -> Option<&[String]> {
+        self.keys.as_deref()
     }
 
     pub fn is_in_environment(&self, key: &str) -> bool {
@@ -84,12 +74,6 @@ impl ServiceFilter {
             Some(_) => self.is_named_service(key),
             None => self.is_in_environment(key),
         }
-    }
-
-    /// Returns for each key of a column whether it matches.
-    pub fn matching(&self, keys: &StringColumn) -> Vec<bool> {
-        let matches = |code| self.matches(keys.get(code as u32));
-        keys.ends.rows().map(matches).collect()
     }
 
     pub fn name_of(&self, key: &str) -> String {

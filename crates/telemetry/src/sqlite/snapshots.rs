@@ -9,14 +9,19 @@ use sitrep_sqlite::{BUSY_TIMEOUT, rusqlite_error};
 use tokio::sync::Semaphore;
 use tokio::task::spawn_blocking;
 
+use super::scanner::Scanner;
 use super::writer::Transaction;
 
 const CONNECTIONS: u32 = 4;
 
 pub struct Snapshots {
-    path: PathBuf,
     permits: Arc<Semaphore>,
-    idle: Arc<Mutex<Vec<Connection>>>,
+    connections: Arc<Connections>,
+}
+
+pub struct Connections {
+    path: PathBuf,
+    idle: Mutex<Vec<Connection>>,
 }
 
 pub fn open_read_only(path: &Path) -> Result<Connection> {
@@ -28,16 +33,31 @@ pub fn open_read_only(path: &Path) -> Result<Connection> {
     Ok(connection)
 }
 
-fn lock(idle: &Mutex<Vec<Connection>>) -> MutexGuard<'_, Vec<Connection>> {
-    idle.lock().unwrap_or_else(PoisonError::into_inner)
+impl Connections {
+    fn idle(&self) -> MutexGuard<'_, Vec<Connection>> {
+        self.idle.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Runs `work` on one snapshot of the store. Blocks its thread.
+    pub fn with_snapshot<T>(&self, work: impl FnOnce(Transaction) -> Result<T>) -> Result<T> {
+        let reused = self.idle().pop();
+        let mut connection = reused.map_or_else(|| open_read_only(&self.path), Ok)?;
+        let snapshot = connection.transaction().map_err(rusqlite_error)?;
+        let outcome = work(Transaction::on(&snapshot));
+        drop(snapshot);
+        self.idle().push(connection);
+        outcome
+    }
 }
 
 impl Snapshots {
     pub fn of(path: &Path) -> Snapshots {
         Snapshots {
-            path: path.to_owned(),
             permits: Arc::new(Semaphore::new(CONNECTIONS as usize)),
-            idle: Arc::default(),
+            connections: Arc::new(Connections {
+                path: path.to_owned(),
+                idle: Mutex::default(),
+            }),
         }
     }
 
@@ -46,19 +66,21 @@ impl Snapshots {
         &self,
         work: impl FnOnce(Transaction) -> Result<T> + Send + 'static,
     ) -> Result<T> {
+        self.scan(|scanner| work(scanner.tx)).await
+    }
+
+    /// Does the same for work that may take several cores.
+    pub async fn scan<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(Scanner) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
         let permit = self.permits.clone().acquire_owned().await;
         let permit = permit.map_err(|_| Problem::unavailable("The store is closed"))?;
-        let path = self.path.clone();
-        let idle = self.idle.clone();
+        let connections = self.connections.clone();
         let read = move || {
             let _permit = permit;
-            let reused = lock(&idle).pop();
-            let mut connection = reused.map_or_else(|| open_read_only(&path), Ok)?;
-            let snapshot = connection.transaction().map_err(rusqlite_error)?;
-            let outcome = work(Transaction::on(&snapshot));
-            drop(snapshot);
-            lock(&idle).push(connection);
-            outcome
+            let connections = &*connections;
+            connections.with_snapshot(|tx| work(Scanner { tx, connections }))
         };
         spawn_blocking(read).await.map_err(Problem::internal)?
     }
@@ -67,6 +89,6 @@ impl Snapshots {
     pub async fn close(&self) {
         let _all = self.permits.acquire_many(CONNECTIONS).await;
         self.permits.close();
-        lock(&self.idle).clear();
+        self.connections.idle().clear();
     }
 }

@@ -1,109 +1,106 @@
-//! The layout of spans in a block: one column a field, a trace's spans together, and traces ordered
-//! by their start.
+//! The layout of spans in a block: a trace's spans together, and traces ordered by their start.
 
 use std::borrow::Cow;
-use std::sync::Arc;
 
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
+use sitrep_model::{Result, Span, SpanId, SpanKind, Time, TimeDelta, TraceId};
+use sitrep_otlp::conventions::{Field, OperationKind, adjusted_count, is_idle_wait};
 
+use super::attribute_columns::RowAttributes;
 use super::blocks::{EncodedBlock, Layout, RecordStats, StoredBlock};
 use super::codec;
-use super::columns::{
-    AttributeColumn, DeltaEncoded, Dictionary, Offsets, ResourceDictionary, RowAttributes,
-    StringColumn,
-};
-use super::service_keys::name_resources;
+use super::columns::{Dictionary, Offsets};
+use super::records::{self, Record, Records, Traits};
+use super::sections::{Data, Integers, SectionWriter, Sections};
 use super::span_outline::{Outline, TraceShape};
 use crate::directory::Directory;
 use crate::trace_extent::TraceExtent;
-use sitrep_model::{Resource, Result, Span, SpanId, SpanKind, Time, TimeDelta, TraceId};
+
+/// The row at which each of the block's traces ends.
+pub const TRACE_ENDS: usize = 0;
+pub const DURATIONS: usize = 1;
+/// Each span's id, and then the ids of the parents that are [`ELSEWHERE`].
+const IDS: usize = 2;
+/// How many rows earlier each span's parent is, or 0 if it has none.
+const PARENTS: usize = 3;
+const EXTRA_LENGTHS: usize = 4;
+const EXTRAS: usize = 5;
+
+/// The distance of a parent that is not in the rows just before its child.
+const ELSEWHERE: u8 = u8::MAX;
+const ID_BYTES: usize = size_of::<SpanId>();
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct SpanTraits {
+    kind: SpanKind,
+    entry: bool,
+    pub failed: bool,
+    /// What the standard figures count it as.
+    pub operation: Option<OperationKind>,
+    pub is_idle_wait: bool,
+    /// The bits of its adjusted count, unless that is 1.
+    weight: Option<u64>,
+}
+
+impl SpanTraits {
+    fn of(span: &Span) -> SpanTraits {
+        let operation = OperationKind::of_span(span);
+        let weight = adjusted_count(&span.attributes);
+        SpanTraits {
+            kind: span.kind,
+            entry: span.entry,
+            failed: span.failed,
+            operation,
+            is_idle_wait: operation.is_none() && is_idle_wait(span),
+            weight: (weight != 1.0).then(|| weight.to_bits()),
+        }
+    }
+
+    /// Returns the number of spans that a sampled one stands for.
+    pub fn weight(self) -> f64 {
+        self.weight.map_or(1.0, f64::from_bits)
+    }
+}
+
+impl Traits for SpanTraits {
+    fn field(self, field: &Field) -> &'static str {
+        match field {
+            Field::SpanKind => self.kind.name(),
+            _ => "",
+        }
+    }
+}
 
 pub struct SpanRow<'a> {
     pub trace_id: TraceId,
     id: SpanId,
     parent_id: Option<SpanId>,
-    start: Time,
     duration: TimeDelta,
-    template: SpanTemplate<&'a Arc<Resource>, &'a str>,
-    attributes: RowAttributes<'a>,
-    /// The encoded events and links. Empty if there are none.
+    pub record: Record<'a, SpanTraits>,
+    /// The encoded status message, events and links. Empty if there are none.
     extras: Cow<'a, [u8]>,
-}
-
-/// The fields that many spans share. When it is stored, its resource and texts are dictionary
-/// codes.
-#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
-struct SpanTemplate<R, T> {
-    resource: R,
-    name: T,
-    status_message: T,
-    kind: SpanKind,
-    entry: bool,
-    failed: bool,
-}
-
-impl<R, T> SpanTemplate<R, T> {
-    fn map<Q, U>(
-        self,
-        resource: impl FnOnce(R) -> Q,
-        mut text: impl FnMut(T) -> U,
-    ) -> SpanTemplate<Q, U> {
-        let SpanTemplate {
-            kind,
-            entry,
-            failed,
-            ..
-        } = self;
-        let name = text(self.name);
-        let status_message = text(self.status_message);
-        SpanTemplate {
-            resource: resource(self.resource),
-            name,
-            status_message,
-            kind,
-            entry,
-            failed,
-        }
-    }
 }
 
 impl<'a> From<&'a Span> for SpanRow<'a> {
     fn from(span: &'a Span) -> SpanRow<'a> {
-        let Span {
-            trace_id,
-            id,
-            parent_id,
-            start,
-            duration,
-            kind,
-            entry,
-            failed,
-            ..
-        } = *span;
-        let has_extras = !(span.events.is_empty() && span.links.is_empty());
-        let name = span.name.as_str();
-        let status_message = span.status_message.as_str();
+        let mut extras = Vec::new();
+        if !(span.status_message.is_empty() && span.events.is_empty() && span.links.is_empty()) {
+            extras = codec::to_bytes(&(&span.status_message, &span.events, &span.links));
+        }
         SpanRow {
-            trace_id,
-            id,
-            parent_id,
-            start,
-            duration,
-            template: SpanTemplate {
+            trace_id: span.trace_id,
+            id: span.id,
+            parent_id: span.parent_id,
+            duration: span.duration,
+            record: Record {
+                time: span.start,
                 resource: &span.resource,
-                name,
-                status_message,
-                kind,
-                entry,
-                failed,
+                name: &span.name,
+                traits: SpanTraits::of(span),
+                attributes: RowAttributes::Incoming(&span.attributes, &span.events),
             },
-            attributes: RowAttributes::Incoming(&span.attributes),
-            extras: if has_extras {
-                codec::to_bytes(&(&span.events, &span.links)).into()
-            } else {
-                Cow::default()
-            },
+            extras: extras.into(),
         }
     }
 }
@@ -111,71 +108,37 @@ impl<'a> From<&'a Span> for SpanRow<'a> {
 impl SpanRow<'_> {
     fn extent(&self) -> TraceExtent {
         TraceExtent::of_span(
-            self.start,
+            self.record.time,
             self.duration,
-            self.template.kind,
+            self.record.traits.kind,
             self.parent_id.is_none(),
         )
     }
 
     pub fn into_span(self) -> Result<Span> {
-        let SpanRow {
-            trace_id,
-            id,
-            parent_id,
-            start,
-            duration,
-            template,
-            ..
-        } = self;
-        let SpanTemplate {
-            resource,
-            name,
-            status_message,
-            kind,
-            entry,
-            failed,
-        } = template.map(Arc::clone, str::to_owned);
-        let (events, links) = if self.extras.is_empty() {
+        let record = self.record;
+        let (status_message, events, links) = if self.extras.is_empty() {
             Default::default()
         } else {
             codec::from_bytes(&self.extras)?
         };
-        let attributes = self.attributes.to_attributes();
         Ok(Span {
-            trace_id,
-            id,
-            parent_id,
-            resource,
-            name,
-            kind,
-            entry,
-            start,
-            duration,
-            failed,
+            trace_id: self.trace_id,
+            id: self.id,
+            parent_id: self.parent_id,
+            resource: record.resource.clone(),
+            name: record.name.to_owned(),
+            kind: record.traits.kind,
+            entry: record.traits.entry,
+            start: record.time,
+            duration: self.duration,
+            failed: record.traits.failed,
             status_message,
-            attributes,
+            attributes: record.attributes.to_attributes(),
             events,
             links,
         })
     }
-}
-
-#[derive(Default, Serialize, Deserialize)]
-struct Columns {
-    resources: Vec<Arc<Resource>>,
-    texts: StringColumn,
-    templates: Vec<SpanTemplate<u32, u32>>,
-    /// The row at which each of the block's traces ends.
-    trace_ends: Offsets,
-    id: Vec<SpanId>,
-    parent_id: Vec<Option<SpanId>>,
-    start: DeltaEncoded,
-    duration: Vec<TimeDelta>,
-    template: Vec<u32>,
-    attributes: AttributeColumn,
-    extra_ends: Offsets,
-    extras: Vec<u8>,
 }
 
 /// Splits sorted rows into their traces.
@@ -194,22 +157,22 @@ fn outline(rows: &[&SpanRow]) -> Outline {
             .find(|span| span.parent_id.is_none())
             .unwrap_or(&first);
         let mut services: Vec<(u32, u32)> = Vec::new();
-        for span in trace {
-            let service = names.code(span.template.resource.service.as_str());
+        for SpanRow { record, .. } in trace {
+            let service = names.code(record.resource.service.as_str());
             if let Err(index) = services.binary_search_by_key(&service, |(known, _)| *known) {
-                services.insert(index, (service, names.code(span.template.name)));
+                services.insert(index, (service, names.code(record.name)));
             }
         }
         let others = trace.iter().map(|span| span.extent());
         outline.push_extent(others.fold(first.extent(), TraceExtent::union));
+        let is_root = lead.parent_id.is_none();
+        let SpanTraits { kind, entry, .. } = lead.record.traits;
         outline.shape.push(shapes.code(TraceShape {
-            failed: trace.iter().any(|span| span.template.failed),
-            lead_is_root: lead.parent_id.is_none(),
-            is_probe: lead.parent_id.is_none()
-                && lead.template.kind == SpanKind::Server
-                && !lead.template.entry,
-            lead_service: names.code(&lead.template.resource.service),
-            lead_name: names.code(lead.template.name),
+            failed: trace.iter().any(|span| span.record.traits.failed),
+            lead_is_root: is_root,
+            is_probe: is_root && kind == SpanKind::Server && !entry,
+            lead_service: names.code(&lead.record.resource.service),
+            lead_name: names.code(lead.record.name),
             services,
         }));
     }
@@ -218,72 +181,69 @@ fn outline(rows: &[&SpanRow]) -> Outline {
     outline
 }
 
-fn columns(rows: &[&SpanRow]) -> Columns {
-    let mut columns = Columns::default();
-    let mut resources = ResourceDictionary::default();
-    let mut templates = Dictionary::default();
+/// Writes the sections that only spans have.
+fn own_sections(rows: &[&SpanRow]) -> SectionWriter {
+    let mut trace_ends = Offsets::default();
+    let mut ids: Vec<u8> = rows.iter().flat_map(|span| span.id.bytes()).collect();
+    let mut parents = Vec::with_capacity(rows.len());
+    let mut extras = Vec::new();
     for trace in traces(rows) {
-        for span in trace {
-            columns.id.push(span.id);
-            columns.parent_id.push(span.parent_id);
-            columns.start.0.push(span.start.nanos());
-            columns.duration.push(span.duration);
-            columns.template.push(
-                templates.code(
-                    span.template
-                        .map(|resource| resources.code(resource), |text| text),
-                ),
-            );
-            columns.extras.extend_from_slice(&span.extras);
-            columns.extra_ends.push(columns.extras.len());
+        for (position, span) in trace.iter().enumerate() {
+            extras.extend_from_slice(&span.extras);
+            let Some(parent_id) = span.parent_id else {
+                parents.push(0);
+                continue;
+            };
+            let mut before = trace[..position].iter().rev().zip(1..ELSEWHERE);
+            let found = before.find(|(other, _)| other.id == parent_id);
+            parents.push(found.map_or(ELSEWHERE, |(_, distance)| distance));
+            if found.is_none() {
+                ids.extend(parent_id.bytes());
+            }
         }
-        columns.trace_ends.push(columns.id.len());
+        trace_ends.push(parents.len());
     }
-    let mut texts = Dictionary::default();
-    let encode_texts =
-        |template: SpanTemplate<u32, _>| template.map(|resource| resource, |text| texts.code(text));
-    Columns {
-        templates: templates
-            .into_values::<Vec<_>>()
-            .into_iter()
-            .map(encode_texts)
-            .collect(),
-        texts: texts.into_values(),
-        resources: resources.into_values(),
-        attributes: rows.iter().map(|span| span.attributes).collect(),
-        ..columns
-    }
+    let column = |value: fn(&SpanRow) -> u64| Vec::from_iter(rows.iter().map(|it| value(it)));
+    let mut sections = SectionWriter::default();
+    sections.add(&trace_ends);
+    sections.add_integers(&column(|span| span.duration.nanos() as u64));
+    sections.add_bytes(&ids);
+    sections.add_bytes(&parents);
+    sections.add_integers(&column(|span| span.extras.len() as u64));
+    sections.add_bytes(&extras);
+    sections
 }
 
 pub struct SpanBlock {
     trace_ids: Vec<TraceId>,
-    columns: Columns,
+    records: Records<SpanTraits>,
+    trace_ends: Offsets,
+    durations: Integers,
+    ids: Vec<SpanId>,
+    /// The position in `ids` of each span's parent.
+    parents: Vec<Option<u32>>,
+    extra_ends: Offsets,
+    extras: Vec<u8>,
 }
 
 impl SpanBlock {
     /// Opens a block for a reader, who knows services by their names.
     pub fn open(stored: &StoredBlock, directory: &Directory) -> Result<SpanBlock> {
         let mut block = SpanBlock::unpack(stored)?;
-        name_resources(&mut block.columns.resources, directory);
+        block.records.name_services(directory);
         Ok(block)
     }
 
     /// Returns the spans of the trace with this index among the block's traces.
     pub fn trace(&self, index: usize) -> impl Iterator<Item = SpanRow<'_>> {
         let trace_id = self.trace_ids[index];
-        let columns = &self.columns;
-        columns.trace_ends.range(index).map(move |row| SpanRow {
+        self.trace_ends.range(index).map(move |row| SpanRow {
             trace_id,
-            id: columns.id[row],
-            parent_id: columns.parent_id[row],
-            start: Time::from_nanos(columns.start.0[row]),
-            duration: columns.duration[row],
-            template: columns.templates[columns.template[row] as usize].map(
-                |resource| &columns.resources[resource as usize],
-                |text| columns.texts.get(text),
-            ),
-            attributes: RowAttributes::Stored(&columns.attributes, row),
-            extras: Cow::Borrowed(&columns.extras[columns.extra_ends.range(row)]),
+            id: self.ids[row],
+            parent_id: self.parents[row].map(|parent| self.ids[parent as usize]),
+            duration: TimeDelta::from_nanos(self.durations.get(row) as i64),
+            record: self.records.get(row),
+            extras: Cow::Borrowed(&self.extras[self.extra_ends.range(row)]),
         })
     }
 }
@@ -294,9 +254,28 @@ impl Layout for SpanBlock {
     const BLOCK_RECORDS: usize = 8192;
 
     fn unpack(stored: &StoredBlock) -> Result<SpanBlock> {
+        let sections = Sections::open(Data::InMemory(&stored.data))?;
+        let records = Records::read(&sections)?;
+        let rows = records.rows();
+        let ids = sections.bytes(IDS)?;
+        let ids: Option<Vec<SpanId>> = ids.chunks(ID_BYTES).map(SpanId::from_bytes).collect();
+        let mut elsewhere = rows as u32..;
+        let parent = |(distance, row): (&u8, u32)| match *distance {
+            0 => None,
+            ELSEWHERE => elsewhere.next(),
+            distance => Some(row - u32::from(distance)),
+        };
+        let parents = sections.bytes(PARENTS)?;
+        let extra_lengths = sections.integers(EXTRA_LENGTHS, rows)?.to_codes();
         Ok(SpanBlock {
             trace_ids: stored.trace_ids()?,
-            columns: codec::unpack(&stored.data)?,
+            records,
+            trace_ends: sections.read(TRACE_ENDS)?,
+            durations: sections.integers(DURATIONS, rows)?,
+            ids: ids.ok_or_else(|| codec::damaged("an invalid span id"))?,
+            parents: parents.iter().zip(0..).map(parent).collect(),
+            extra_ends: Offsets::of_lengths(&extra_lengths),
+            extras: sections.bytes(EXTRAS)?.into_owned(),
         })
     }
 
@@ -305,20 +284,13 @@ impl Layout for SpanBlock {
     }
 
     fn stats<'a>(span: &Self::Row<'a>) -> RecordStats<'a> {
-        let SpanTemplate {
-            resource,
-            name,
-            status_message,
-            failed,
-            ..
-        } = span.template;
-        let bytes = name.len() + status_message.len() + span.attributes.bytes() + span.extras.len();
+        let record = span.record;
         RecordStats {
-            time: span.start,
+            time: record.time,
             duration: span.duration,
-            error: failed,
-            service: &resource.service,
-            bytes,
+            error: record.traits.failed,
+            service: &record.resource.service,
+            bytes: record.name.len() + record.attributes.bytes() + span.extras.len(),
         }
     }
 
@@ -327,24 +299,27 @@ impl Layout for SpanBlock {
         for span in rows.iter() {
             starts
                 .entry(span.trace_id)
-                .and_modify(|start| *start = span.start.min(*start))
-                .or_insert(span.start);
+                .and_modify(|start| *start = span.record.time.min(*start))
+                .or_insert(span.record.time);
         }
         let order = |span: &&SpanRow| {
             (
                 starts[&span.trace_id],
                 u128::from_be_bytes(span.trace_id.bytes()),
-                span.start,
+                span.record.time,
             )
         };
         rows.sort_by_cached_key(order);
     }
 
     fn pack(rows: &[&SpanRow]) -> EncodedBlock {
+        let records = rows.iter().map(|span| span.record);
+        let (data, raw_bytes) = records::pack(own_sections(rows), records);
         EncodedBlock {
             trace_ids: traces(rows).map(|trace| trace[0].trace_id).collect(),
             outline: codec::to_bytes(&outline(rows)),
-            data: codec::pack(&columns(rows)),
+            data,
+            raw_bytes,
         }
     }
 }

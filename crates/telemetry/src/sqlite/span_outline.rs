@@ -1,4 +1,4 @@
-//! The `outline` of a block of spans: a summary of its traces, which is all that a search reads.
+//! The `outline` of a block of spans: a summary of its traces, which is all that a search without a filter reads.
 
 use serde::{Deserialize, Serialize};
 use sitrep_model::{Time, TimeDelta};
@@ -47,25 +47,21 @@ impl Outline {
         self.duration.push(end - start);
     }
 
-    /// Lists the extent of each row.
-    pub fn extents(&self) -> impl Iterator<Item = TraceExtent> {
-        let mut open_ended = self.open_ended.iter().peekable();
-        let rows = self.start.0.iter().zip(&self.duration).enumerate();
-        rows.map(move |(row, (start, duration))| {
-            let start = Time::from_nanos(*start);
-            let whole = TraceExtent::of_root(start, *duration);
-            let Some(part) = open_ended.next_if(|part| part.row == row) else {
-                return whole;
-            };
-            TraceExtent {
-                root_start: part.root_start.map_or(Time::MAX, |offset| start + offset),
-                longest_span: part.longest_span,
-                callee_start: part.callees.map_or(Time::MAX, |[from, _]| start + from),
-                callee_end: part.callees.map_or(Time::MIN, |[_, to]| start + to),
-                caller_end: part.caller_end.map_or(Time::MIN, |offset| start + offset),
-                ..whole
-            }
-        })
+    pub fn extent(&self, row: usize) -> TraceExtent {
+        let start = Time::from_nanos(self.start.0[row]);
+        let whole = TraceExtent::of_root(start, self.duration[row]);
+        let Ok(found) = self.open_ended.binary_search_by_key(&row, |part| part.row) else {
+            return whole;
+        };
+        let part = &self.open_ended[found];
+        TraceExtent {
+            root_start: part.root_start.map_or(Time::MAX, |offset| start + offset),
+            longest_span: part.longest_span,
+            callee_start: part.callees.map_or(Time::MAX, |[from, _]| start + from),
+            callee_end: part.callees.map_or(Time::MIN, |[_, to]| start + to),
+            caller_end: part.caller_end.map_or(Time::MIN, |offset| start + offset),
+            ..whole
+        }
     }
 }
 

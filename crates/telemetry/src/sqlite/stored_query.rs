@@ -4,6 +4,7 @@ use sitrep_model::{Time, Window};
 
 use super::{NAME, service_keys};
 use crate::query::SeriesQuery;
+use crate::selection::Selection;
 use crate::series_builder::{SeriesBuilder, Statistic};
 use crate::standard;
 
@@ -14,7 +15,10 @@ pub struct StoredQuery {
     pub version: Option<String>,
     pub window: Window,
     pub now: Time,
-    pub needs_durations: bool,
+    /// That of a derived metric.
+    pub statistic: Statistic,
+    pub selection: Selection,
+    pub all_spans: bool,
 }
 
 impl From<SeriesQuery<'_>> for StoredQuery {
@@ -25,7 +29,9 @@ impl From<SeriesQuery<'_>> for StoredQuery {
             version: query.version.map(str::to_owned),
             window: query.window,
             now: query.now,
-            needs_durations: statistic == Statistic::P95,
+            statistic,
+            selection: query.selection.clone(),
+            all_spans: query.all_spans,
         }
     }
 }

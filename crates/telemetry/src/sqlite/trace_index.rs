@@ -6,10 +6,10 @@
 
 use rusqlite::params;
 
-use super::blocks::{Blocks, NewBlock};
+use super::blocks::NewBlock;
+use super::scanner::{LISTED_COLUMNS, ListedBlock, ListedRow};
 use super::writer::{Transaction, json};
 use sitrep_model::{Result, Time, TraceId};
-use sitrep_sqlite::Database;
 
 /// The entries at which a segment is full. Trace ids are random, so a merge rewrites most of a
 /// segment, while a look-up searches every segment.
@@ -65,18 +65,18 @@ pub fn add(
         .map(drop)
 }
 
-/// Streams the blocks that may hold the trace.
-pub fn blocks_of<'a>(db: &'a Database, signal: &'static str, id: TraceId) -> Blocks<'a> {
-    sqlx::query_as(
-        "SELECT trace_ids, outline, data FROM blocks WHERE id IN (
-             SELECT block FROM shelves CROSS JOIN trace_blocks
-             WHERE shelves.signal = ?1 AND shelf = shelves.id AND trace_key = ?2)
-         UNION ALL
-         SELECT trace_ids, outline, data FROM blocks INDEXED BY unsealed_blocks
-         WHERE signal = ?1 AND sealed = 0 AND instr(trace_ids, ?3)",
-    )
-    .bind(signal)
-    .bind(trace_key(id))
-    .bind(id.bytes().to_vec())
-    .fetch(db.reader())
+/// Lists the blocks that may hold the trace.
+pub fn blocks_of(tx: Transaction, signal: &str, id: TraceId) -> Result<Vec<ListedBlock>> {
+    let rows: Vec<ListedRow> = tx.rows(
+        &format!(
+            "SELECT {LISTED_COLUMNS} FROM blocks WHERE id IN (
+                 SELECT block FROM shelves CROSS JOIN trace_blocks
+                 WHERE shelves.signal = ?1 AND shelf = shelves.id AND trace_key = ?2)
+             UNION ALL
+             SELECT {LISTED_COLUMNS} FROM blocks INDEXED BY unsealed_blocks
+             WHERE signal = ?1 AND sealed = 0 AND instr(trace_ids, ?3)"
+        ),
+        params![signal, trace_key(id), id.bytes()],
+    )?;
+    Ok(rows.into_iter().map(ListedBlock::from).collect())
 }

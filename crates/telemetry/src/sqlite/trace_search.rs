@@ -1,243 +1,262 @@
-//! Searches for traces by the outlines of their blocks, and reads one trace's spans.
+//! Searches for traces, and reads one trace's spans.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
-use foldhash::{HashMap, HashSet};
-use futures::TryStreamExt;
+use foldhash::HashSet;
+use indexmap::IndexSet;
+use sitrep_model::{OTHER_VALUES, Result, Span, TraceId, TraceOrder, TraceStatus, TraceSummary};
+use sitrep_otlp::conventions::Key;
 
+use super::block_scan::BlockScan;
 use super::blocks::{Layout, StoredBlock};
-use super::columns::StringColumn;
+use super::columns::Offsets;
+use super::scanner::{self, ListedBlock, Scanner};
 use super::service_keys::ServiceFilter;
-use super::span_columns::SpanBlock;
-use super::span_outline::Outline;
-use super::{codec, trace_index};
+use super::span_columns::{SpanBlock, SpanTraits, TRACE_ENDS};
+use super::trace_index;
+use super::trace_parts::{IdBytes, JoinedTrace, MAX_TRACES_SCANNED, Traces};
+use super::writer::Transaction;
 use crate::directory::Directory;
+use crate::matches::{GroupCounts, Matches, Position, Tally, duration_band};
 use crate::query::{MAX_TRACE_SPANS, TRACE_MARGIN, TraceQuery};
-use crate::trace_extent::TraceExtent;
-use sitrep_model::{Found, Result, Span, Time, TimeDelta, TraceId, TraceStatus, TraceSummary};
-use sitrep_sqlite::{Database, Sql, store_error};
-use sqlx::sqlite::SqliteRow;
-use sqlx::{FromRow, Row};
 
-const MAX_TRACES_SCANNED: usize = 900_000;
+const MAX_SPANS_FILTERED: usize = 100_000_000;
+/// The most values that one thread tells apart.
+const MAX_VALUES: usize = 200_000;
 
-/// A name in the outline of one of the blocks that were read.
-#[derive(Clone, Copy)]
-struct NameRef {
-    block: u32,
-    code: u32,
+pub struct TraceSearch {
+    pub query: TraceQuery,
+    pub services: ServiceFilter,
 }
 
-/// What the blocks read so far say about a trace.
-#[derive(Clone, Copy)]
-struct PartialTrace {
-    extent: TraceExtent,
-    failed: bool,
-    is_in_environment: bool,
-    lead_is_root: bool,
-    lead_service: u32,
-    lead_name: NameRef,
-    /// The earliest span of the service that is searched for, if that took part.
-    operation: Option<NameRef>,
+/// The values that one thread has found in the matching traces.
+#[derive(Default)]
+struct ValuesFound {
+    values: IndexSet<String, foldhash::fast::RandomState>,
+    /// A trace's number and the position of one of its values.
+    pairs: Vec<(u32, u32)>,
 }
 
-impl PartialTrace {
-    /// Adds another part of the trace. The root span names the trace, or else its earliest span.
-    fn add(&mut self, part: PartialTrace) {
-        let (earlier, later) = if self.extent.start <= part.extent.start {
-            (*self, part)
-        } else {
-            (part, *self)
-        };
-        let lead = if later.lead_is_root && !earlier.lead_is_root {
-            later
-        } else {
-            earlier
-        };
-        *self = PartialTrace {
-            extent: earlier.extent.union(later.extent),
-            is_in_environment: earlier.is_in_environment || later.is_in_environment,
-            failed: earlier.failed || later.failed,
-            operation: earlier.operation.or(later.operation),
-            ..lead
-        };
+impl ValuesFound {
+    fn position_of(&mut self, value: &str) -> u32 {
+        let has_room = self.values.len() < MAX_VALUES;
+        let position = self.values.get_index_of(value).unwrap_or_else(|| {
+            let value = if has_room { value } else { OTHER_VALUES };
+            self.values.insert_full(value.to_owned()).0
+        });
+        position as u32
     }
 }
 
-#[derive(Default)]
-struct Traces {
-    by_id: HashMap<u128, PartialTrace>,
-    /// The names in each block's outline.
-    names: Vec<StringColumn>,
+/// Visits the traces that have any of the rows, each with the positions in `rows` of its own.
+fn for_each_trace(
+    scan: &BlockScan<SpanTraits>,
+    trace_ids: &[u8],
+    rows: &[u32],
+    mut visit: impl FnMut(&IdBytes, std::ops::Range<usize>),
+) -> Result<()> {
+    let ends: Offsets = scan.sections.read(TRACE_ENDS)?;
+    let mut first = 0;
+    for (trace, id) in trace_ids.as_chunks().0.iter().enumerate() {
+        let end = ends.range(trace).end as u32;
+        let own = rows[first..].iter().take_while(|row| **row < end).count();
+        if own > 0 {
+            visit(id, first..first + own);
+        }
+        first += own;
+    }
+    Ok(())
 }
 
-impl Traces {
-    /// Adds a block's traces. A block outside the window only adds to traces that are already
-    /// known.
-    fn add(
-        &mut self,
-        block: &StoredBlock,
-        in_window: bool,
-        services: &ServiceFilter,
-    ) -> Result<()> {
-        let ids = || {
-            block
-                .trace_ids
-                .as_chunks()
-                .0
-                .iter()
-                .map(|id| u128::from_be_bytes(*id))
-        };
-        if !in_window && !ids().any(|id| self.by_id.contains_key(&id)) {
-            return Ok(());
+impl TraceSearch {
+    pub fn run(&self, scanner: Scanner) -> Result<Matches<TraceSummary>> {
+        let query = &self.query;
+        let near = query.window.widened(TRACE_MARGIN);
+        // No block can be skipped by service or by errors: its spans may lengthen a trace that matches in another.
+        let mut blocks = scanner::list(scanner.tx, SpanBlock::SIGNAL, near, None)?;
+        let mut matches = Matches::default();
+        let mut filtered = None;
+        if !query.selection.tests.is_empty() {
+            matches.partial = scanner::limit_to(&mut blocks, MAX_SPANS_FILTERED);
+            let ids = self.traces_with_a_match(scanner, &blocks)?;
+            if ids.is_empty() {
+                return Ok(matches);
+            }
+            matches.partial |= ids.len() >= MAX_TRACES_SCANNED;
+            filtered = Some(ids);
         }
-        let outline: Outline = codec::from_bytes(&block.outline)?;
-        let name = |code| NameRef {
-            block: self.names.len() as u32,
-            code,
+        let services = &self.services;
+        let traces = Traces::read(scanner, &blocks, query.window, services, filtered.as_ref())?;
+        matches.partial |= traces.partial;
+
+        let mut page: Vec<(Position, JoinedTrace)> = Vec::new();
+        let mut last_on_page = None;
+        let cut = |page: &mut Vec<(Position, JoinedTrace)>| {
+            page.sort_unstable_by_key(|(position, _)| Reverse(*position));
+            page.truncate(query.limit);
+            page.last().map(|(position, _)| *position)
         };
-        let key = |(service, _): &(u32, u32)| outline.names.get(*service);
-        let of_shape: Vec<PartialTrace> = (outline.shapes.iter())
-            .map(|shape| PartialTrace {
-                extent: TraceExtent::of_root(Time::MIN, TimeDelta::ZERO),
-                is_in_environment: shape
-                    .services
-                    .iter()
-                    .any(|it| services.is_in_environment(key(it))),
-                failed: shape.failed,
-                lead_is_root: shape.lead_is_root,
-                lead_service: shape.lead_service,
-                lead_name: name(shape.lead_name),
-                operation: shape
-                    .services
-                    .iter()
-                    .find(|it| services.is_named_service(key(it)))
-                    .map(|(_, operation)| name(*operation)),
-            })
-            .collect();
-        for (index, (id, extent)) in ids().zip(outline.extents()).enumerate() {
-            let part = PartialTrace {
-                extent,
-                ..of_shape[outline.shape[index] as usize]
+        // Whether each trace failed, if it is a match.
+        let mut outcomes: Vec<Option<bool>> = vec![None; traces.count()];
+        for trace in traces.iter() {
+            let facts = trace.facts();
+            let status = TraceStatus::of(facts.failed);
+            let is_wanted = facts.is_in_environment
+                && (query.service.is_none() || facts.has_service)
+                && query.status.is_none_or(|wanted| wanted == status);
+            if !is_wanted {
+                continue;
+            }
+            let (start, duration) = trace.extent().corrected(facts.failed);
+            if !query.window.contains(start) || !query.durations().contains(&duration) {
+                continue;
+            }
+            matches.total += 1;
+            outcomes[trace.number as usize] = Some(facts.failed);
+            if let Some(step) = query.histogram_step {
+                let cell = (start.floor(step), duration_band(duration));
+                let tally = matches.histogram.entry(cell).or_default();
+                tally.add(Tally::one(facts.failed));
+            }
+            let position = Position {
+                rank: match query.order {
+                    TraceOrder::Slowest => duration.nanos(),
+                    TraceOrder::Newest => start.nanos(),
+                },
+                tie: !u128::from_be_bytes(*trace.id()),
             };
-            let entry = self.by_id.entry(id).and_modify(|known| known.add(part));
-            if in_window {
-                entry.or_insert(part);
+            if Some(position) > last_on_page && query.after.is_none_or(|after| position < after) {
+                page.push((position, trace));
+                if page.len() > 2 * query.limit {
+                    last_on_page = cut(&mut page);
+                }
             }
         }
-        self.names.push(outline.names);
-        Ok(())
-    }
-
-    fn summary(
-        &self,
-        id: u128,
-        trace: &PartialTrace,
-        services: &ServiceFilter,
-    ) -> Option<TraceSummary> {
-        let (start, duration) = trace.extent.corrected(trace.failed);
-        let text = |name: NameRef| self.names[name.block as usize].get(name.code).to_owned();
-        Some(TraceSummary {
-            trace_id: TraceId::from_bytes(&id.to_be_bytes())?,
-            service: services.name_of(&text(NameRef {
-                code: trace.lead_service,
-                ..trace.lead_name
-            })),
-            name: text(trace.lead_name),
-            operation: trace.operation.map(text),
-            start,
-            duration,
-            status: TraceStatus::of(trace.failed),
-        })
-    }
-}
-
-struct NearbyBlock {
-    in_window: bool,
-    block: StoredBlock,
-}
-
-impl FromRow<'_, SqliteRow> for NearbyBlock {
-    fn from_row(row: &SqliteRow) -> sqlx::Result<NearbyBlock> {
-        Ok(NearbyBlock {
-            in_window: row.try_get("in_window")?,
-            block: StoredBlock::from_row(row)?,
-        })
-    }
-}
-
-pub async fn search(
-    db: &Database,
-    services: ServiceFilter,
-    query: TraceQuery,
-) -> Result<Found<TraceSummary>> {
-    let near = query.window.widened(TRACE_MARGIN);
-    // No block can be skipped by service or by errors: its spans may lengthen a trace that matches in another.
-    let mut blocks = sqlx::query_as::<_, NearbyBlock>(
-        "SELECT * FROM (SELECT 1 AS in_window, trace_ids, outline, x'' AS data FROM blocks
-                        WHERE signal = ?1 AND max_time >= ?2 AND min_time < ?3 ORDER BY max_time DESC LIMIT -1)
-         UNION ALL
-         SELECT 0, trace_ids, outline, x'' FROM blocks
-         WHERE signal = ?1 AND max_time >= ?4 AND min_time < ?5 AND NOT (max_time >= ?2 AND min_time < ?3)",
-    )
-    .bind(SpanBlock::SIGNAL)
-    .bind(Sql(query.window.from))
-    .bind(Sql(query.window.to))
-    .bind(Sql(near.from))
-    .bind(Sql(near.to))
-    .fetch(db.reader());
-    let mut traces = Traces::default();
-    let mut partial = false;
-    while !partial
-        && let Some(NearbyBlock { in_window, block }) =
-            blocks.try_next().await.map_err(store_error)?
-    {
-        traces.add(&block, in_window, &services)?;
-        partial = traces.by_id.len() >= MAX_TRACES_SCANNED;
-    }
-    drop(blocks);
-
-    let mut slowest = Vec::new();
-    for (id, trace) in &traces.by_id {
-        let (start, duration) = trace.extent.corrected(trace.failed);
-        let matches = trace.is_in_environment
-            && (query.service.is_none() || trace.operation.is_some())
-            && query
-                .status
-                .is_none_or(|status| status == TraceStatus::of(trace.failed))
-            && query.window.contains(start)
-            && query
-                .min_duration_ms
-                .is_none_or(|minimum| duration.as_millis_f64() >= minimum);
-        if matches {
-            slowest.push((Reverse(duration), id));
+        cut(&mut page);
+        for (position, trace) in page {
+            if let Some(summary) = trace.summary(services) {
+                matches.push(position, summary);
+            }
         }
+        if let Some(key) = &query.selection.group_by
+            && matches.total > 0
+        {
+            matches.groups = self.count_groups(scanner, &blocks, key, &traces, &outcomes)?;
+        }
+        Ok(matches)
     }
-    let total = slowest.len();
-    if total > query.limit {
-        slowest.select_nth_unstable(query.limit);
-        slowest.truncate(query.limit);
+
+    /// Lists a block's spans that match the filter, of the service if the query names one.
+    fn matching_rows(&self, scan: &BlockScan<SpanTraits>) -> Result<Vec<u32>> {
+        let is_wanted = |resource| {
+            let key = scan.catalogue.service_key(resource);
+            self.query.service.is_none() || self.services.is_named_service(key)
+        };
+        let near = self.query.window.widened(TRACE_MARGIN);
+        let wanted = scan.templates_where(is_wanted, |_| true);
+        scan.select(&wanted, near, &self.query.selection.tests)
     }
-    slowest.sort_unstable();
-    let items = slowest
-        .into_iter()
-        .filter_map(|(_, id)| traces.summary(*id, &traces.by_id[id], &services))
-        .collect();
-    Ok(Found {
-        total,
-        items,
-        partial,
-    })
+
+    fn traces_with_a_match(
+        &self,
+        scanner: Scanner,
+        blocks: &[ListedBlock],
+    ) -> Result<HashSet<IdBytes>> {
+        let found = AtomicUsize::new(0);
+        let search = |ids: &mut Vec<IdBytes>, tx: Transaction, block: &ListedBlock| {
+            // Twice the limit, as a trace can have matches in several blocks.
+            if found.load(Ordering::Relaxed) >= 2 * MAX_TRACES_SCANNED {
+                return Ok(());
+            }
+            let scan = block.scan(tx)?;
+            let rows = self.matching_rows(&scan)?;
+            if !rows.is_empty() {
+                let before = ids.len();
+                for_each_trace(&scan, &block.trace_ids(tx)?, &rows, |id, _| ids.push(*id))?;
+                found.fetch_add(ids.len() - before, Ordering::Relaxed);
+            }
+            Ok(())
+        };
+        Ok(scanner.scan(blocks, search)?.concat().into_iter().collect())
+    }
+
+    /// Counts each matching trace under every value that its matching spans have, or else as one without the key.
+    fn count_groups(
+        &self,
+        scanner: Scanner,
+        blocks: &[ListedBlock],
+        key: &Key,
+        traces: &Traces,
+        outcomes: &[Option<bool>],
+    ) -> Result<GroupCounts> {
+        let matching = |id: &IdBytes| {
+            let number = traces.number_of(id)?;
+            outcomes[number as usize].map(|_| number)
+        };
+        let read = |found: &mut ValuesFound, tx: Transaction, block: &ListedBlock| {
+            let trace_ids = block.trace_ids(tx)?;
+            let (ids, _) = trace_ids.as_chunks();
+            if !ids.iter().any(|id| matching(id).is_some()) {
+                return Ok(());
+            }
+            let scan = block.scan(tx)?;
+            let rows = self.matching_rows(&scan)?;
+            let values = scan.values(key, &rows)?;
+            let mut positions: Vec<Option<u32>> = vec![None; values.texts.len()];
+            for_each_trace(&scan, &trace_ids, &rows, |id, own| {
+                let Some(number) = matching(id) else { return };
+                let mut codes = values.codes[own].to_vec();
+                codes.sort_unstable();
+                codes.dedup();
+                for code in codes {
+                    let value = values.texts.get(code);
+                    if !value.is_empty() {
+                        let known = &mut positions[code as usize];
+                        let position = *known.get_or_insert_with(|| found.position_of(value));
+                        found.pairs.push((number, position));
+                    }
+                }
+            })
+        };
+        let mut threads = scanner.scan(blocks, read)?.into_iter();
+        let mut all = threads.next().unwrap_or_default();
+        for found in threads {
+            let positions = Vec::from_iter(found.values.iter().map(|it| all.position_of(it)));
+            let moved = |(number, position): (u32, u32)| (number, positions[position as usize]);
+            all.pairs.extend(found.pairs.into_iter().map(moved));
+        }
+        all.pairs.sort_unstable();
+        all.pairs.dedup();
+
+        let mut without_key = outcomes.to_vec();
+        let mut tallies: BTreeMap<u32, Tally> = BTreeMap::new();
+        for (number, position) in all.pairs {
+            let failed = outcomes[number as usize] == Some(true);
+            tallies.entry(position).or_default().add(Tally::one(failed));
+            without_key[number as usize] = None;
+        }
+        let mut groups = GroupCounts::default();
+        for failed in without_key.into_iter().flatten() {
+            groups.add("", Tally::one(failed));
+        }
+        for (position, tally) in tallies {
+            groups.add(&all.values[position as usize], tally);
+        }
+        Ok(groups)
+    }
 }
 
 /// Reads a trace's spans, each span id once.
-pub async fn spans_of(db: &Database, directory: &Directory, id: TraceId) -> Result<Vec<Span>> {
-    let mut blocks = trace_index::blocks_of(db, SpanBlock::SIGNAL, id);
+pub fn spans_of(tx: Transaction, directory: &Directory, id: TraceId) -> Result<Vec<Span>> {
     let mut seen = HashSet::default();
     let mut spans = Vec::new();
-    while spans.len() < MAX_TRACE_SPANS
-        && let Some(stored) = blocks.try_next().await.map_err(store_error)?
-    {
+    for block in trace_index::blocks_of(tx, SpanBlock::SIGNAL, id)? {
+        if spans.len() >= MAX_TRACE_SPANS {
+            break;
+        }
+        let stored = StoredBlock::read(tx, block.id)?;
         let Some(index) = stored.trace_ids()?.iter().position(|stored| *stored == id) else {
             continue;
         };

@@ -7,9 +7,7 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 use rusqlite::params;
-use sitrep_model::{
-    Batch, Log, MINUTE, Measurement, MetricPoints, Rejected, Resource, Result, Time,
-};
+use sitrep_model::{Batch, MINUTE, Measurement, MetricPoints, Resource, Result, Time};
 use sitrep_otlp::conventions::service_id;
 use sitrep_otlp::reclassify;
 
@@ -20,7 +18,7 @@ use super::metrics::{compaction, intake, rollups};
 use super::service_keys::{id_of, key_of};
 use super::span_columns::{SpanBlock, SpanRow};
 use super::writer::{Transaction, Writer};
-use super::{codec, service_versions, span_rollups, trace_index};
+use super::{codec, format1_blocks, service_versions, span_rollups, trace_index};
 
 /// Steps in one transaction. A row of points is far smaller than a block.
 const BLOCKS_PER_STEP: usize = 8;
@@ -139,13 +137,9 @@ fn convert_blocks(tx: Transaction) -> Result<bool> {
 fn decode(signal: &str, stored: &StoredBlock) -> Result<Batch> {
     let mut batch = Batch::default();
     if signal == SpanBlock::SIGNAL {
-        let block = SpanBlock::unpack(stored)?;
-        batch.spans = block
-            .rows()
-            .map(SpanRow::into_span)
-            .collect::<Result<_>>()?;
+        batch.spans = format1_blocks::spans(stored)?;
     } else {
-        batch.logs = LogBlock::unpack(stored)?.rows().map(Log::from).collect();
+        batch.logs = format1_blocks::logs(stored)?;
     }
     Ok(batch)
 }
@@ -182,14 +176,11 @@ fn convert_spans(tx: Transaction, mut batch: Batch, arrival: Time) -> Result<Vec
     }
     add_keys(&mut batch);
     add_sightings(tx, &batch, arrival)?;
-    let counted = batch
-        .spans
-        .iter()
-        .zip(is_counted)
-        .filter(|(_, is_counted)| *is_counted);
-    let rollups = span_rollups::of_spans(counted.map(|(span, _)| span));
-    span_rollups::add(tx, rollups, arrival, &mut Rejected::default())?;
     let rows: Vec<SpanRow> = batch.spans.iter().map(SpanRow::from).collect();
+    let traits = rows.iter().map(|row| row.record.traits);
+    let spans = batch.spans.iter().zip(traits).zip(is_counted);
+    let counted = spans.filter_map(|(span, is_counted)| is_counted.then_some(span));
+    span_rollups::add(tx, span_rollups::of_spans(counted), arrival)?;
     Ok(blocks::encode::<SpanBlock>(&rows))
 }
 

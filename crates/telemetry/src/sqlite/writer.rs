@@ -6,7 +6,8 @@
 use std::path::Path;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use rusqlite::{CachedStatement, Connection, Params, Row, ToSql, TransactionBehavior};
+use rusqlite::blob::Blob;
+use rusqlite::{CachedStatement, Connection, MAIN_DB, Params, Row, ToSql, TransactionBehavior};
 use serde::Serialize;
 
 use super::checkpoints::Checkpointer;
@@ -167,6 +168,19 @@ impl<'a> Transaction<'a> {
         self.prepare(statement)?
             .query_one(values, |row| T::try_from(row))
             .map_err(rusqlite_error)
+    }
+
+    /// Opens a row's blob, of which any part can then be read without the rest.
+    pub fn blob(self, table: &str, column: &str, id: i64) -> Result<Blob<'a>> {
+        let opened = self.0.blob_open(MAIN_DB, table, column, id, true);
+        opened.map_err(rusqlite_error)
+    }
+
+    pub fn whole_blob(self, table: &str, column: &str, id: i64) -> Result<Vec<u8>> {
+        let blob = self.blob(table, column, id)?;
+        let mut bytes = vec![0; blob.len()];
+        blob.read_at_exact(&mut bytes, 0).map_err(rusqlite_error)?;
+        Ok(bytes)
     }
 
     pub fn last_id(self) -> i64 {

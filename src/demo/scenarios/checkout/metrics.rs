@@ -5,8 +5,10 @@ use sitrep_model::{DAY, HOUR, MINUTE, Release, Time, Window};
 use super::services::{
     CHECKOUT, FAULTY_CHECKOUT, FAULTY_INVENTORY, FRONTEND, INVENTORY, PAYMENT, USER,
 };
+use super::traffic;
 use crate::demo::scenarios::calendar::at;
-use crate::demo::scenarios::otlp::{OtlpWriter, RequestCount, releases_until};
+use crate::demo::scenarios::histogram::Distribution;
+use crate::demo::scenarios::otlp::{OtlpWriter, RequestCounts, releases_until};
 use crate::demo::scenarios::rng::jitter;
 
 const COLD_USER_CACHE: Window = Window {
@@ -131,38 +133,36 @@ pub fn of(service: &str, minute: Time, releases: &[Release]) -> ServiceMetrics {
 impl ServiceMetrics {
     pub fn write(self, writer: &mut OtlpWriter, service: &'static str, minute: Time) {
         let failed = self.requests * self.error_percent / 100.0;
-        let by_status = [
-            RequestCount {
-                key: "http.response.status_code",
-                value: "200",
-                count: self.requests - failed,
-            },
-            RequestCount {
-                key: "http.response.status_code",
-                value: "500",
-                count: failed,
-            },
-        ];
-        writer.durations(
+        let durations = Distribution::with_p95(self.p95_ms / 1000.0);
+        let served = traffic::by_route(
             service,
-            minute,
-            "http.server.request.duration",
-            self.p95_ms,
-            &by_status,
+            durations.bucket_counts(self.requests - failed),
+            durations.bucket_counts(failed),
         );
-        if let Some(p95) = self.db_p95_ms {
-            writer.durations(
-                service,
-                minute,
-                "db.client.operation.duration",
-                p95,
-                &[RequestCount {
-                    key: "db.system.name",
-                    value: "postgresql",
-                    count: self.requests,
-                }],
-            );
+        let queries = self.db_p95_ms.map(|p95| RequestCounts {
+            attributes: vec![("db.system.name", "postgresql")],
+            buckets: Distribution::with_p95(p95 / 1000.0).bucket_counts(self.requests),
+        });
+        let served = served.iter().map(|it| ("http.server.request.duration", it));
+        let histograms = served.chain(
+            queries
+                .iter()
+                .map(|it| ("db.client.operation.duration", it)),
+        );
+        let pods = traffic::pods(minute);
+        for pod in 0..pods {
+            writer.pod = Some(pod);
+            for (name, all) in histograms.clone() {
+                writer.durations(service, minute, name, traffic::of_pod(all, pod, pods));
+            }
+            if service == CHECKOUT {
+                let noise = jitter(minute, &["cpu", &pod.to_string()], 0.05);
+                let busy =
+                    (0.08 + 0.03 * pod as f64 + self.requests / pods as f64 / 36_000.0) * noise;
+                writer.gauge(service, minute, "process.cpu.utilization", "1", busy);
+            }
         }
+        writer.pod = None;
         if service == CHECKOUT
             && let Some(p95) = self.db_p95_ms
         {

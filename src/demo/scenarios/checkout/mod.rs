@@ -4,6 +4,7 @@ mod metrics;
 mod releases;
 mod requests;
 mod services;
+mod traffic;
 
 pub use releases::releases;
 
@@ -62,7 +63,7 @@ pub fn incidents() -> Vec<ScenarioIncident> {
 /// Generates all that the services send in `window`, given the `releases` so far, oldest first. The fault ends only when
 /// checkout-api leaves the faulty version.
 pub fn telemetry(window: Window, releases: &[Release]) -> Export {
-    let mut writer = OtlpWriter::new(releases);
+    let mut writer = OtlpWriter::new(releases).with_traffic(traffic::TRAFFIC);
     for minute in minutes(window) {
         for service in SERVICES {
             metrics::of(service, minute, releases).write(&mut writer, service, minute);

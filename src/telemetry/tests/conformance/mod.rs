@@ -5,7 +5,7 @@
 mod export_times;
 mod gauges;
 mod histograms;
-mod otlp;
+pub mod otlp;
 mod scenario;
 mod searches;
 mod spans;
@@ -14,7 +14,8 @@ use serde_json::{Value, json};
 use sitrep_otlp::wire::Export;
 
 use crate::testing::engines::*;
-use scenario::{Ability, NOW, Scenario};
+pub use scenario::NOW;
+use scenario::{Ability, Scenario};
 
 /// What a source cannot do, with the words in which its manual says so.
 type Limits = &'static [(Ability, &'static str)];

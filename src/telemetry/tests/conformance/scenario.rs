@@ -157,12 +157,10 @@ async fn ask(reader: &Reader, window: Window, fact: &Fact) -> Result<(bool, Stri
             {
                 metric.clone_from(translated);
             }
+            let metric = &Metric::from(metric);
             let query = SeriesQuery {
-                service: ids,
                 version,
-                metric: &Metric::from(metric),
-                window,
-                now: NOW,
+                ..SeriesQuery::new(ids, metric, window, NOW)
             };
             let series = sources.series(query).await?;
             let values = Vec::from_iter(series.points.iter().map(|(_, value)| *value as f32));
@@ -179,9 +177,8 @@ async fn ask(reader: &Reader, window: Window, fact: &Fact) -> Result<(bool, Stri
             let query = TraceQuery {
                 service: Some(service.to_owned()),
                 status: Some(status),
-                min_duration_ms: None,
-                window,
                 limit: 100,
+                ..TraceQuery::all_in(window)
             };
             let traces = sources.search_traces(directory, query).await?.items;
             let found = Vec::from_iter(traces.iter().map(|it| it.duration.as_millis_f64() as i64));

@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 use sitrep_model::format::count;
-use sitrep_model::{Measurement, Result, Series, StreamKind, Time};
+use sitrep_model::{Measurement, Result, StreamKind, Time};
 use sitrep_otlp::conventions::{SplitMetric, split_metric};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -10,17 +10,19 @@ use super::chunks::{self, Slice};
 use super::counts::{Counter, SenderState};
 use super::levels::{Gauge, Levels};
 use super::streams::{Stream, StreamCache};
-use crate::description::{Description, describe};
-use crate::series_builder::{LOOKBACK, SeriesBuilder, Statistic};
+use crate::description::{Ingested, split_by_default};
+use crate::grouped::Computed;
+use crate::series_builder::{LOOKBACK, SeriesBuilder, Statistic, ensure_few_cells};
 use crate::sqlite::writer::Transaction;
-use crate::sqlite::{NAME, StoredQuery, codec};
+use crate::sqlite::{StoredQuery, codec};
 
 /// The streams of one type and unit. A name can change either between releases, and mixing them would be nonsense.
 struct Variant {
     statistic: Statistic,
     unit: String,
     builder: SeriesBuilder,
-    levels: Levels,
+    /// Those of each group.
+    levels: HashMap<String, Levels>,
     streams: foldhash::HashSet<i64>,
     newest: Time,
 }
@@ -28,14 +30,16 @@ struct Variant {
 struct Reader<'a> {
     query: &'a StoredQuery,
     split: Option<&'static SplitMetric>,
+    leaves_out_unused: bool,
     senders: HashMap<i64, SenderState>,
     variants: Vec<Variant>,
 }
 
-pub fn series(tx: Transaction, query: &StoredQuery, name: &str) -> Result<Series> {
+pub fn series(tx: Transaction, query: &StoredQuery, name: &str) -> Result<Computed> {
     let mut reader = Reader {
         query,
         split: split_metric(name),
+        leaves_out_unused: split_by_default(name, &query.selection).is_some(),
         senders: HashMap::default(),
         variants: Vec::new(),
     };
@@ -68,7 +72,8 @@ impl Reader<'_> {
                 continue;
             };
             let is_unused = |split: &SplitMetric| split.unused.holds(&stream.attributes);
-            if self.query.wants(stream.version.as_deref()) && !self.split.is_some_and(is_unused) {
+            let is_left_out = self.leaves_out_unused && self.split.is_some_and(is_unused);
+            if self.query.wants(stream.version.as_deref()) && !is_left_out {
                 wanted.push((stream, series));
             }
         }
@@ -79,13 +84,20 @@ impl Reader<'_> {
             }
         }
         for (stream, series) in wanted {
-            self.add_stream(stream, series.points(slice.window)?);
+            if let Some(group) = self.query.selection.group_of(&stream.fields()) {
+                self.add_stream(stream, group, series.points(slice.window)?);
+            }
+        }
+        if self.query.selection.group_by.is_some() {
+            let levels = self.variants.iter().flat_map(|it| it.levels.values());
+            let counts = self.variants.iter().map(|it| it.builder.cells());
+            ensure_few_cells(levels.map(Levels::minutes).chain(counts).sum())?;
         }
         self.senders.values_mut().for_each(SenderState::prune);
         Ok(())
     }
 
-    fn add_stream(&mut self, stream: &Stream, points: Vec<Measurement>) {
+    fn add_stream(&mut self, stream: &Stream, group: String, points: Vec<Measurement>) {
         let Some(last) = points.last() else { return };
         let statistic = match stream.kind {
             _ if last.histogram.is_some() => Statistic::P95,
@@ -105,13 +117,15 @@ impl Reader<'_> {
                 kind: stream.kind,
                 whole: self.split.map(|split| whole_of(stream, split)),
             };
-            return variant.levels.add(gauge, &points);
+            let new = || Levels::new(self.query.window);
+            let levels = variant.levels.entry(group).or_insert_with(new);
+            return levels.add(gauge, &points);
         }
         let builder = &mut variant.builder;
         let state = self.senders.entry(stream.sender).or_default();
         state.advance(counter(stream), points, |increase| {
             increase.spread(builder.window, builder.step, |start, share| {
-                let aggregate = builder.at(start);
+                let aggregate = builder.in_group(&group, start);
                 aggregate.count += increase.value * share;
                 if let Some(buckets) = &increase.buckets {
                     aggregate.values.add_histogram(buckets, 1.0, share);
@@ -127,7 +141,7 @@ impl Reader<'_> {
                 statistic,
                 unit: unit.to_owned(),
                 builder: self.query.builder(),
-                levels: Levels::new(self.query.window),
+                levels: HashMap::default(),
                 streams: Default::default(),
                 newest: Time::MIN,
             });
@@ -136,11 +150,10 @@ impl Reader<'_> {
     }
 
     /// Returns the series of the variant that reported last.
-    fn finish(self, name: &str) -> Series {
+    fn finish(self, name: &str) -> Computed {
         let all: usize = self.variants.iter().map(|known| known.streams.len()).sum();
         let Some(mut variant) = self.variants.into_iter().max_by_key(|known| known.newest) else {
-            let builder = SeriesBuilder::new(NAME, self.query.window, self.query.now);
-            return builder.into_series(Statistic::Mean, "", "no points".to_owned());
+            return Computed::empty(self.query.builder());
         };
         for export in self.senders.values().flat_map(SenderState::last_exports) {
             variant
@@ -148,16 +161,22 @@ impl Reader<'_> {
                 .note_last_point(export.time, export.interval);
         }
         let statistic = variant.statistic;
-        variant
-            .levels
-            .finish(&mut variant.builder, statistic, self.query.now);
-        let used = variant.streams.len();
-        let Description { unit, mut basis } =
-            describe(statistic, name, &variant.unit, &count(used, "stream"));
-        if used < all {
-            basis += &format!(", without {} of another type or unit", all - used);
+        for (group, levels) in variant.levels {
+            levels.finish(&mut variant.builder, &group, statistic, self.query.now);
         }
-        variant.builder.into_series(statistic, &unit, basis)
+        let used = variant.streams.len();
+        let metric = Ingested {
+            name,
+            unit: &variant.unit,
+            statistic,
+            subject: &count(used, "stream"),
+            selection: &self.query.selection,
+        };
+        let mut computed = metric.described(variant.builder);
+        if used < all {
+            computed.basis += &format!(", without {} of another type or unit", all - used);
+        }
+        computed
     }
 }
 

@@ -140,7 +140,18 @@ impl Levels {
         }
     }
 
-    pub fn finish(mut self, builder: &mut SeriesBuilder, statistic: Statistic, now: Time) {
+    /// Counts the minutes that have a value so far.
+    pub fn minutes(&self) -> usize {
+        self.minutes.all.len()
+    }
+
+    pub fn finish(
+        mut self,
+        builder: &mut SeriesBuilder,
+        group: &str,
+        statistic: Statistic,
+        now: Time,
+    ) {
         for run in self.runs.values().flatten() {
             let interval = run.interval().unwrap_or_default();
             let held_until = (run.time + interval).min(now.ceil(MINUTE));
@@ -148,7 +159,7 @@ impl Levels {
             builder.note_last_level(run.time, interval);
         }
         for (time, minute) in self.minutes.all {
-            let aggregate = builder.at(time);
+            let aggregate = builder.in_group(group, time);
             aggregate.count += 1.0;
             aggregate.highest = max_of(aggregate.highest, minute.highest);
             aggregate.level.merge(if statistic == Statistic::Mean {

@@ -7,6 +7,7 @@ mod increases;
 pub mod ingested;
 pub mod intake;
 mod levels;
+pub mod operations;
 pub mod point_selection;
 pub mod rollups;
 pub mod series_codec;

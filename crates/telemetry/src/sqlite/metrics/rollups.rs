@@ -9,19 +9,16 @@ use foldhash::HashMap;
 use rusqlite::params;
 use serde::{Deserialize, Serialize};
 use sitrep_model::{Attributes, MINUTE, Result, StreamKind, Time, TimeDelta, Window};
-use sitrep_otlp::conventions::{
-    DURATION_METRICS, FAILURE, Naming, OperationKind, duration_metric, millis_per_unit,
-};
+use sitrep_otlp::conventions::{DURATION_METRICS, FAILURE, duration_metric, millis_per_unit};
 
 use super::chunks;
-use super::counts::{Counter, LastExport, SenderState};
+use super::counts::{Counter, SenderState};
 use super::increases::Increase;
-use super::streams::StreamCache;
+use super::streams::{Stream, StreamCache};
 use crate::distribution::Distribution;
-use crate::series_builder::LOOKBACK;
-use crate::source::Measured;
-use crate::sqlite::writer::{Transaction, json};
-use crate::sqlite::{StoredQuery, codec};
+use crate::series_builder::{Aggregate, LOOKBACK};
+use crate::sqlite::codec;
+use crate::sqlite::writer::Transaction;
 
 /// The time that one row covers.
 pub const PERIOD: TimeDelta = TimeDelta::minutes(10);
@@ -32,7 +29,7 @@ const PERIODS_REPAIRED: i64 = 6;
 #[derive(Clone, Copy)]
 pub struct DurationStream {
     pub counter: Counter,
-    metric: usize,
+    pub metric: usize,
     millis_per_unit: f64,
     counts_failures: bool,
 }
@@ -63,18 +60,30 @@ impl DurationStream {
             counts_failures: FAILURE.holds(attributes),
         })
     }
+
+    /// Adds a share of an increase to the figures of a step.
+    pub fn add_to(self, aggregate: &mut Aggregate, increase: &Increase, share: f64) {
+        aggregate.count += increase.value * share;
+        if self.counts_failures {
+            aggregate.errors += increase.value * share;
+        }
+        if let Some(buckets) = &increase.buckets {
+            let scale = self.millis_per_unit;
+            aggregate.values.add_histogram(buckets, scale, share);
+        }
+    }
 }
 
 #[derive(Default, Serialize, Deserialize)]
-struct Rollup {
-    count: f64,
-    errors: f64,
-    durations: Distribution,
+pub struct Rollup {
+    pub count: f64,
+    pub errors: f64,
+    pub durations: Distribution,
 }
 
 /// The rollups of some minutes, by version and then by minute and position in [`DURATION_METRICS`].
 #[derive(Default, Serialize, Deserialize)]
-pub struct Rollups(BTreeMap<Option<String>, BTreeMap<(Time, usize), Rollup>>);
+pub struct Rollups(pub BTreeMap<Option<String>, BTreeMap<(Time, usize), Rollup>>);
 
 impl Rollups {
     /// Returns a function that adds the part of a stream's increase that lies in the window.
@@ -173,14 +182,19 @@ pub fn mark_stale(tx: Transaction, service: &str, start: Time, arrival: Time) ->
     .map(drop)
 }
 
-/// Computes the rollups of a window of whole minutes from the chunks.
-fn compute(tx: Transaction, service: &str, window: Window) -> Result<Rollups> {
-    let names = DURATION_METRICS.each_ref().map(|metric| metric.name);
-    let mut rollups = Rollups::default();
+/// Visits the increases near a window of the services' duration histograms, of the streams that `wants` accepts.
+pub fn for_each_increase(
+    tx: Transaction,
+    services: &[String],
+    window: Window,
+    names: &[&str],
+    mut wants: impl FnMut(&Stream, DurationStream) -> Result<bool>,
+    mut visit: impl FnMut(&Stream, DurationStream, Increase),
+) -> Result<()> {
     let mut streams = StreamCache::default();
     let mut senders: HashMap<i64, SenderState> = HashMap::default();
     let near = window.widened(LOOKBACK + MINUTE);
-    chunks::read(tx, &[service.to_owned()], &names, near, |slice| {
+    chunks::read(tx, services, names, near, |slice| {
         streams.load(tx, slice.streams.keys())?;
         let mut counted = Vec::new();
         for (id, series) in &slice.streams {
@@ -192,20 +206,39 @@ fn compute(tx: Transaction, service: &str, window: Window) -> Result<Rollups> {
             else {
                 continue;
             };
+            // The exports of every stream tell when a new one was still zero.
             let state = senders.entry(stream.sender).or_default();
             for interval in series.intervals(slice.window)? {
                 state.note_export(how.counter, interval);
             }
-            counted.push((stream, how, series));
+            if wants(stream, how)? {
+                counted.push((stream, how, series));
+            }
         }
         for (stream, how, series) in counted {
-            let add = rollups.adder(how, &stream.version, window);
             let state = senders.entry(stream.sender).or_default();
-            state.advance(how.counter, series.points(slice.window)?, add);
+            let points = series.points(slice.window)?;
+            state.advance(how.counter, points, |increase| visit(stream, how, increase));
         }
         senders.values_mut().for_each(SenderState::prune);
         Ok(())
-    })?;
+    })
+}
+
+/// Computes the rollups of a window of whole minutes from the chunks.
+fn compute(tx: Transaction, service: &str, window: Window) -> Result<Rollups> {
+    let names = DURATION_METRICS.each_ref().map(|metric| metric.name);
+    let mut rollups = Rollups::default();
+    let add =
+        |stream: &Stream, how, increase| rollups.adder(how, &stream.version, window)(increase);
+    for_each_increase(
+        tx,
+        &[service.to_owned()],
+        window,
+        &names,
+        |_, _| Ok(true),
+        add,
+    )?;
     Ok(rollups)
 }
 
@@ -263,66 +296,4 @@ pub fn load(tx: Transaction, service: &str, window: Window) -> Result<Rollups> {
         loaded.merge(compute(tx, service, part)?, window);
     }
     Ok(loaded)
-}
-
-pub fn read(
-    tx: Transaction,
-    query: &StoredQuery,
-    kinds: &[OperationKind],
-) -> Result<Vec<Measured>> {
-    let mut by_metric: BTreeMap<usize, Measured> = BTreeMap::new();
-    for service in &query.services {
-        let versions = load(tx, service, query.window)?.0.into_iter();
-        let wanted = versions.filter(|(version, _)| query.wants(version.as_deref()));
-        for ((minute, metric), rollup) in wanted.flat_map(|(_, minutes)| minutes) {
-            let convention = &DURATION_METRICS[metric];
-            if !kinds.contains(&convention.kind) {
-                continue;
-            }
-            let measured = by_metric.entry(metric).or_insert_with(|| Measured {
-                kind: convention.kind,
-                metric_names: vec![convention.name.to_owned()],
-                is_fallback: convention.naming == Naming::Library,
-                steps: query.builder(),
-            });
-            let aggregate = measured.steps.at(minute);
-            aggregate.count += rollup.count;
-            aggregate.errors += rollup.errors;
-            if query.needs_durations {
-                aggregate.values.merge(&rollup.durations);
-            }
-        }
-    }
-    if !by_metric.is_empty() {
-        note_last_exports(tx, query, &mut by_metric)?;
-    }
-    Ok(by_metric.into_values().collect())
-}
-
-/// Marks the steps that a sender has yet to report.
-fn note_last_exports(
-    tx: Transaction,
-    query: &StoredQuery,
-    by_metric: &mut BTreeMap<usize, Measured>,
-) -> Result<()> {
-    let rows: Vec<(Option<String>, Vec<u8>)> = tx.rows(
-        "SELECT version, exports FROM sender_states JOIN senders ON senders.id = sender
-         WHERE service IN (SELECT value FROM json_each(?)) AND last_time >= ? AND last_time < ?",
-        params![
-            json(&query.services),
-            (query.now - 2 * LOOKBACK).nanos(),
-            (query.window.to + LOOKBACK).nanos()
-        ],
-    )?;
-    for (_, exports) in rows
-        .iter()
-        .filter(|(version, _)| query.wants(version.as_deref()))
-    {
-        for export in codec::from_bytes::<Vec<LastExport>>(exports)? {
-            if let Some(measured) = export.metric.and_then(|metric| by_metric.get_mut(&metric)) {
-                measured.steps.note_last_point(export.time, export.interval);
-            }
-        }
-    }
-    Ok(())
 }

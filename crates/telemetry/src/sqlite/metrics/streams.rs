@@ -1,10 +1,12 @@
 //! The streams that metric points belong to, and the limits on how many there may be.
 
 use std::collections::BTreeSet;
+use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 use rusqlite::params;
+use sitrep_otlp::conventions::Labelled;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::sqlite::service_keys::id_of;
@@ -174,22 +176,45 @@ pub struct Stream {
     pub unit: String,
     pub kind: StreamKind,
     pub attributes: Attributes,
+    /// The attributes of its resource.
+    pub resource: Arc<Attributes>,
+}
+
+impl Stream {
+    pub fn fields(&self) -> Labelled<'_> {
+        Labelled {
+            attributes: &self.attributes,
+            resource: &self.resource,
+        }
+    }
 }
 
 /// The streams that a query has met so far.
 #[derive(Default)]
-pub struct StreamCache(HashMap<i64, Stream>);
+pub struct StreamCache {
+    streams: HashMap<i64, Stream>,
+    resources: HashMap<i64, Arc<Attributes>>,
+}
 
 impl StreamCache {
     pub fn load<'a>(&mut self, tx: Transaction, ids: impl Iterator<Item = &'a i64>) -> Result<()> {
         type Row = (i64, i64, Option<String>, String, String, String, String);
-        let missing: Vec<&i64> = ids.filter(|id| !self.0.contains_key(id)).collect();
+        let missing: Vec<&i64> = ids.filter(|id| !self.streams.contains_key(id)).collect();
         tx.for_each(
             "SELECT streams.id, sender, version, name, unit, json_quote(kind), streams.attributes
              FROM streams JOIN senders ON senders.id = sender WHERE streams.id IN (SELECT value FROM json_each(?))",
             [json(&missing)],
             |(id, sender, version, name, unit, kind, attributes): Row| {
+                let resource = match self.resources.entry(sender) {
+                    Entry::Occupied(known) => known.into_mut(),
+                    Entry::Vacant(unknown) => {
+                        let select = "SELECT attributes FROM senders WHERE id = ?";
+                        let (attributes,): (String,) = tx.row(select, [sender])?;
+                        unknown.insert(codec::from_json(&attributes)?)
+                    }
+                };
                 let stream = Stream {
+                    resource: resource.clone(),
                     id,
                     sender,
                     version,
@@ -198,7 +223,7 @@ impl StreamCache {
                     kind: codec::from_json(&kind)?,
                     attributes: codec::from_json(&attributes)?,
                 };
-                self.0.insert(id, stream);
+                self.streams.insert(id, stream);
                 Ok(())
             },
         )
@@ -206,6 +231,6 @@ impl StreamCache {
 
     /// Returns `None` for a stream that retention has deleted before the last of its points.
     pub fn get(&self, id: i64) -> Option<&Stream> {
-        self.0.get(&id)
+        self.streams.get(&id)
     }
 }

@@ -1,166 +1,32 @@
-//! What a page shows, all of it in the URL: a tool's focus, an evidence link and a shared link are each a [`View`].
+//! Writes a [`View`] as a URL, and reads it back.
 
-use serde::{Deserialize, Serialize};
-
+use super::{IncidentFilter, SpanList, TableOrder, View};
 use crate::{
-    AuditFilter, DeploymentId, EvidenceId, IncidentId, Level, Metric, Pane, Place, Problem,
-    ReportView, Result, SECOND, Section, SpanId, Tab, Time, Topic, TraceId, TraceStatus, Window,
+    AuditFilter, DeploymentId, EvidenceId, GivenTime, IncidentId, Metric, Pane, Place, Problem,
+    ReportView, Result, SECOND, Section, Severity, Tab, Time, TimeDelta, Topic, TraceOrder,
+    TraceStatus, Window, parse_length, write_length,
 };
 
-/// Which spans to list when a trace is too large to draw whole.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum SpanList {
-    #[default]
-    Highlights,
-    Failed,
-    Slowest,
-    All,
+const MAX_COLUMNS: usize = 8;
+
+fn state_name(resolved: bool) -> String {
+    if resolved { "resolved" } else { "open" }.to_owned()
 }
 
-impl SpanList {
-    pub const ALL: [SpanList; 4] = [
-        SpanList::Highlights,
-        SpanList::Failed,
-        SpanList::Slowest,
-        SpanList::All,
-    ];
-
-    pub fn label(self) -> &'static str {
-        match self {
-            SpanList::Highlights => "Highlights",
-            SpanList::Failed => "Failed",
-            SpanList::Slowest => "Slowest",
-            SpanList::All => "All",
-        }
-    }
-
-    pub fn name(self) -> String {
-        self.label().to_ascii_lowercase()
+impl TryFrom<String> for View {
+    type Error = Problem;
+    fn try_from(url: String) -> Result<View> {
+        View::parse(&url)
     }
 }
 
-/// What a trace is compared with.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(try_from = "String", into = "String")]
-pub enum CompareTarget {
-    /// A successful trace of the same operation that took the median time.
-    Typical,
-    Trace(TraceId),
-}
-
-impl TryFrom<String> for CompareTarget {
-    type Error = String;
-    fn try_from(text: String) -> Result<CompareTarget, String> {
-        match text.trim().to_ascii_lowercase().as_str() {
-            "typical" | "healthy" | "baseline" => Ok(CompareTarget::Typical),
-            id => id
-                .parse()
-                .map(CompareTarget::Trace)
-                .map_err(|cause| format!("{cause}, and not \"typical\"")),
-        }
+impl From<View> for String {
+    fn from(view: View) -> String {
+        view.href()
     }
-}
-
-impl From<CompareTarget> for String {
-    fn from(target: CompareTarget) -> String {
-        match target {
-            CompareTarget::Typical => "typical".to_owned(),
-            CompareTarget::Trace(id) => id.to_string(),
-        }
-    }
-}
-
-/// The value of `service` that shows all services on a page that would otherwise show only its own.
-pub const ALL_SERVICES: &str = "*";
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct View {
-    pub place: Place,
-    pub tab: Tab,
-    /// Without one the page shows the default environment. An incident's page always shows the incident's.
-    pub environment: Option<String>,
-    pub service: Option<String>,
-    /// The selected window. Without one the page shows its subject's own, which may follow the clock.
-    pub window: Option<Window>,
-    pub baseline: Option<Window>,
-    pub metric: Option<Metric>,
-    pub query: Option<String>,
-    pub level: Option<Level>,
-    pub status: Option<TraceStatus>,
-    pub min_duration_ms: Option<f64>,
-    pub limit: Option<usize>,
-    /// Whether to group: the Logs tab then shows patterns, and the other tabs show the outliers among requests.
-    pub group: bool,
-    pub trace: Option<TraceId>,
-    pub compare: Option<CompareTarget>,
-    pub span: Option<SpanId>,
-    pub spans: Option<SpanList>,
-    /// How many spans of the `spans` list come before the first one drawn.
-    pub skip: Option<usize>,
-    pub deployment: Option<DeploymentId>,
-    pub evidence: Option<EvidenceId>,
-    /// Opens the Run action dialog, on the action of this name if there is one.
-    pub action: Option<String>,
-    pub audit: AuditFilter,
-    pub report: ReportView,
 }
 
 impl View {
-    /// The most rows that a list shows.
-    pub const MAX_LIMIT: usize = 800;
-
-    pub fn at(place: Place) -> View {
-        View {
-            place,
-            ..View::default()
-        }
-    }
-
-    /// Returns the view of the same subject, service and window on `tab`, with nothing else selected.
-    pub fn on_tab(&self, tab: Tab) -> View {
-        View {
-            tab,
-            service: self.service.clone(),
-            environment: self.environment.clone(),
-            window: self.window,
-            ..View::at(self.place.clone())
-        }
-    }
-
-    /// Returns the view on `tab` for a link within a page. Unlike a tool's focus, it keeps the chosen baseline.
-    pub fn linked_to(&self, tab: Tab) -> View {
-        View {
-            baseline: self.baseline,
-            ..self.on_tab(tab)
-        }
-    }
-
-    /// Returns the view on `tab` as [`View::linked_to`] does, but keeps the search filters for a person who comes back
-    /// to them.
-    pub fn switched_to(&self, tab: Tab) -> View {
-        View {
-            query: self.query.clone(),
-            level: self.level,
-            status: self.status,
-            min_duration_ms: self.min_duration_ms,
-            ..self.linked_to(tab)
-        }
-    }
-
-    /// Returns the same search with another trace open, or with none.
-    pub fn with_trace(&self, trace: Option<TraceId>) -> View {
-        View {
-            trace,
-            compare: None,
-            span: None,
-            spans: None,
-            skip: None,
-            evidence: None,
-            ..self.clone()
-        }
-    }
-
     pub fn parse(url: &str) -> Result<View> {
         let (path, query) = url.split_once('?').unwrap_or((url, ""));
         let place = Place::parse(path).ok_or_else(|| {
@@ -173,11 +39,25 @@ impl View {
 
     fn from_parameters(place: Place, given: &QueryString) -> Result<View, String> {
         let owned = |key| given.text(key).map(str::to_owned);
+        let rolling = given.rolling_window()?;
         let window = if place == Place::Audit {
             given.open_window()?
+        } else if rolling.is_some() {
+            None
         } else {
             given.window("window", "from", "to")?
         };
+        let milliseconds = |key| {
+            let given: Option<f64> = given.parsed(key, str::parse)?;
+            Ok::<_, String>(given.filter(|ms| ms.is_finite()))
+        };
+        let length = |text: &str| {
+            let length = parse_length(text).filter(|it| *it > TimeDelta::ZERO);
+            length.ok_or("it is no length such as 15m")
+        };
+        let columns = given.text("columns").unwrap_or_default().split(',');
+        let columns = columns.map(str::trim).filter(|key| !key.is_empty());
+        let group_by = given.text("group_by").map(str::trim);
         Ok(View {
             place,
             tab: given
@@ -186,6 +66,10 @@ impl View {
             environment: owned("environment"),
             service: owned("service"),
             window,
+            last: rolling.or(given.parsed("last", length)?),
+            paused: window.is_some() && given.parsed("paused", str::parse)?.unwrap_or_default(),
+            filter: given.parsed("filter", str::parse)?.unwrap_or_default(),
+            group_by: group_by.filter(|key| !key.is_empty()).map(str::to_owned),
             baseline: given.window("baseline", "baseline_from", "baseline_to")?,
             metric: owned("metric").map(Metric::from),
             query: owned("query"),
@@ -193,9 +77,16 @@ impl View {
             status: given.choice("status", &[TraceStatus::Ok, TraceStatus::Error], |status| {
                 status.name().into()
             })?,
-            min_duration_ms: given
-                .parsed("min_duration_ms", str::parse)?
-                .filter(|ms: &f64| ms.is_finite()),
+            min_duration_ms: milliseconds("min_duration_ms")?,
+            max_duration_ms: milliseconds("max_duration_ms")?,
+            sort: given
+                .choice("sort", &TraceOrder::ALL, |order| order.name().into())?
+                .unwrap_or_default(),
+            order: given.choice("order", &TableOrder::ALL, TableOrder::name)?,
+            cursor: owned("cursor"),
+            columns: columns.take(MAX_COLUMNS).map(str::to_owned).collect(),
+            around: given.time("around")?,
+            line: owned("line"),
             limit: given.parsed("limit", str::parse)?,
             group: given.parsed("group", str::parse)?.unwrap_or_default(),
             trace: given.parsed("trace", str::parse)?,
@@ -214,6 +105,10 @@ impl View {
                 edit: given.parsed("edit", str::parse)?,
                 add: given.choice("add", &Section::ALL, Section::name)?,
             },
+            incidents: IncidentFilter {
+                resolved: given.choice("state", &[false, true], state_name)?,
+                severity: given.choice("severity", &Severity::ALL, |it| it.name().into())?,
+            },
             audit: AuditFilter {
                 topic: given.choice("topic", &Topic::ALL, Topic::name)?,
                 actor: owned("actor"),
@@ -228,6 +123,7 @@ impl View {
         let bound = |time: Time, open: Time| {
             (self.place != Place::Audit || time != open).then(|| time.to_string())
         };
+        let last = self.last.filter(|_| self.window.is_none() || self.paused);
         let all = [
             ("tab", (self.tab != Tab::Overview).then(|| self.tab.name())),
             (
@@ -243,12 +139,35 @@ impl View {
             ("environment", self.environment.clone()),
             ("service", self.service.clone()),
             ("metric", self.metric.clone().map(String::from)),
+            ("filter", self.filter.text()),
+            ("group_by", self.group_by.clone()),
             ("query", self.query.clone()),
             ("level", self.level.map(|level| level.name().to_owned())),
             ("status", self.status.map(|status| status.name().to_owned())),
             (
                 "min_duration_ms",
                 self.min_duration_ms.map(|ms| ms.to_string()),
+            ),
+            (
+                "max_duration_ms",
+                self.max_duration_ms.map(|ms| ms.to_string()),
+            ),
+            (
+                "sort",
+                (self.sort != TraceOrder::Slowest).then(|| self.sort.name().to_owned()),
+            ),
+            ("order", self.order.map(TableOrder::name)),
+            (
+                "columns",
+                (!self.columns.is_empty()).then(|| self.columns.join(",")),
+            ),
+            ("around", self.around.map(|time| time.to_string())),
+            ("line", self.line.clone()),
+            ("cursor", self.cursor.clone()),
+            ("state", self.incidents.resolved.map(state_name)),
+            (
+                "severity",
+                self.incidents.severity.map(|it| it.name().to_owned()),
             ),
             ("limit", self.limit.map(|limit| limit.to_string())),
             ("group", self.group.then(|| true.to_string())),
@@ -269,6 +188,8 @@ impl View {
                 "to",
                 self.window.and_then(|window| bound(window.to, Time::MAX)),
             ),
+            ("last", last.map(write_length)),
+            ("paused", self.paused.then(|| true.to_string())),
             (
                 "baseline_from",
                 self.baseline.map(|window| window.from.to_string()),
@@ -354,6 +275,22 @@ impl QueryString {
         })
     }
 
+    /// Reads the length of a window that is written as `from=now-15m&to=now`.
+    fn rolling_window(&self) -> Result<Option<TimeDelta>, String> {
+        let Some(from) = self.text("from").filter(|text| text.starts_with("now")) else {
+            return Ok(None);
+        };
+        match (from.parse()?, self.text("to")) {
+            (GivenTime::Ago(length), None | Some("now")) if length > TimeDelta::ZERO => {
+                Ok(Some(length))
+            }
+            _ => Err(
+                "A window that starts before now has to end now, as in from=now-15m&to=now"
+                    .to_owned(),
+            ),
+        }
+    }
+
     /// Reads `from` and `to`, of which either may be absent.
     fn open_window(&self) -> Result<Option<Window>, String> {
         let window = Window {
@@ -387,7 +324,12 @@ mod tests {
             tab: Tab::Logs,
             environment: Some("staging".into()),
             query: Some("100% \"a&b\" %3A 日本#?".into()),
-            level: Some(Level::Warn),
+            level: Some(crate::Level::Warn),
+            filter: r#"a="x, y&z", b>=1"#.parse().unwrap(),
+            group_by: Some("k8s.pod.name".into()),
+            columns: vec!["a".into(), "b".into()],
+            last: Some(crate::HOUR),
+            paused: true,
             window: Some(Window {
                 from,
                 to: from + crate::NANOSECOND,
@@ -395,6 +337,15 @@ mod tests {
             ..View::at(Place::Service("shop/cart?v=1 #2".into()))
         };
         assert_eq!(View::parse(&view.href()), Ok(view));
+    }
+
+    #[test]
+    fn a_rolling_window_has_two_spellings_and_gives_way_to_a_fixed_one() {
+        let view = View::parse("/explore?from=now-90m&to=now").unwrap();
+        assert_eq!(view.href(), "/explore?last=90m");
+        let window = Some(Window::ending(Time::MAX, SECOND));
+        assert!(!View { window, ..view }.href().contains("last"));
+        assert!(View::parse("/explore?from=now-2h&to=now-1h").is_err());
     }
 
     #[test]

@@ -10,25 +10,25 @@ use crate::tools::{Caller, descriptors, dispatch};
 /// Each tool's name, required arguments and optional arguments.
 const CONTRACT: [(&str, &str, &str); 12] = [
     ("get_investigation_context", "", ""),
-    ("get_incident", "", "incident_id"),
-    ("get_service", "service", ""),
-    ("query_metrics", "service metric", "from to"),
+    ("get_incident", "", "incident_id from to"),
+    ("get_service", "service", "from to"),
+    ("query_metrics", "service metric", "filter group_by from to"),
     (
         "search_logs",
         "",
-        "service query level trace_id from to limit group",
+        "service query level trace_id filter group_by from to limit cursor group",
     ),
     (
         "search_traces",
         "",
-        "service status min_duration_ms from to limit group",
+        "service status min_duration_ms max_duration_ms filter group_by sort from to limit cursor group",
     ),
-    ("get_trace", "trace_id", "compare_to"),
+    ("get_trace", "trace_id", "compare_to span_id"),
     ("get_deployments", "", "service deployment_id limit"),
     (
         "compare_periods",
         "service metric",
-        "from to baseline_from baseline_to",
+        "filter from to baseline_from baseline_to",
     ),
     (
         "propose_rollback",
@@ -219,7 +219,7 @@ async fn bad_calls_are_explained_and_recorded() {
             "query_metrics",
             metric(json!({ "since": "1h" })),
             "INVALID_ARGUMENTS",
-            "query_metrics(service, metric, from?, to?, environment?)",
+            "query_metrics(service, metric, filter?, group_by?, from?, to?, environment?)",
         ),
         (
             "query_metrics",

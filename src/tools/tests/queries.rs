@@ -1,0 +1,329 @@
+//! Filters, groups and pages, as an agent meets them in the tools and a person in the page.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+use sitrep_model::page::TabContent;
+use sitrep_model::{HOUR, MINUTE, SECOND, Severity, View};
+
+use crate::incidents::Declaration;
+use crate::pages::{completions, incidents};
+use crate::testing::*;
+
+const CHECKOUT: &str = "checkout-api";
+
+fn of_checkout(arguments: Value) -> Value {
+    with(json!({ "service": CHECKOUT }), arguments)
+}
+
+fn in_the_first_hour(arguments: Value) -> Value {
+    with(json!({ "from": NOON, "to": NOON + HOUR }), arguments)
+}
+
+#[tokio::test]
+async fn the_demos_errors_are_on_one_route_and_on_every_pod() {
+    let demo = Fixture::demo().await;
+    let by = async |key: &str| {
+        let asked = json!({ "metric": "error_rate", "group_by": key, "from": "now-2m" });
+        demo.call("query_metrics", of_checkout(asked)).await
+    };
+    let routes = by("http.route").await;
+    assert_eq!(
+        column(&routes["groups"], "value"),
+        json!(["/api/checkout", "/api/cart"])
+    );
+    assert_eq!(routes["groups"][1]["stats"]["mean"], 0.0);
+    assert_near(&routes["stats"]["mean"], 18.4, 0.1);
+    let focus = View::parse(routes["focus"].as_str().unwrap()).unwrap();
+    assert_eq!(
+        (focus.group_by.as_deref(), focus.last),
+        (Some("http.route"), Some(2 * MINUTE))
+    );
+
+    let pods = by("k8s.pod.name").await;
+    assert_eq!(pods["groups"].as_array().unwrap().len(), 3);
+    assert_near(&pods["groups"][2]["stats"]["mean"], 18.4, 0.1);
+    assert!(!pods["computed_from"].as_str().unwrap().contains("spans"));
+
+    let tiers = by("customer.tier").await;
+    let basis = tiers["computed_from"].as_str().unwrap();
+    assert!(
+        basis.contains("spans") && basis.contains("customer.tier"),
+        "{basis}"
+    );
+}
+
+#[tokio::test]
+async fn a_mistake_is_located_and_an_unknown_key_gets_the_nearest() {
+    let demo = Fixture::demo().await;
+    for (filter, mentions) in [
+        ("http.route=/a, b", "character 17"),
+        ("a=\"open", "character"),
+        ("a>many", "number"),
+        ("a=~\"(\"", "regular expression"),
+    ] {
+        let result = demo
+            .call("search_traces", json!({ "filter": filter }))
+            .await;
+        assert_refused(&result, "INVALID_ARGUMENTS", mentions);
+    }
+    for (tool, arguments, meant) in [
+        (
+            "search_traces",
+            json!({ "filter": "http.rout=\"/x\"" }),
+            "http.route",
+        ),
+        (
+            "search_logs",
+            json!({ "filter": "customer_id!=x" }),
+            "customer.id",
+        ),
+        (
+            "query_metrics",
+            json!({ "metric": "p99_latency", "group_by": "pod" }),
+            "k8s.pod.name",
+        ),
+    ] {
+        let result = demo.call(tool, of_checkout(arguments)).await;
+        let hint = result["hint"].as_str().unwrap_or_default();
+        assert!(hint.contains(&format!("Did you mean {meant}?")), "{result}");
+    }
+    let absent = demo
+        .call("search_traces", json!({ "filter": "http.route=\"/x\"" }))
+        .await;
+    assert!(
+        absent["hint"]
+            .as_str()
+            .unwrap()
+            .starts_with("Nothing matched")
+    );
+}
+
+#[tokio::test]
+async fn a_page_that_is_cut_to_its_budget_goes_on_where_it_was_cut() {
+    let live = Fixture::empty().await;
+    let line = |number: i64| log(number / 3, &format!("{number:03} {}", "long ".repeat(80)));
+    live.send(logs("api", (0..150).map(line))).await;
+    let mut arguments = in_the_first_hour(json!({}));
+    let mut numbers = Vec::new();
+    loop {
+        let page = live.call("search_logs", arguments.clone()).await;
+        let rows = page["logs"].as_array().unwrap();
+        assert!((1..10).contains(&rows.len()), "{page}");
+        numbers.extend(rows.iter().map(|row| {
+            row["message"].as_str().unwrap()[..3]
+                .parse::<i64>()
+                .unwrap()
+        }));
+        if page["next_cursor"].is_null() {
+            break;
+        }
+        arguments["cursor"] = page["next_cursor"].clone();
+    }
+    numbers.sort_unstable();
+    assert_eq!(numbers, Vec::from_iter(0..150));
+
+    let other = live
+        .call("search_logs", with(arguments, json!({ "query": "long" })))
+        .await;
+    assert_refused(&other, "INVALID_ARGUMENTS", "cursor");
+}
+
+#[tokio::test]
+async fn a_service_names_its_parts_and_a_span_opens_in_full() {
+    let demo = Fixture::demo().await;
+    let service = demo
+        .call("get_service", of_checkout(json!({ "from": "now-5m" })))
+        .await;
+    assert_eq!(
+        column(&service["endpoints"], "name"),
+        json!(["POST /api/checkout", "GET /api/cart"])
+    );
+    assert_eq!(
+        column(&service["instances"], "version"),
+        json!(["v2.31", "v2.31", "v2.31"])
+    );
+    assert_eq!(service["filter_keys"]["requests"][0], "http.route");
+
+    let found = demo
+        .call("search_traces", of_checkout(json!({ "status": "error" })))
+        .await;
+    let id = &found["traces"][0]["trace_id"];
+    let trace = demo.call("get_trace", json!({ "trace_id": id })).await;
+    let rows = trace["spans"].as_array().unwrap();
+    let request = rows
+        .iter()
+        .find(|it| it["name"] == "POST /api/checkout")
+        .unwrap();
+    assert_eq!(request["attributes"]["http.response.status_code"], "500");
+    assert_eq!(request["attributes"]["service.version"], "v2.31");
+    let one = demo
+        .call(
+            "get_trace",
+            json!({ "trace_id": id, "span_id": request["span_id"] }),
+        )
+        .await;
+    assert!(
+        one["span"]["attributes"]["customer.id"].is_string(),
+        "{one}"
+    );
+    let absent = json!({ "trace_id": id, "span_id": "00000000000000aa" });
+    assert_refused(
+        &demo.call("get_trace", absent).await,
+        "NOT_FOUND",
+        "no span",
+    );
+}
+
+#[tokio::test]
+async fn a_brief_is_of_the_window_that_is_asked_for() {
+    let demo = Fixture::demo().await;
+    let calm = json!({ "from": "2026-03-12T13:10:00Z", "to": "2026-03-12T13:40:00Z" });
+    let before = demo.call("get_incident", calm.clone()).await;
+    assert_eq!(before["window"], calm);
+    assert!(
+        !before["brief"]["summary"]
+            .as_str()
+            .unwrap()
+            .contains("v2.31"),
+        "{before}"
+    );
+    let during = demo
+        .call("get_incident", json!({ "from": "now-10m" }))
+        .await;
+    assert!(
+        during["brief"]["summary"]
+            .as_str()
+            .unwrap()
+            .contains("v2.31"),
+        "{during}"
+    );
+}
+
+#[tokio::test]
+async fn a_check_measures_only_what_its_filter_selects() {
+    let demo = Fixture::demo().await;
+    for (route, status) in [("/api/checkout", "supported"), ("/api/cart", "refuted")] {
+        let filter = format!("http.route={route}");
+        let check = of_checkout(
+            json!({ "metric": "error_rate", "filter": filter, "op": "above", "value": 5, "last_seconds": 300 }),
+        );
+        let note = json!({ "text": route, "checks": [check] });
+        assert!(demo.call("add_incident_note", note).await["isError"].is_null());
+        let incident = demo.call("get_incident", json!({})).await;
+        assert_eq!(incident["hypotheses"][0]["status"], status, "{incident}");
+    }
+}
+
+#[tokio::test]
+async fn a_masked_value_cannot_be_found_by_a_filter() {
+    let live = Fixture::empty().await;
+    let secret = json!({ "attributes": attributes(&[("password", "hunter2-secret")]) });
+    live.send(logs("api", [with(log(0, "Signed in"), secret.clone())]))
+        .await;
+    live.send(spans("api", [with(span(1, 1, 0, 0, 5), secret)]))
+        .await;
+    for tool in ["search_logs", "search_traces"] {
+        let guess = in_the_first_hour(json!({ "filter": "password=~\"hunter.*\"" }));
+        assert_eq!(live.call(tool, guess).await["total"], 0);
+        let groups = live
+            .call(tool, in_the_first_hour(json!({ "group_by": "password" })))
+            .await;
+        assert!(
+            groups["total"] == 1 && !groups.to_string().contains("hunter"),
+            "{groups}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn the_filter_bar_completes_keys_and_then_values() {
+    let demo = Fixture::demo().await;
+    let view = View::parse("/services/checkout-api?tab=traces").unwrap();
+    let first = async |text: &str| {
+        let offered = completions(&demo.sitrep, demo.clock().data_time, &view, text, false).await;
+        offered.unwrap().remove(0).text
+    };
+    assert_eq!(first("rou").await, "http.route=");
+    assert_eq!(first("http.route=").await, "http.route=\"/api/checkout\"");
+    assert_eq!(
+        first("http.route=\"/api/checkout\", customer.tier!=\"bu").await,
+        "http.route=\"/api/checkout\", customer.tier!=\"business\""
+    );
+}
+
+#[tokio::test]
+async fn a_page_of_long_lines_stays_small_and_opens_one_in_full() {
+    let live = Fixture::empty().await;
+    let stack = format!(
+        "Failed\n{}",
+        "  at Frame.call(Frame.java:1)\n".repeat(1_000)
+    );
+    live.send(logs("api", (0..50).map(|ms| log(ms, &stack))))
+        .await;
+    let url = format!("/explore?tab=logs&from={NOON}&to={}", NOON + HOUR);
+    let lines = async |url: &str| match live.page(&View::parse(url).unwrap()).await.unwrap().content
+    {
+        Ok(TabContent::Logs { found, .. }) => found.items,
+        other => panic!("{other:?}"),
+    };
+    let folded = lines(&url).await;
+    assert_eq!(
+        (folded[0].headline.as_str(), folded[0].folded_lines),
+        ("Failed", 1_000)
+    );
+    assert!(json!(folded).to_string().len() < 150_000);
+    let opened = lines(&format!("{url}&line={}", folded[7].id)).await;
+    assert_eq!(opened[7].message.as_ref(), Some(&stack));
+    assert!(opened[6].is_cut && !opened[7].is_cut);
+}
+
+#[tokio::test]
+async fn every_incident_is_reached_by_paging_or_by_a_search() {
+    let live = Fixture::empty().await;
+    live.send(logs("api", [log(0, "Up")])).await;
+    for number in 0..520 {
+        let declaration = Declaration {
+            title: format!("Outage {number:03}, 100% down"),
+            service: "api".into(),
+            environment: None,
+            severity: if number == 3 {
+                Severity::Sev1
+            } else {
+                Severity::Sev3
+            },
+            from: Some(NOON + number * SECOND),
+            to: None,
+        };
+        live.sitrep
+            .incidents
+            .declare(live.clock(), &person(), declaration)
+            .await
+            .unwrap();
+    }
+    let list = async |query: &str| {
+        let view = View::parse(&format!("/incidents?{query}")).unwrap();
+        let list = incidents(&live.sitrep, live.clock().data_time, &view).await;
+        list.unwrap().incidents
+    };
+    let mut ids = BTreeSet::new();
+    for skip in (0..520).step_by(50) {
+        ids.extend(
+            list(&format!("skip={skip}"))
+                .await
+                .items
+                .into_iter()
+                .map(|it| it.id.to_string()),
+        );
+    }
+    assert_eq!(ids.len(), 520);
+    for (query, total) in [
+        ("query=api+OUTAGE+007", 1),
+        ("query=0%25d", 0),
+        ("severity=SEV-1", 1),
+        ("state=resolved", 0),
+        ("state=open", 520),
+    ] {
+        assert_eq!(list(query).await.total, total, "{query}");
+    }
+}
