@@ -48,6 +48,11 @@ impl Silences {
             return None;
         }
         let newest_record = dates.map(|dates| dates.to);
+        // While the service reports, a filter without any figure may only have a misspelt key.
+        let reports = newest_record.is_some_and(|newest| now - newest < LONGEST_SILENCE);
+        if reports && !rule.filter.is_empty() {
+            return None;
+        }
         let mut looks = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let first = *looks.entry(rule.identity()).or_insert(FirstLook {
             at: now,

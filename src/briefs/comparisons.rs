@@ -1,10 +1,12 @@
 //! Compares logs, requests and traces with what was usual.
 
+use std::collections::HashSet;
+
 use sitrep_analysis::profile::Traces;
 use sitrep_analysis::{compare, outliers, patterns};
 use sitrep_model::{
     CompareTarget, DAY, Environment, HOUR, MINUTE, Outliers, Patterns, Problem, Result, Sample,
-    Span, Time, Trace, TraceComparison, Window,
+    Span, Time, Trace, TraceComparison, TraceId, Window,
 };
 use sitrep_telemetry::{LogQuery, Selection};
 use tokio::task::spawn_blocking;
@@ -12,10 +14,17 @@ use tokio::task::spawn_blocking;
 use super::service::Briefs;
 
 fn requests_to<'a>(sample: &'a Sample, service: &str, selection: &Selection) -> Vec<&'a Span> {
-    sample
-        .spans
-        .iter()
-        .filter(|span| span.entry && span.resource.service == service && selection.matches(*span))
+    let own = || {
+        sample
+            .spans
+            .iter()
+            .filter(|span| span.resource.service == service)
+    };
+    // As in a search, any of the service's spans can make its trace match.
+    let matching = own().filter(|span| selection.matches(*span));
+    let traces: HashSet<TraceId> = matching.map(|span| span.trace_id).collect();
+    own()
+        .filter(|span| span.entry && traces.contains(&span.trace_id))
         .collect()
 }
 

@@ -72,11 +72,13 @@ impl Requests {
         let with_keys = Selection::having(selection.keys());
         requests.retain(|span| selection.matches(*span) || with_keys.matches(*span));
         let middle = window.from + window.length() / 2;
-        let in_second_half = requests.iter().filter(|span| span.start >= middle).count();
-        if in_second_half == 0 || in_second_half == requests.len() {
+        let fills_both_halves = |requests: &[&Span]| {
+            let in_second_half = requests.iter().filter(|span| span.start >= middle).count();
+            0 < in_second_half && in_second_half < requests.len()
+        };
+        if !fills_both_halves(&requests) {
             return Ok(None);
         }
-
         requests.retain(|span| selection.matches(*span));
 
         // The traces are counted. The sample says only how many requests a trace has.
@@ -85,6 +87,15 @@ impl Requests {
         let all: f64 = requests.iter().map(weight).sum();
         let failed: f64 = requests.iter().filter(|span| span.failed).map(weight).sum();
         let requests_per_trace = all / sampled_traces.len() as f64;
+        let per_minute = per_minute(traces.total as f64 * requests_per_trace, window.length());
+        // A few matches at one moment have a rate, but say nothing of how the rest of the window went.
+        if !fills_both_halves(&requests) {
+            return Ok(Some(Requests {
+                failures: Share::default(),
+                percentiles: [None; 3],
+                per_minute,
+            }));
+        }
         requests.sort_by_key(|span| span.duration);
         let percentile = |percent: f64| {
             let mut so_far = 0.0;
@@ -100,7 +111,7 @@ impl Requests {
                 of: all.round() as usize,
             },
             percentiles: [50.0, 95.0, 99.0].map(percentile),
-            per_minute: per_minute(traces.total as f64 * requests_per_trace, window.length()),
+            per_minute,
         }))
     }
 

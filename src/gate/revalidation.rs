@@ -95,7 +95,12 @@ impl Gate {
             .recoveries
             .measure_criteria(now, conditions, now)
             .await?;
-        if HypothesisStatus::of(&results) != HypothesisStatus::Supported {
+        // A check of a quiet route has no figure, and must not stand in the way of all the others.
+        let is_well = |(drafted, now): (&CheckResult, &CheckResult)| {
+            let is_quiet = !now.check.filter.is_empty() && now.measured.is_err();
+            now.status() == HypothesisStatus::Supported || is_quiet && !was_failing(drafted)
+        };
+        if !conditions.criteria.iter().zip(&results).all(is_well) {
             return Ok(None);
         }
         let result = &results[index];

@@ -6,14 +6,15 @@ use std::sync::Arc;
 use sitrep_model::results::GET_SERVICE;
 use sitrep_model::{
     ALL_SERVICES, Actor, Check, CheckResult, Clock, Coverage, Environment, EventBody, EvidenceId,
-    Hypothesis, HypothesisStatus, Incident, IncidentId, NoteId, Place, Problem, Result, Tab, Time,
-    View,
+    HOUR, Hypothesis, HypothesisStatus, Incident, IncidentId, NoteId, Place, Problem, Result,
+    Signal, Tab, Time, View, Window,
 };
+use sitrep_telemetry::Selection;
 
 use super::store;
 use crate::checks::Evaluator;
 use crate::events::{EventLog, NewEvent, append};
-use crate::telemetry::Telemetry;
+use crate::telemetry::{KeyScope, Telemetry};
 use crate::workspace_db::WorkspaceDb;
 
 /// Each hypothesis is tested every few seconds for as long as its incident is open.
@@ -85,7 +86,24 @@ impl Hypotheses {
             self.telemetry
                 .ensure_metric(&service, &check.metric)
                 .await?;
-            sitrep_telemetry::Selection::new(&check.filter, None)?;
+            let scope = KeyScope {
+                now: clock.data_time,
+                environment: &environment,
+                service: Some(&service),
+                signal: Signal::Metrics,
+                metric: &check.metric,
+                window: Window::ending(clock.data_time, HOUR),
+            };
+            let selection = Selection::new(&check.filter, None)?;
+            let unknown =
+                self.telemetry
+                    .unknown_key_hint(scope, &selection, false, std::iter::empty());
+            if let Some(hint) = unknown.await? {
+                return Err(Problem::invalid(
+                    "checks: a filter has an unknown key",
+                    hint,
+                ));
+            }
             check.service = service.name;
         }
         let evidence = self.events.citations(&evidence_ids).await?;

@@ -20,6 +20,8 @@ use crate::priority::ApprovalPriority;
 use crate::telemetry::Telemetry;
 
 const RETRY_WINDOW: TimeDelta = TimeDelta::minutes(10);
+/// The items of a body of up to this size are counted in less time than it takes to hand it to another thread.
+const COUNTED_IN_PLACE: usize = 64 << 10;
 /// The memory for all the payloads that are being decoded and stored. One that needs more is stored in pieces.
 const DECODING_MEMORY: usize = 128 << 20;
 const PIECE_MEMORY: usize = 16 << 20;
@@ -160,9 +162,13 @@ impl Ingest {
     where
         B: AsRef<[u8]> + Send + 'static,
     {
-        let payload = spawn_blocking(move || Payload::new(signal, encoding, body))
-            .await
-            .map_err(Problem::internal)??;
+        let payload = if body.as_ref().len() <= COUNTED_IN_PLACE {
+            Payload::new(signal, encoding, body)?
+        } else {
+            spawn_blocking(move || Payload::new(signal, encoding, body))
+                .await
+                .map_err(Problem::internal)??
+        };
         if payload.memory_needed() <= DECODING_MEMORY {
             return self.store_payload(arrival, payload, 0).await;
         }

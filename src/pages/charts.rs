@@ -96,21 +96,24 @@ pub fn mark_changes(set: &mut ChartSet, changes: &[Deployment]) {
     }
 }
 
+/// Widens a window by what came before and after it, as far as there is data.
+pub fn with_context(window: Window, seen: Window, now: Time) -> Window {
+    let mut context = Window {
+        from: window.from - CONTEXT_BEFORE,
+        to: (window.to + CONTEXT_AFTER).min(now),
+    };
+    if context.overlaps(seen) {
+        context = Window {
+            from: context.from.max(seen.from),
+            to: context.to.min(seen.to - NANOSECOND),
+        };
+    }
+    context.union(window).aligned(MINUTE)
+}
+
 /// Returns the window with some context around it. It stays the same while the selection moves within it.
 fn axis(subject: &Subject, service: &Service, now: Time) -> Window {
-    let with_context = |window: Window| {
-        let mut context = Window {
-            from: window.from - CONTEXT_BEFORE,
-            to: (window.to + CONTEXT_AFTER).min(now),
-        };
-        if context.overlaps(service.seen) {
-            context = Window {
-                from: context.from.max(service.seen.from),
-                to: context.to.min(service.seen.to - NANOSECOND),
-            };
-        }
-        context.union(window).aligned(MINUTE)
-    };
+    let with_context = |window| with_context(window, service.seen, now);
     let own = with_context(subject.own_window);
     let selected = subject.window();
     if selected.overlaps(own) {

@@ -47,7 +47,7 @@ impl Columns {
     }
 }
 
-/// Returns the smallest of 2, 4, 10, 20, 40 and so on that is at least `count`, so that its half is whole too.
+/// Returns the smallest of 2, 4, 6, 10, 20, 40 and so on that is at least `count`, so that its half is whole too.
 fn round_up(count: usize) -> usize {
     let scales = std::iter::successors(Some(1usize), |scale| scale.checked_mul(10));
     let mut round =

@@ -11,6 +11,7 @@ use sitrep_model::{
 use sitrep_otlp::conventions::Key;
 use sitrep_telemetry::{SampleQuery, Selection, SeriesQuery};
 
+use super::charts::with_context;
 use super::tables::{Table, TableQuery};
 use crate::sitrep::Sitrep;
 use crate::telemetry::tolerate_source_error;
@@ -134,9 +135,9 @@ async fn all(
 async fn charts(sitrep: &Sitrep, frame: &Frame, name: &str, ids: &[ServiceId]) -> Result<ChartSet> {
     let selection = &Selection::new(&calls_to(name), None)?;
     let window = frame.window;
-    let axis = window.aligned(MINUTE);
+    let axis = with_context(window, frame.stored.unwrap_or(window), frame.now);
     let baseline = frame.view.baseline.unwrap_or(window.earlier(DAY));
-    let shift = axis.from - baseline.from.floor(MINUTE);
+    let shift = window.from.floor(MINUTE) - baseline.from.floor(MINUTE);
     let chart = async |metric: Metric| {
         let over = |window| {
             sitrep.telemetry.sources().series(SeriesQuery {
@@ -145,15 +146,19 @@ async fn charts(sitrep: &Sitrep, frame: &Frame, name: &str, ids: &[ServiceId]) -
                 ..SeriesQuery::new(ids, &metric, window, frame.now)
             })
         };
-        let (series, earlier, before) =
-            tokio::try_join!(over(axis), over(axis.earlier(shift)), over(baseline))?;
+        let (series, earlier, during, before) = tokio::try_join!(
+            over(axis),
+            over(axis.earlier(shift)),
+            over(window),
+            over(baseline)
+        )?;
         let moved = earlier
             .points
             .into_iter()
             .map(|(time, it)| (time + shift, it));
         Result::<_>::Ok(Chart {
             overlay: moved.collect(),
-            selected: series.overall,
+            selected: during.overall,
             baseline: before.overall,
             groups: Vec::new(),
             series,

@@ -2,7 +2,7 @@
 
 use sitrep_model::page::{Density, Frame, SearchSummary, TabContent};
 use sitrep_model::{
-    Environment, Found, HOUR, Log, NANOSECOND, Result, Signal, Time, TimeDelta, View, Window,
+    Environment, Found, HOUR, Log, NANOSECOND, Result, Signal, Tab, Time, TimeDelta, View, Window,
 };
 use sitrep_telemetry::{Histogram, LogQuery, Matches, Position, Selection, TraceQuery};
 
@@ -50,6 +50,7 @@ fn summary<T>(
     draw: fn(&Histogram, Window, TimeDelta) -> Density,
 ) -> SearchSummary {
     let search = search_of(frame);
+    let was_live = frame.view.tab == Tab::Logs && frame.view.window.is_none();
     let next_page = found
         .positions
         .last()
@@ -59,17 +60,23 @@ fn summary<T>(
             let next = View {
                 cursor: Some(search.write_cursor(Cursor { window, position })),
                 window: (window != Window::ALL).then_some(window),
-                paused: frame.view.paused || frame.view.window.is_none() && window != Window::ALL,
+                paused: frame.view.paused || was_live && window != Window::ALL,
                 evidence: None,
                 line: None,
                 ..frame.view.clone()
             };
             next.href()
         });
+    let groups = frame
+        .view
+        .limit
+        .unwrap_or(GROUPS_SHOWN)
+        .clamp(1, View::MAX_LIMIT);
     let axis = charted(frame);
     let draw = || draw(&found.histogram, axis, density::step_for(axis));
     SearchSummary {
-        groups: found.groups.largest(GROUPS_SHOWN),
+        groups: found.groups.largest(groups),
+        distinct_values: found.groups.values(),
         density: (!found.histogram.is_empty()).then(draw),
         next_page,
     }
@@ -135,24 +142,29 @@ async fn lines_around(
     time: Time,
 ) -> Result<Matches<Log>> {
     let edge = time + NANOSECOND;
-    let side = |window, oldest_first| {
+    let part = |window, oldest_first, limit| {
         let query = LogQuery {
             window,
             oldest_first,
-            limit: query.limit.div_ceil(2),
+            limit,
             ..query.clone()
         };
         sitrep.telemetry.search_logs(environment, query)
     };
-    let (before, mut after) = tokio::try_join!(
-        side(Window::ending(edge, HOUR), false),
-        side(Window::ending(edge + HOUR, HOUR), true)
+    let half = query.limit.div_ceil(2);
+    // With a coarse clock many lines have the same time, and the chosen one can be any of them.
+    let (before, same, mut after) = tokio::try_join!(
+        part(Window::ending(time, HOUR), false, half),
+        part(Window::ending(edge, NANOSECOND), false, View::MAX_LIMIT / 2),
+        part(Window::ending(edge + HOUR, HOUR), true, half)
     )?;
     after.items.reverse();
     after.positions.reverse();
-    after.items.extend(before.items);
-    after.positions.extend(before.positions);
-    after.total += before.total;
+    for older in [same, before] {
+        after.items.extend(older.items);
+        after.positions.extend(older.positions);
+        after.total += older.total;
+    }
     after.has_more = false;
     Ok(after)
 }

@@ -113,7 +113,7 @@ impl Entry {
         let mut traces = traces.clone();
         let mut status = health::judge(metric, value, before);
         match metric {
-            Metric::ErrorRate => {
+            Metric::ErrorRate if value != Some(0.0) => {
                 traces.status = Some(TraceStatus::Error);
                 status = health::judge_errors(value, Some(self.failures()));
             }
@@ -209,6 +209,9 @@ impl Table {
     pub fn finish(mut self, view: &View, links: impl Fn(&str) -> (View, View)) -> RequestTable {
         if let Some(order) = view.order {
             self.entries.sort_by(|a, b| a.compare(b, order));
+            if view.reversed {
+                self.entries.reverse();
+            }
         }
         let limit = view.limit.unwrap_or(DEFAULT_ROWS).clamp(1, View::MAX_LIMIT);
         let all = self.entries.len();
@@ -224,12 +227,13 @@ impl Table {
             label: label.to_owned(),
             href: View {
                 order: Some(order),
+                reversed: view.order == Some(order) && !view.reversed,
                 ..here.clone()
             }
             .href(),
-            sorted: (view.order == Some(order)).then(|| match order {
-                TableOrder::Name => "ascending".to_owned(),
-                _ => "descending".to_owned(),
+            sorted: (view.order == Some(order)).then(|| {
+                let ascends = (order == TableOrder::Name) != view.reversed;
+                if ascends { "ascending" } else { "descending" }.to_owned()
             }),
         };
         let row = |entry: &Entry| {

@@ -57,7 +57,7 @@ pub fn table_in(result: &Value) -> Option<Table> {
 }
 
 /// Makes a table of each group's figure, if the result is of a metric that has groups.
-fn metric_groups_in(result: &Value) -> Option<Table> {
+fn metric_groups_in(result: &Value, view: &View) -> Option<Table> {
     let figure = format!(
         "{} {}",
         result["metric"].as_str()?,
@@ -66,7 +66,7 @@ fn metric_groups_in(result: &Value) -> Option<Table> {
     let row = |group: &Value| vec![group["value"].clone(), group["stats"]["mean"].clone()];
     let rows: Vec<Vec<Value>> = result["groups"].as_array()?.iter().map(row).collect();
     let table = Table {
-        columns: vec!["value".to_owned(), figure.trim().to_owned()],
+        columns: vec![view.group_by.clone()?, figure.trim().to_owned()],
         total: rows.len(),
         rows,
     };
@@ -161,12 +161,12 @@ impl Reports {
                 "Cite it in a text instead.",
             )
         };
-        let showing = if let Some(table) = metric_groups_in(&result) {
+        let view = View::parse(&citation.link)?;
+        let showing = if let Some(table) = metric_groups_in(&result, &view) {
             Showing::Bars(table)
         } else if let (Some(service), Some(metric)) =
             (result["service"].as_str(), result["metric"].as_str())
         {
-            let view = View::parse(&citation.link)?;
             let window = view.window.ok_or_else(|| unsuitable("has no window"))?;
             let plot = self
                 .plot(

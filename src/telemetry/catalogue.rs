@@ -37,11 +37,14 @@ impl Telemetry {
 
     /// Resolves the environments as they will be once rows with these names are stored.
     pub(crate) async fn environments_with(&self, names: Vec<String>) -> Result<Environments> {
-        let known = KnownServices::read(self.db.reader()).await?;
+        let (known, seen) = tokio::try_join!(
+            KnownServices::read(self.db.reader()),
+            self.sources().services_seen()
+        )?;
         Ok(known
             .with_settings(&self.settings.environments)
             .with_names(names)
-            .resolve(self.sources().services_seen().await?))
+            .resolve(seen))
     }
 
     /// Returns the environment of a record that names this one, or with none the default.

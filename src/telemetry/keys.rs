@@ -41,6 +41,7 @@ const NOISE: [&str; 8] = [
 ];
 /// How alike two keys must be, from 0 to 1, for one to be suggested for the other.
 const ALIKE: f64 = 0.6;
+const NOT_ATTRIBUTES: [&str; 4] = ["status", "error", "duration", "duration_ms"];
 const KEYS_SUGGESTED: usize = 8;
 
 /// The records whose keys are asked about.
@@ -124,7 +125,9 @@ fn nearest<'a>(wanted: &str, keys: &'a [KeySummary]) -> Option<&'a str> {
     let likeness = |summary: &'a KeySummary| {
         let key = plain(&summary.key);
         let mut likeness = strsim::normalized_damerau_levenshtein(&wanted, &key);
-        if wanted.len() > 2 && key.contains(&wanted) {
+        if key.strip_suffix(".name") == Some(&wanted) {
+            likeness = likeness.max(ALIKE + 0.3);
+        } else if wanted.len() > 2 && key.contains(&wanted) {
             likeness = likeness.max(ALIKE + 0.2);
         }
         (likeness, summary.key.as_str())
@@ -188,7 +191,7 @@ impl Telemetry {
         Ok(keys)
     }
 
-    /// Counts the selected records, and lists the `limit` largest of their groups. For a metric the counts are 0.
+    /// Returns whether any record is selected, and the `limit` largest groups. A metric's groups have no counts.
     pub(crate) async fn tally(
         &self,
         scope: KeyScope<'_>,
@@ -246,15 +249,24 @@ impl Telemetry {
         let tests = selection.tests.iter();
         let doubtful = tests.filter(|test| !has_matches || test.holds(""));
         let mut doubtful: Vec<&Key> = doubtful.map(|test| &test.key).collect();
-        if values.all(str::is_empty) {
-            doubtful.extend(&selection.group_by);
-        }
+        let valueless = selection
+            .group_by
+            .as_ref()
+            .filter(|_| values.all(str::is_empty));
+        doubtful.extend(valueless);
         if doubtful.is_empty() {
             return Ok(None);
         }
         // A hint is not worth the result that it goes with.
         let hint = Deadline::for_hints().bound(self.first_unknown(scope, doubtful));
-        Ok(tolerate_source_error(hint.await)?.unwrap_or_default())
+        let unknown = tolerate_source_error(hint.await)?.unwrap_or_default();
+        let elsewhere = valueless.filter(|_| has_matches).map(|key| {
+            format!(
+                "None of the matches has the key {:?}. Others may have it: try all services, or fewer conditions.",
+                key.name
+            )
+        });
+        Ok(unknown.or(elsewhere))
     }
 
     async fn first_unknown(
@@ -288,7 +300,9 @@ impl Telemetry {
             };
             let elsewhere = tolerate_source_error(self.attribute_sample(elsewhere).await)?;
             let elsewhere = summarise(elsewhere.unwrap_or_default());
-            if let Some(near) = nearest(name, &others) {
+            if scope.signal == Signal::Traces && NOT_ATTRIBUTES.contains(&name.as_str()) {
+                hint += " A trace's status and duration have conditions of their own, beside the filter.";
+            } else if let Some(near) = nearest(name, &others) {
                 hint += &format!(" Did you mean {near}?");
             } else if let Some(near) = nearest(name, &elsewhere) {
                 hint += &format!(" The {} have {near}.", other_signal.name());

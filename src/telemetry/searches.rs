@@ -49,8 +49,8 @@ impl Search<'_> {
         })
     }
 
-    /// Hashes all that decides which rows there are, and in which order.
-    fn checksum(self) -> [u8; 4] {
+    /// Hashes a cursor's content with all that decides which rows there are, and in which order.
+    fn checksum(self, content: &[u8]) -> [u8; 4] {
         let view = self.view;
         let terms = match view.tab {
             Tab::Logs => serde_json::json!([view.query, view.level, view.trace]),
@@ -61,16 +61,18 @@ impl Search<'_> {
                 view.sort
             ]),
         };
-        let hash = Sha256::digest(format!("{:?} {} {terms}", self.service, view.filter));
+        let hash = Sha256::digest(format!(
+            "{:?} {} {terms} {content:?}",
+            self.service, view.filter
+        ));
         [hash[0], hash[1], hash[2], hash[3]]
     }
 
     pub fn write_cursor(self, Cursor { window, position }: Cursor) -> String {
         let numbers = [window.from.nanos(), window.to.nanos(), position.rank];
-        let mut bytes = self.checksum().to_vec();
-        bytes.extend(numbers.into_iter().flat_map(i64::to_be_bytes));
-        bytes.extend(position.tie.to_be_bytes());
-        BASE64.encode(bytes)
+        let mut content = numbers.map(i64::to_be_bytes).concat();
+        content.extend(position.tie.to_be_bytes());
+        BASE64.encode([&self.checksum(&content)[..], &content].concat())
     }
 
     pub fn read_cursor(self, text: &str) -> Result<Cursor> {
@@ -87,12 +89,15 @@ impl Search<'_> {
                 tie: u128::from_be_bytes(*tie),
             };
             let window = Window { from, to };
-            (from < to).then_some((*checksum, Cursor { window, position }))
+            (from < to).then_some((
+                *checksum == self.checksum(rest),
+                Cursor { window, position },
+            ))
         };
         match decode() {
-            Some((checksum, cursor)) if checksum == self.checksum() => Ok(cursor),
+            Some((true, cursor)) => Ok(cursor),
             Some(_) => Err(Problem::invalid(
-                "cursor: it belongs to another search",
+                "cursor: it belongs to another search, or was changed",
                 "Give it with the same service, filter and other conditions as the call that returned it.",
             )),
             None => Err(Problem::invalid(

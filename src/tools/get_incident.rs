@@ -106,12 +106,25 @@ impl Tool for GetIncident {
         }
         let own_subject = sitrep.incidents.subject(now, &focus).await?;
         let deadline = Deadline::for_parts();
-        let (outcome, health) = tokio::join!(
-            sitrep.briefs.for_tool(now, &own_subject),
-            sitrep
-                .telemetry
-                .incident_health_within(deadline, now, &incident),
-        );
+        let telemetry = &sitrep.telemetry;
+        let service = telemetry
+            .recorded_service(incident.environment.as_deref(), &incident.service)
+            .await?;
+        let health = async {
+            match chosen_window {
+                Some(chosen) => {
+                    telemetry
+                        .health_within(deadline, now, &service, chosen.window)
+                        .await
+                }
+                None => {
+                    telemetry
+                        .incident_health_within(deadline, now, &incident)
+                        .await
+                }
+            }
+        };
+        let (outcome, health) = tokio::join!(sitrep.briefs.for_tool(now, &own_subject), health);
         let health = health?;
         let (brief, recall) = match outcome.shared() {
             Ok(shared) => {
@@ -184,12 +197,7 @@ impl Tool for GetIncident {
             focus.window = subject.view.window;
             focus.last = subject.view.last;
         }
-        let is_silent = sitrep
-            .telemetry
-            .recorded_service(incident.environment.as_deref(), &incident.service)
-            .await?
-            .dates()
-            .is_none();
+        let is_silent = service.dates().is_none();
         let directory = sitrep.telemetry.directory(context.environment()).await?;
         let ambiguity = ensure_unambiguous(&directory, &incident.service).err();
         let hint = match sitrep.telemetry.sources().problems().pop().or(ambiguity) {

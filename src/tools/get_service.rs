@@ -89,7 +89,8 @@ impl Tool for GetService {
         let health = health?;
         let mut metrics = Vec::from_iter(Metric::derived().map(String::from));
         metrics.extend(ingested_metrics.iter().flatten().cloned());
-        let stable = within_time_limit(sitrep.telemetry.stable_version(now, &service, now)).await;
+        let at = chosen.map_or(now, |_| window.to.min(now));
+        let stable = within_time_limit(sitrep.telemetry.stable_version(now, &service, at)).await;
         let stable = tolerate_source_error(stable)?.unwrap_or_default();
         let is_serving = |deployment: &Deployment| {
             stable
@@ -97,7 +98,10 @@ impl Tool for GetService {
                 .is_none_or(|stable| stable.version == deployment.release.version)
         };
         let history = sitrep.changes.history(&service).await?;
-        let live = history.into_iter().find(is_serving);
+        let mut until_then = history
+            .into_iter()
+            .filter(|it| chosen.is_none() || it.release.time <= at);
+        let live = until_then.find(is_serving);
         let dependencies = match brief.shared() {
             Ok(shared) => dependencies(&shared.brief.map, &service.name),
             Err(_) => Dependencies {

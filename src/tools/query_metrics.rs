@@ -138,7 +138,9 @@ fn figures(all: &Series, groups: &[GroupSeries], key: Option<&str>) -> String {
         return "no data".to_owned();
     };
     let value = |figure| format::value(figure, &all.unit);
-    let highest = groups.iter().find(|group| !group.value.is_empty());
+    let highest = groups
+        .iter()
+        .find(|group| !group.value.is_empty() && group.series.overall != Some(0.0));
     match (key, highest) {
         (Some(key), Some(highest)) => format!(
             "{} overall. By {key}, {} is highest: {}",

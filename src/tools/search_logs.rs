@@ -139,6 +139,7 @@ async fn find_lines(
     let result = LogSearchResult {
         total: found.total,
         groups: groups(&focus, &found, max_groups),
+        distinct_values: focus.group_by.as_ref().map(|_| found.groups.values()),
         logs,
         grouped: None,
     };
@@ -198,6 +199,7 @@ async fn find_patterns(
     let result = LogSearchResult {
         total: found.total,
         groups: None,
+        distinct_values: None,
         logs: Vec::new(),
         grouped: Some(patterns),
     };

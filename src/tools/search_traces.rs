@@ -114,6 +114,7 @@ impl Tool for SearchTraces {
         let mut result = TraceSearchResult {
             total: found.total,
             groups: groups(view, &found, limit),
+            distinct_values: view.group_by.as_ref().map(|_| found.groups.values()),
             traces: found.items.iter().map(trace_row).collect(),
             outliers: None,
         };

@@ -48,14 +48,31 @@ impl Context {
         let telemetry = &self.sitrep.telemetry;
         let hint = telemetry.unknown_key_hint(scope, selection, found.total > 0, values);
         let hint = hint.await?;
-        if hint.is_some() || found.total > 0 {
+        if hint.is_some() {
             return Ok(hint);
         }
+        if found.total > 0 {
+            return Ok(exclusion_hint(selection).filter(|_| scope.signal == Signal::Traces));
+        }
         let service = scope.service.map(|service| service.name.as_str());
-        let otherwise = "Nothing matched: try fewer filters or a wider window.";
+        let otherwise = match selection.has_pattern() {
+            true => {
+                "Nothing matched. A pattern has to match the whole value, so write .* for any text."
+            }
+            false => "Nothing matched: try fewer filters or a wider window.",
+        };
         let hint = self.empty_hint(service, scope.window, otherwise);
         hint.await.map(Some)
     }
+}
+
+/// Warns of a filter that any span without its keys passes, as then nearly every trace does.
+fn exclusion_hint(selection: &Selection) -> Option<String> {
+    let tests = &selection.tests;
+    let key = &tests.iter().find(|test| test.is_negated)?.key.name;
+    tests.iter().all(|test| test.holds("")).then(|| {
+        format!("A span without {key} matches too, and one such span is enough. Add {key}!=\"\" to leave those out.")
+    })
 }
 
 /// Moves the view and the window to the page that a cursor names. Returns where the page before ended.

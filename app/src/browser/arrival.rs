@@ -22,11 +22,11 @@ pub fn arrive(from: &str, to: &str) {
     // Sorting a table, or asking for more of it, leaves the person at the table.
     let reordered = View {
         order: to.order,
+        reversed: to.reversed,
         limit: to.limit,
-        evidence: None,
         ..from.clone()
     };
-    if reordered == to && (from.order, from.limit) != (to.order, to.limit) {
+    if reordered == to && from != to {
         return;
     }
     close_details();

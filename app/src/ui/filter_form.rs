@@ -4,18 +4,33 @@ use leptos::ev::SubmitEvent;
 use leptos::html;
 use leptos::prelude::*;
 use sitrep_model::{Problem, Time, View, Zone};
-use web_sys::HtmlFormElement;
+use web_sys::{Element, HtmlFormElement};
 
 use super::{Hidden, ProblemText};
 use crate::browser::requests::{action_of, fields_of};
-use crate::browser::{draft, elements_in};
+use crate::browser::{draft, elements, elements_in, property};
 use crate::state::{Navigator, zone};
+
+/// Lists the rows of filters that make one search with this form, so that either button submits all that is on screen.
+fn siblings(form: &HtmlFormElement) -> Vec<Element> {
+    const ROWS: &str = "[role=tabpanel] form.filters[method=get]";
+    match form.matches(ROWS) {
+        Ok(true) => elements(ROWS),
+        _ => Vec::new(),
+    }
+}
 
 /// Reads the view that a form asks for. Its times are in `zone`.
 fn asked_view(form: &HtmlFormElement, zone: &Zone) -> Result<View, Problem> {
     let Some(fields) = fields_of(form) else {
         return View::parse(&action_of(form));
     };
+    for other in siblings(form) {
+        for field in elements_in(&other, ":is(input, select)[name]:not([type=hidden])") {
+            let text = |name| property(&field, name).as_string().unwrap_or_default();
+            fields.set(&text("name"), &text("value"));
+        }
+    }
     for field in elements_in(form, "[type=datetime-local]") {
         let name = field.get_attribute("name").unwrap_or_default();
         if let Ok(time) = zone.parse_field(&fields.get(&name).unwrap_or_default()) {
@@ -47,6 +62,7 @@ pub fn FilterForm(
         match asked_view(&form, &zone) {
             Ok(view) => {
                 draft::discard(&form);
+                siblings(&form).iter().for_each(draft::discard);
                 navigator.go(view.href());
             }
             Err(invalid) => problem.set(Some(invalid)),

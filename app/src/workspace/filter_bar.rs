@@ -115,6 +115,13 @@ impl Offer {
         }
     }
 
+    /// Checks whether the first completion differs from what is typed. If not, Tab has to leave the field.
+    fn adds_something(self) -> bool {
+        let typed = self.input.get_untracked().map(|input| input.value());
+        let completions = self.completions.read_untracked();
+        typed.is_some_and(|typed| !typed.is_empty() && typed != completions[0].text)
+    }
+
     fn press(self, event: &KeyboardEvent, name: &str) {
         let count = self.completions.read_untracked().len();
         let highlighted = self.highlighted.get_untracked();
@@ -128,6 +135,10 @@ impl Offer {
             ("Enter" | "Tab", Some(index)) => {
                 event.prevent_default();
                 return self.choose(index);
+            }
+            ("Tab", None) if count == 1 && !event.shift_key() && self.adds_something() => {
+                event.prevent_default();
+                return self.choose(0);
             }
             ("Escape", _) => {
                 event.stop_propagation();

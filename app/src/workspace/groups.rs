@@ -1,11 +1,11 @@
 //! The values of the key that a tab is grouped by: the counts of a search, and the legend of a chart.
 
 use leptos::prelude::*;
-use sitrep_model::page::{Chart, GroupLine};
-use sitrep_model::{Group, Operator, Tab, View, format};
+use sitrep_model::page::{Chart, GroupLine, SearchSummary};
+use sitrep_model::{Group, OTHER_VALUES, Operator, Tab, View, format};
 
 use super::narrowing::{can_narrow, exclusion, value_label};
-use crate::ui::{Card, Cursor, line_class};
+use crate::ui::{Card, Cursor, line_class, page_links};
 
 /// Returns the value as a link that filters by it, and the link that excludes it.
 fn links(search: &View, key: &str, value: &str) -> (AnyView, Option<AnyView>) {
@@ -26,7 +26,8 @@ fn links(search: &View, key: &str, value: &str) -> (AnyView, Option<AnyView>) {
     (only.into_any(), Some(exclusion(search, key, value)))
 }
 
-pub fn counts(groups: &[Group], search: &View) -> Option<AnyView> {
+pub fn counts(summary: &SearchSummary, search: &View) -> Option<AnyView> {
+    let groups = &summary.groups;
     let key = search.group_by.as_ref()?;
     let largest = groups.iter().map(|group| group.total).max()?;
     let trouble = match search.tab {
@@ -50,9 +51,17 @@ pub fn counts(groups: &[Group], search: &View) -> Option<AnyView> {
         }
     };
     let rows = groups.iter().map(row).collect_view();
+    let mut longer = search.clone();
+    longer.limit = Some((groups.len() * 5).min(View::MAX_LIMIT));
+    let has_more =
+        groups.len() < View::MAX_LIMIT && groups.iter().any(|it| it.value == OTHER_VALUES);
+    let more = page_links(Vec::from_iter(
+        has_more.then(|| ("Show more values", longer.href())),
+    ));
     let card = view! {
-        <Card heading=format!("By {key}")>
+        <Card heading=format!("By {key}") remark=format::count(summary.distinct_values, "value")>
             <ul class="groups">{rows}</ul>
+            {more}
         </Card>
     };
     Some(card.into_any())

@@ -35,7 +35,7 @@ fn summary_of(content: &TabContent) -> Option<&SearchSummary> {
 #[component]
 pub fn Summary(content: Memo<TabContent>, frame: Memo<Frame>) -> impl IntoView {
     let density = move || summary_of(&content.read())?.density.clone();
-    let groups = move || counts(&summary_of(&content.read())?.groups, &frame.read().view);
+    let groups = move || counts(summary_of(&content.read())?, &frame.read().view);
     view! {
         <WhenSome value=density let:density>
             <DensityChart density frame />

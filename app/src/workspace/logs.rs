@@ -47,13 +47,18 @@ fn tail_control(frame: &Frame) -> Option<AnyView> {
         live.last = view.last;
         (Some(("status", "Paused")), "Resume", live)
     } else if view.window.is_none() && frame.window.to > frame.now - MINUTE {
-        (Some(("health healthy", "Live")), "Pause", paused(frame))
+        (
+            Some(("health healthy live", "Live")),
+            "Pause",
+            paused(frame),
+        )
     } else {
         live.last = Some(LIVE_TAIL);
         (None, "Live tail", live)
     };
     let control = view! {
         {state.map(|(class, text)| view! { <span class=class>{text}</span> })}
+        <span class="status held">"Held while a line is open"</span>
         <a class="chip" href=target.href() data-noscroll>
             {label}
         </a>

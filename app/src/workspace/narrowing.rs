@@ -25,7 +25,7 @@ pub fn can_narrow(value: &str) -> bool {
 pub fn exclusion(search: &View, key: &str, value: &str) -> AnyView {
     let label = format!("Exclude {key} {}", value_label(value));
     let others = search.narrowed_to(key, Operator::NotEqual, value);
-    icon_link(Icon::Minus, label, &others)
+    icon_link(Icon::Exclude, label, &others)
 }
 
 pub fn value_label(value: &str) -> String {

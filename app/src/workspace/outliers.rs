@@ -3,9 +3,7 @@
 use leptos::prelude::*;
 use serde_json::json;
 use sitrep_model::page::Frame;
-use sitrep_model::{
-    CompareTarget, NAME_KEY, OPERATION_KEY, Outlier, Outliers, Share, Tab, View, format,
-};
+use sitrep_model::{CompareTarget, Outlier, Outliers, Share, Tab, View, format};
 
 use super::evidence::SaveButton;
 use super::narrowing::narrowing;
@@ -55,8 +53,7 @@ pub fn outliers(found: Outliers, frame: &Frame) -> AnyView {
             ..frame.view.linked_to(Tab::Traces)
         }
         .href();
-        let searched_key = if key == OPERATION_KEY { NAME_KEY } else { &key };
-        let links = narrowing(&search, searched_key, &value);
+        let links = narrowing(&search, &key, &value);
         view! {
             <div class="row outlier">
                 <a class="what" href=href title="Open the worst request with this value">

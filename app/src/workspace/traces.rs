@@ -178,7 +178,7 @@ fn Filters(frame: Memo<Frame>) -> impl IntoView {
                 class="grow"
                 name="trace"
                 aria-label="Trace id"
-                placeholder="Open a trace by its whole id"
+                placeholder="A whole trace id"
                 autocomplete="off"
             />
             <button class="button">"Search"</button>

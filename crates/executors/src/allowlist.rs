@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use regex::Regex;
 use serde::Deserialize;
-use sitrep_model::{Comparator, Filter, HOUR, Metric, Operator, SECOND, TimeDelta, in_environment};
+use sitrep_model::{Comparator, Filter, HOUR, Metric, SECOND, TimeDelta, in_environment};
 
 use crate::executor::{Executor, ExecutorSettings};
 use crate::probe::{Probe, ProbeSettings};
@@ -135,12 +135,6 @@ impl ServiceSettings {
             .is_some_and(|name| name.trim().is_empty())
         {
             return Err("environment cannot be empty".to_owned());
-        }
-        for matcher in self.checks.iter().flat_map(|check| &check.filter.0) {
-            if matches!(matcher.operator, Operator::Matches | Operator::NotMatches) {
-                Regex::new(&matcher.value)
-                    .map_err(|error| format!("checks: {matcher}: {error}"))?;
-            }
         }
         let executor = self.executor()?;
         Ok(ManagedService {

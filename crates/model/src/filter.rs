@@ -304,7 +304,15 @@ impl FromStr for Filter {
         if matchers.len() > Filter::MAX_MATCHERS {
             return Err(format!("it has over {} matchers", Filter::MAX_MATCHERS));
         }
-        Ok(Filter(matchers))
+        // It is stored with quotes and escapes, and has to be read back from that.
+        let filter = Filter(matchers);
+        if filter.to_string().chars().count() > Filter::MAX_CHARACTERS {
+            let limit = Filter::MAX_CHARACTERS;
+            return Err(format!(
+                "it has over {limit} characters once its values are quoted"
+            ));
+        }
+        Ok(filter)
     }
 }
 

@@ -39,7 +39,7 @@ impl From<Time> for GivenTime {
 pub fn parse_length(text: &str) -> Option<TimeDelta> {
     UNITS.into_iter().find_map(|(letter, unit)| {
         let count: u32 = text.strip_suffix(letter)?.parse().ok()?;
-        let nanos = unit.nanos().saturating_mul(count.into());
+        let nanos = unit.nanos().checked_mul(count.into())?;
         Some(TimeDelta::from_nanos(nanos))
     })
 }

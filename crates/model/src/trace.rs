@@ -189,7 +189,7 @@ pub struct Group {
     /// Empty for the matches that lack the key.
     pub value: String,
     pub total: usize,
-    /// How many of them are failed traces, or logs of level error and above.
+    /// How many are traces in which a span with that value failed, or logs of level error and above.
     pub errors: usize,
 }
 

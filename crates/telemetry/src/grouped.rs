@@ -35,7 +35,7 @@ pub struct Grouped {
 /// Which groups get a series of their own.
 #[derive(Clone, Copy)]
 pub enum GroupChoice<'a> {
-    /// So many, by their figure over the whole window.
+    /// So many, by their figure over the whole window. For an error rate, those with the most failures.
     Largest(usize),
     These(&'a [String]),
 }
@@ -102,8 +102,18 @@ impl Computed {
                 let figure = |group: &GroupSeries| group.series.overall.unwrap_or(f64::MIN);
                 groups.extend(named.map(|value| self.group(value, &[value])));
                 groups.retain(|group| group.series.overall.is_some());
+                let count = |group: &GroupSeries| group.count.unwrap_or(0.0);
+                // A value with one request, which failed, must not push out one that fails a third of thousands.
+                if self.statistic == Statistic::ErrorRate {
+                    let failures = |group: &GroupSeries| figure(group) * count(group);
+                    groups.sort_by(|a, b| {
+                        let by_count = count(b).total_cmp(&count(a));
+                        failures(b).total_cmp(&failures(a)).then(by_count)
+                    });
+                    groups.truncate(limit);
+                }
                 groups.sort_by(|a, b| {
-                    let by_count = b.count.unwrap_or(0.0).total_cmp(&a.count.unwrap_or(0.0));
+                    let by_count = count(b).total_cmp(&count(a));
                     figure(b).total_cmp(&figure(a)).then(by_count)
                 });
                 groups.truncate(limit);

@@ -7,9 +7,10 @@ use foldhash::HashMap;
 use sitrep_model::{Found, Group, OTHER_VALUES, Time, TimeDelta};
 
 /// The most values that are counted apart. Any that come after those are counted together.
-const MAX_VALUES: usize = 200_000;
+pub(crate) const MAX_VALUES: usize = 200_000;
 
-/// A row's place in a search's order, in which the highest comes first. Rows that arrive later do not change it.
+/// A row's place in a search's order, in which the highest comes first. Other rows that arrive do not change it, but a trace
+/// moves if a late span makes it longer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Position {
     /// What the rows are sorted by, in nanoseconds.
@@ -21,7 +22,7 @@ pub struct Position {
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Tally {
     pub total: usize,
-    /// The failed traces, or the logs of level error and above.
+    /// The failed traces, or the logs of level error and above. In a group, the traces in which a span with its value failed.
     pub errors: usize,
 }
 
@@ -59,12 +60,34 @@ impl GroupCounts {
         }
     }
 
-    /// Lists the `limit` largest groups, and after them one that adds up the rest.
+    /// Counts the distinct values, but for the empty one. Past the most that are counted apart, there are more.
+    pub fn values(&self) -> usize {
+        let values = self.0.keys();
+        values
+            .filter(|it| !matches!(it.as_str(), "" | OTHER_VALUES))
+            .count()
+    }
+
+    /// Lists `limit` groups, largest first, and after them one that adds up the rest. They are the largest, but that up
+    /// to half make room for those that have a tenth or more of all errors.
     pub fn largest(&self, limit: usize) -> Vec<Group> {
         let mut all: Vec<(&String, &Tally)> = self.0.iter().collect();
-        all.sort_unstable_by_key(|(value, tally)| {
-            (*value == OTHER_VALUES, Reverse(tally.total), *value)
+        let by_size =
+            |(value, tally): &(&String, &Tally)| (*value == OTHER_VALUES, Reverse(tally.total));
+        let sort = |groups: &mut [(&String, &Tally)]| {
+            groups.sort_unstable_by(|a, b| by_size(a).cmp(&by_size(b)).then(a.0.cmp(b.0)));
+        };
+        sort(&mut all);
+        let errors: usize = all.iter().map(|(_, tally)| tally.errors).sum();
+        let mut failing = all.clone();
+        failing.retain(|(value, tally)| {
+            *value != OTHER_VALUES && tally.errors > 0 && 10 * tally.errors >= errors
         });
+        failing.sort_by_key(|(_, tally)| Reverse(tally.errors));
+        failing.truncate(limit / 2);
+        all.sort_by_key(|group| failing.iter().all(|(value, _)| *value != group.0));
+        let shown = limit.min(all.len());
+        sort(&mut all[..shown]);
         let group = |value: &str, Tally { total, errors }| Group {
             value: value.to_owned(),
             total,

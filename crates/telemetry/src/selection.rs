@@ -135,6 +135,11 @@ impl Selection {
         }
     }
 
+    pub fn has_pattern(&self) -> bool {
+        let mut tests = self.tests.iter();
+        tests.any(|it| matches!(it.test, ValueTest::Matches(..)))
+    }
+
     pub fn is_everything(&self) -> bool {
         self.tests.is_empty() && self.group_by.is_none()
     }

@@ -32,17 +32,24 @@ impl Sketch {
     }
 
     pub fn merge(&mut self, other: &Sketch) {
-        let mut merged = Vec::with_capacity(self.0.len() + other.0.len());
-        let mut ours = self.0.iter().copied().peekable();
-        for (bin, parts) in other.0.iter().copied() {
-            while let Some(lower) = ours.next_if(|(lower, _)| *lower < bin) {
-                merged.push(lower);
-            }
-            let same = ours.next_if(|(same, _)| *same == bin);
-            merged.push((bin, parts.saturating_add(same.map_or(0, |(_, own)| own))));
+        if self.0.is_empty() {
+            return self.0.clone_from(&other.0);
         }
-        merged.extend(ours);
-        self.0 = merged;
+        // After a few merges nearly every bin is there, so they are added in place.
+        let known = self.0.len();
+        let mut position = 0;
+        for &(bin, parts) in &other.0 {
+            while position < known && self.0[position].0 < bin {
+                position += 1;
+            }
+            match self.0[..known].get_mut(position) {
+                Some((same, own)) if *same == bin => *own = own.saturating_add(parts),
+                _ => self.0.push((bin, parts)),
+            }
+        }
+        if self.0.len() > known {
+            self.0.sort_by_key(|(bin, _)| *bin);
+        }
     }
 
     /// Lists the duration in milliseconds and the count of each bin, shortest first.

@@ -60,6 +60,8 @@ struct Operations {
     parts: Vec<Measured>,
     /// The steps in which it answered probes.
     probed: Vec<Time>,
+    /// The steps in which it sent spans of them, also where histograms are used instead.
+    traced: Vec<Time>,
     /// Whether some may be missing, as its spans could not be read.
     spans_unread: bool,
     /// The keys of the selection that none of its histograms has.
@@ -96,8 +98,18 @@ async fn measure(
     let has_keys = |part: &Measured| keys.iter().all(|key| part.keys_found.contains(*key));
     let is_lacked = |key: &&&String| parts.iter().all(|part| !part.keys_found.contains(**key));
     let not_in_metrics = keys.iter().filter(is_lacked).copied().cloned().collect();
-    parts.retain(has_keys);
+    let mut without_keys: Vec<Measured> = parts.extract_if(.., |part| !has_keys(part)).collect();
     let kinds_with_keys: Vec<OperationKind> = parts.iter().map(|part| part.kind).collect();
+    // To a filter, a key that is lacking is empty. So where no spans know better, such a histogram still counts.
+    without_keys.retain(|part| !part.steps.is_empty());
+    if !without_keys.is_empty() {
+        let selection = &EVERYTHING;
+        let all = traces.operations_from_spans(SeriesQuery { selection, ..query }, kinds);
+        if let Ok(all) = all.await {
+            without_keys.retain(|part| !all.iter().any(|it| it.kind.is_covered_by(part.kind)));
+            parts.extend(without_keys);
+        }
+    }
     if statistic.is_percentile() {
         parts.retain(|part| part.steps.has_buckets() || !part.steps.has_events());
     }
@@ -120,6 +132,8 @@ async fn measure(
     for probes in from_spans.extract_if(.., |part| part.kind == OperationKind::Probe) {
         probed.extend(probes.steps.counts().map(|(start, _)| start));
     }
+    let steps = from_spans.iter().flat_map(|part| part.steps.counts());
+    let traced = steps.map(|(start, _)| start).collect();
     // Spans cannot stand in for a histogram that has a key which they lack.
     from_spans.retain(|part| {
         has_keys(part)
@@ -134,6 +148,7 @@ async fn measure(
     Ok(Operations {
         parts,
         probed,
+        traced,
         spans_unread: false,
         not_in_metrics,
     })
@@ -214,10 +229,18 @@ pub async fn compute(
 
     let mut all = SeriesBuilder::new(traces.name(), query.window, query.now);
     let mut reported = whole.probed.clone();
-    for part in unselected.iter().flat_map(|it| &it.parts) {
-        reported.extend(part.steps.counts().map(|(start, _)| start));
+    match &unselected {
+        Some(all) if selected.is_from_metrics() => {
+            let steps = all.parts.iter().flat_map(|part| part.steps.counts());
+            reported.extend(steps.map(|(start, _)| start));
+        }
+        // That metrics went on says nothing of a minute whose spans are missing.
+        Some(all) => reported.extend(&all.traced),
+        None => {}
     }
-    let lacked = whole.is_from_metrics() && !selected.not_in_metrics.is_empty();
+    let lacked = whole.is_from_metrics()
+        && !selected.is_from_metrics()
+        && !selected.not_in_metrics.is_empty();
     if serves {
         selected.parts.retain(|part| !is_outgoing(part));
     }

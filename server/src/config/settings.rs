@@ -164,6 +164,11 @@ impl Config {
                 let managed = settings
                     .build()
                     .map_err(|cause| anyhow::anyhow!("services.{name}: {cause}"))?;
+                for check in &managed.checks {
+                    sitrep_telemetry::Selection::new(&check.filter, None).map_err(|problem| {
+                        anyhow::anyhow!("services.{name}: checks: {}", problem.message)
+                    })?;
+                }
                 let key = ServiceKey {
                     name: name.clone(),
                     environment: settings.environment.clone(),

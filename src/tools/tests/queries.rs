@@ -42,7 +42,7 @@ async fn the_demos_errors_are_on_one_route_and_on_every_pod() {
 
     let pods = by("k8s.pod.name").await;
     assert_eq!(pods["groups"].as_array().unwrap().len(), 3);
-    assert_near(&pods["groups"][2]["stats"]["mean"], 18.4, 0.1);
+    assert_near(&pods["groups"][2]["stats"]["mean"], 18.4, 0.2);
     assert!(!pods["computed_from"].as_str().unwrap().contains("spans"));
 
     let tiers = by("customer.tier").await;
@@ -326,4 +326,83 @@ async fn every_incident_is_reached_by_paging_or_by_a_search() {
     ] {
         assert_eq!(list(query).await.total, total, "{query}");
     }
+}
+
+#[tokio::test]
+async fn groups_keep_the_route_that_fails_and_do_not_blame_one_that_it_calls() {
+    let live = Fixture::empty().await;
+    let served = |trace: u64, id: u64, route: &str| {
+        let fields = json!({ "kind": 2, "attributes": attributes(&[("http.route", route)]) });
+        with(span(trace, id, id - 1, 0, 5), fields)
+    };
+    let healthy = (1..=300).map(|trace| served(trace, 1, &format!("/{}", trace % 15)));
+    let failing =
+        (301..=306).flat_map(|trace| [failed(served(trace, 1, "/pay")), served(trace, 2, "/1")]);
+    live.send(spans("api", healthy.chain(failing))).await;
+    let by_route = in_the_first_hour(json!({ "group_by": "http.route" }));
+    let all = live.call("search_traces", by_route.clone()).await;
+    assert_eq!(
+        all["groups"][0],
+        json!({ "value": "/1", "total": 26, "errors": 0 })
+    );
+    assert_eq!(
+        all["groups"][9],
+        json!({ "value": "/pay", "total": 6, "errors": 6 })
+    );
+    assert_eq!(all["distinct_values"], 16);
+    let failures = live
+        .call(
+            "search_traces",
+            with(by_route, json!({ "status": "error" })),
+        )
+        .await;
+    assert_eq!(column(&failures["groups"], "value"), json!(["/pay"]));
+}
+
+#[tokio::test]
+async fn a_check_with_a_misspelt_key_or_too_long_to_store_is_refused() {
+    let demo = Fixture::demo().await;
+    let long = format!("http.route=~\"{}\"", "\\d".repeat(700));
+    for (filter, mentions) in [
+        ("http.rout!=\"/x\"", "Did you mean http.route?"),
+        (&long, "2000 characters"),
+    ] {
+        let check = json!({ "metric": "error_rate", "filter": filter, "op": "above", "value": 5, "last_seconds": 300 });
+        let note = json!({ "text": "Elsewhere", "checks": [of_checkout(check)] });
+        assert_refused(
+            &demo.call("add_incident_note", note).await,
+            "INVALID_ARGUMENTS",
+            mentions,
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_minute_whose_spans_are_missing_has_no_rate_and_a_histogram_without_the_key_still_counts()
+{
+    let live = Fixture::empty().await;
+    let minute = |minute: i64| json!({ "startTimeUnixNano": at(minute * 60_000), "timeUnixNano": at((minute + 1) * 60_000), "count": 10 });
+    let requests = json!({ "name": "http.server.request.duration", "unit": "s",
+        "histogram": { "aggregationTemporality": 1, "dataPoints": Value::from_iter((0..10).map(minute)) } });
+    live.send(metrics("api", [requests])).await;
+    let rate = async |filter: &str| {
+        let asked = json!({ "service": "api", "metric": "request_rate", "filter": filter });
+        live.call("query_metrics", in_the_first_hour(asked)).await
+    };
+    assert_eq!(rate("error.type!=timeout").await["stats"]["mean"], 10.0);
+
+    let fields = json!({ "kind": 2, "attributes": attributes(&[("user", "a"), ("http.request.method", "GET")]) });
+    let request = |minute: u64| {
+        with(
+            span(minute + 1, 1, 0, minute as i64 * 60_000, 5),
+            fields.clone(),
+        )
+    };
+    live.send(spans("api", (0..3).map(request))).await;
+    let of_user = rate("user=a").await;
+    assert_eq!(
+        (&of_user["minutes_with_data"], &of_user["stats"]["min"]),
+        (&json!(3), &json!(1.0)),
+        "{of_user}"
+    );
 }

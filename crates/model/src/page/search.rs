@@ -8,6 +8,7 @@ use crate::{Attributes, Group, Level, SpanId, Time, TraceId, Window};
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct SearchSummary {
     pub groups: Vec<Group>,
+    pub distinct_values: usize,
     pub density: Option<Density>,
     /// The address of the next page, if there is one.
     pub next_page: Option<String>,

@@ -11,6 +11,9 @@ pub struct LogSearchResult {
     pub total: usize,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub groups: Option<Vec<Group>>,
+    /// How many values of the key there are among all matches.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub distinct_values: Option<usize>,
     /// Empty if the lines were grouped into patterns.
     pub logs: Vec<LogRow>,
     #[serde(flatten)]

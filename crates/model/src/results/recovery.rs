@@ -20,6 +20,8 @@ pub struct RecoverySummary {
 pub struct RecoveryCheck {
     pub service: String,
     pub metric: Metric,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub filter: Option<String>,
     pub before: Option<f64>,
     pub after: Option<f64>,
 }
@@ -41,6 +43,7 @@ impl From<&Recovery> for RecoverySummary {
             .map(|(index, before)| RecoveryCheck {
                 service: before.check.service.clone(),
                 metric: before.check.metric.clone(),
+                filter: before.check.filter.text(),
                 before: to_two_decimals(before),
                 after: recovery.after.get(index).and_then(to_two_decimals),
             });

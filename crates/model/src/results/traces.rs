@@ -11,6 +11,9 @@ pub struct TraceSearchResult {
     pub total: usize,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub groups: Option<Vec<Group>>,
+    /// How many values of the key there are among all matches.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub distinct_values: Option<usize>,
     pub traces: Vec<TraceRow>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub outliers: Option<OutlierSummary>,

@@ -83,6 +83,7 @@ impl View {
                 .choice("sort", &TraceOrder::ALL, |order| order.name().into())?
                 .unwrap_or_default(),
             order: given.choice("order", &TableOrder::ALL, TableOrder::name)?,
+            reversed: given.parsed("reversed", str::parse)?.unwrap_or_default(),
             cursor: owned("cursor"),
             columns: columns.take(MAX_COLUMNS).map(str::to_owned).collect(),
             around: given.time("around")?,
@@ -157,6 +158,7 @@ impl View {
                 (self.sort != TraceOrder::Slowest).then(|| self.sort.name().to_owned()),
             ),
             ("order", self.order.map(TableOrder::name)),
+            ("reversed", self.reversed.then(|| true.to_string())),
             (
                 "columns",
                 (!self.columns.is_empty()).then(|| self.columns.join(",")),

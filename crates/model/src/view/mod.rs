@@ -5,8 +5,9 @@ mod address;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AuditFilter, DeploymentId, EvidenceId, Filter, Level, Matcher, Metric, Operator, Place,
-    ReportView, Severity, SpanId, Tab, Time, TimeDelta, TraceId, TraceOrder, TraceStatus, Window,
+    AuditFilter, DEPENDENCY_KEY, DeploymentId, ENDPOINT_KEY, EvidenceId, Filter, Level, Matcher,
+    Metric, NAME_KEY, Operator, Place, ReportView, Severity, SpanId, Tab, Time, TimeDelta, TraceId,
+    TraceOrder, TraceStatus, Window,
 };
 
 /// Which spans to list when a trace is too large to draw whole.
@@ -118,7 +119,7 @@ pub struct View {
     pub window: Option<Window>,
     /// The length of a window that ends now and follows the clock. A selected `window` goes before it.
     pub last: Option<TimeDelta>,
-    /// Whether `window` is where one that followed the clock was stopped. The page then does not update by itself.
+    /// Whether `window` is where one that followed the clock was stopped. The Logs tab then does not update by itself.
     pub paused: bool,
     pub baseline: Option<Window>,
     pub filter: Filter,
@@ -132,6 +133,7 @@ pub struct View {
     pub sort: TraceOrder,
     /// Without one, a table has the rows with the most failures first.
     pub order: Option<TableOrder>,
+    pub reversed: bool,
     pub limit: Option<usize>,
     /// Where the page before this one ended.
     pub cursor: Option<String>,
@@ -192,6 +194,14 @@ impl View {
     /// Returns the view on `tab` as [`View::linked_to`] does, but keeps the search filters for a person who comes back
     /// to them.
     pub fn switched_to(&self, tab: Tab) -> View {
+        // No log has these keys, and a click on an endpoint puts one there without the person typing it.
+        let applies = |key: &str| {
+            tab != Tab::Logs
+                || tab == self.tab
+                || ![ENDPOINT_KEY, DEPENDENCY_KEY, NAME_KEY].contains(&key)
+        };
+        let mut filter = self.filter.clone();
+        filter.0.retain(|matcher| applies(&matcher.key));
         View {
             query: self.query.clone(),
             level: self.level,
@@ -199,10 +209,10 @@ impl View {
             min_duration_ms: self.min_duration_ms,
             max_duration_ms: self.max_duration_ms,
             sort: self.sort,
-            filter: self.filter.clone(),
-            group_by: self.group_by.clone(),
+            filter,
+            group_by: self.group_by.clone().filter(|key| applies(key)),
             columns: self.columns.clone(),
-            paused: self.paused,
+            paused: self.paused && tab == Tab::Logs,
             ..self.linked_to(tab)
         }
     }
@@ -214,6 +224,7 @@ impl View {
         View {
             metric: self.metric.clone(),
             order: self.order,
+            reversed: self.reversed,
             group: self.group && self.tab == Tab::Logs,
             trace,
             ..self.switched_to(self.tab)
@@ -224,6 +235,10 @@ impl View {
     pub fn narrowed_to(&self, key: &str, operator: Operator, value: &str) -> View {
         let mut view = self.refined();
         view.filter = view.filter.with(Matcher::new(key, operator, value));
+        // Or else any span without the key would bring the trace back.
+        if self.tab == Tab::Traces && operator == Operator::NotEqual {
+            view.filter = view.filter.with(Matcher::new(key, operator, ""));
+        }
         // One group is all that would be left.
         view.group_by
             .take_if(|grouped| grouped == key && operator == Operator::Equal);

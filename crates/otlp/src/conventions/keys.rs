@@ -3,8 +3,8 @@
 use std::borrow::Cow;
 
 use sitrep_model::{
-    Attributes, DEPENDENCY_KEY, ENDPOINT_KEY, HTTP_STATUS, INSTANCE_KEY, Log, NAME_KEY, Span,
-    SpanEvent, attribute,
+    Attributes, DEPENDENCY_KEY, ENDPOINT_KEY, HTTP_STATUS, INSTANCE_KEY, Log, NAME_KEY,
+    OPERATION_KEY, Span, SpanEvent, attribute,
 };
 
 /// The names that the conventions have given to one attribute. Either finds both, as a team has SDKs of many ages.
@@ -73,6 +73,7 @@ fn plain_fields(name: &str) -> Vec<Field> {
     let own = Field::Attribute(Cow::Owned(name.to_owned()));
     match name {
         NAME_KEY => return vec![Field::SpanName, own],
+        OPERATION_KEY => return vec![own, Field::SpanName],
         KIND_KEY => return vec![Field::SpanKind, own],
         LEVEL_KEY => return vec![own, Field::Level],
         INSTANCE_KEY => return attributes(&INSTANCE_KEYS),

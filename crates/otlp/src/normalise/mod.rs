@@ -23,6 +23,7 @@ pub fn normalise(export: Export, arrival: Time, masks: &Masks) -> Intake {
         arrival,
         masks,
         intake: Intake::default(),
+        harmless_keys: Default::default(),
     };
     normaliser.add_spans(export.resource_spans);
     normaliser.add_logs(export.resource_logs);

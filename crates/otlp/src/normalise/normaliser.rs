@@ -1,5 +1,8 @@
 //! The state that is shared while one export is converted.
 
+use std::cell::RefCell;
+
+use foldhash::HashSet;
 use sitrep_model::{Batch, Rejected, Time};
 
 use crate::masks::Masks;
@@ -17,6 +20,8 @@ pub struct Normaliser<'a> {
     pub arrival: Time,
     pub masks: &'a Masks,
     pub intake: Intake,
+    /// Some keys that name no secret. Records repeat a few keys, and the masks take long over each.
+    pub harmless_keys: RefCell<HashSet<String>>,
 }
 
 /// Converts an OTLP timestamp. Returns `None` for zero, which means unknown, and for a wrapped time before 1970.

@@ -19,6 +19,7 @@ const MAX_TEXT_BYTES: usize = 256 << 10;
 const MAX_NAME_CHARS: usize = 255;
 /// One record cannot be stored in pieces, so this bounds its memory. The SDKs keep 128 by default.
 const MAX_ATTRIBUTES: usize = 10_000;
+const KEYS_REMEMBERED: usize = 200;
 
 pub fn clip_name(text: &str) -> String {
     clip(text, MAX_NAME_CHARS)
@@ -108,7 +109,15 @@ impl Normaliser<'_> {
                 || value.array_value.is_some()
                 || value.bytes_value.is_some()
         };
-        value.as_ref().is_some_and(is_text) && self.masks.names_a_secret(key)
+        let mut harmless = self.harmless_keys.borrow_mut();
+        if !value.as_ref().is_some_and(is_text) || harmless.contains(key) {
+            return false;
+        }
+        let is_secret = self.masks.names_a_secret(key);
+        if !is_secret && harmless.len() < KEYS_REMEMBERED && key.len() <= MAX_NAME_CHARS {
+            harmless.insert(key.clone());
+        }
+        is_secret
     }
 
     pub fn attributes(&mut self, mut pairs: Vec<KeyValue>) -> Attributes {

@@ -33,8 +33,11 @@ fn message(logs: &TableSchema) -> &'static str {
     }
 }
 
+/// Paging goes no further than this through lines that are the same in every column.
+const MAX_EQUAL_LINES: u64 = 100_000;
+
 /// A `WHERE` condition, and the parameters that it uses.
-struct Filter {
+struct LogCondition {
     bound: Query,
     condition: String,
     /// SQL for a row's group.
@@ -46,7 +49,7 @@ fn filter_for(
     directory: &Directory,
     logs: &TableSchema,
     query: &LogQuery,
-) -> Filter {
+) -> LogCondition {
     let ids = query.service.as_deref().map(|name| directory.ids_of(name));
     let text = query.text.as_deref().unwrap_or_default();
     let selection = source.compile(logs, &query.selection);
@@ -77,7 +80,7 @@ fn filter_for(
     if query.trace_id.is_some() {
         conditions.push("TraceId = {id:String}".to_owned());
     }
-    Filter {
+    LogCondition {
         bound,
         condition: conditions.join(" AND "),
         group: selection.group,
@@ -88,7 +91,7 @@ fn filter_for(
 async fn locate_page(
     source: &ClickHouse,
     logs: &TableSchema,
-    filter: &Filter,
+    filter: &LogCondition,
     query: &LogQuery,
 ) -> Result<(usize, Window)> {
     let step = (query.window.length() / PARTS).max(SECOND);
@@ -135,7 +138,7 @@ async fn read_page(
     source: &ClickHouse,
     directory: &Directory,
     logs: &TableSchema,
-    filter: &Filter,
+    filter: &LogCondition,
     query: &LogQuery,
 ) -> Result<Matches<Log>> {
     let (total, page) = locate_page(source, logs, filter, query).await?;
@@ -166,7 +169,7 @@ async fn read_page(
         .window("page", page)
         .bind("rank", after.rank)
         .bind("hash", (after.tie >> 64) as u64);
-    let equal_shown = usize::try_from(!(after.tie as u64)).unwrap_or(usize::MAX);
+    let equal_shown = (!(after.tie as u64)).min(MAX_EQUAL_LINES) as usize;
     let limit = query.limit.saturating_add(equal_shown).saturating_add(1);
     let rows = read(source, directory, logs, bound, &condition, &place, limit).await?;
     let mut number = 0;
@@ -315,7 +318,7 @@ pub async fn count(
 ) -> Result<LogCounts> {
     let schema = source.schema()?;
     let logs = schema.table(Table::Logs)?;
-    let Filter {
+    let LogCondition {
         bound,
         condition: filter,
         ..

@@ -213,11 +213,13 @@ impl ClickHouse {
         struct Row(String, usize, usize);
 
         let sql = format!(
-            "SELECT if(place <= {MAX_GROUPS}, label, '{OTHER_VALUES}') AS shown, sum(matches), sum(errors) FROM (
-                 SELECT label, count() AS matches, countIf(is_error) AS errors,
-                        row_number() OVER (ORDER BY count() DESC, label) AS place
-                 FROM ({}) GROUP BY label)
+            "SELECT if(place <= {MAX_GROUPS}, masked, '{OTHER_VALUES}') AS shown, sum(matches), sum(errors) FROM (
+                 SELECT {} AS masked, sum(own) AS matches, sum(own_errors) AS errors,
+                        row_number() OVER (ORDER BY sum(own) DESC, masked) AS place
+                 FROM (SELECT label, count() AS own, countIf(is_error) AS own_errors FROM ({}) GROUP BY label)
+                 GROUP BY masked)
              GROUP BY shown",
+            self.text_search.shown("label"),
             rows.sql
         );
         let mut groups = GroupCounts::default();

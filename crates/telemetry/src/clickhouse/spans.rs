@@ -161,11 +161,16 @@ impl Search<'_> {
         let Search {
             group, is_selected, ..
         } = self;
-        let labels =
-            format!(", groupUniqArrayIf({group}, {is_selected} AND {group} != '') AS labels");
+        let failed = span_rules::failed(self.traces);
+        let has_label = format!("{is_selected} AND {group} != ''");
+        let labels = format!(
+            ", groupUniqArrayIf({group}, {has_label}) AS labels, groupUniqArrayIf({group}, {has_label} AND {failed}) AS failing"
+        );
+        let is_for_failures = u8::from(self.query.status == Some(TraceStatus::Error));
         let sql = format!(
-            "SELECT arrayJoin(if(empty(labels), [''], labels)) AS label, failed AS is_error FROM ({})",
-            self.matching(&span_rules::failed(self.traces), &labels)
+            "SELECT arrayJoin(multiIf(empty(labels), [''], {is_for_failures} AND notEmpty(failing), failing, labels)) AS label,
+                    if(empty(labels), failed, has(failing, label)) AS is_error FROM ({})",
+            self.matching(&failed, &labels)
         );
         self.source.count_groups(self.bound.with_sql(sql)).await
     }

@@ -16,12 +16,14 @@ use sitrep_model::format::clip;
 use sitrep_model::{
     ErrorCode, MILLISECOND, Point, Problem, Result, SECOND, Time, TimeDelta, Window,
 };
+use sitrep_otlp::Masks;
 
 const MAX_NAMES: usize = 6_000;
 
 pub struct Prometheus {
     pub endpoint: Endpoint,
     pub labels: ServiceLabels,
+    pub masks: Masks,
     pub templates: BTreeMap<String, Template>,
     /// The time between two samples of the series that the templates read.
     pub interval: Option<TimeDelta>,

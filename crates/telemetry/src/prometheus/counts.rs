@@ -53,7 +53,7 @@ pub async fn add(
     builder: &mut SeriesBuilder,
 ) -> Result<Vec<Exports>> {
     let mut all = Vec::new();
-    let selected = labels_of(query.selection);
+    let selected = &labels_of(query.selection) - &source.labels.identifying();
     for selector in catalogue.names.get(counted.name).into_iter().flatten() {
         let series = (counted.name, selector.as_str());
         let fine = Exports::read(source, query, catalogue, series, builder.step).await?;

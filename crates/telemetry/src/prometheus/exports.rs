@@ -9,7 +9,7 @@ use super::client::{LabelledSeries, Prometheus, Range, time_of};
 use super::discovery::Catalogue;
 use super::identity::{Labels, describes, target_of};
 use super::promql::SeriesSet;
-use super::selection::{Described, labels_of};
+use super::selection::{Described, labels_of, masked};
 use crate::query::SeriesQuery;
 use crate::series_builder::LOOKBACK;
 
@@ -177,10 +177,10 @@ impl Exports {
                         && query.version.is_none_or(|it| it == identity.version)
                 });
                 let wanted = identity.as_ref().and_then(|identity| {
-                    let labels = &labels;
+                    let info = info.map(|it| masked(&source.masks, it));
                     let series = Described {
-                        labels,
-                        info,
+                        labels: &masked(&source.masks, &labels),
+                        info: info.as_ref(),
                         identity,
                     };
                     keys_found.extend(query.selection.keys_in(&series));

@@ -94,16 +94,20 @@ impl ServiceLabels {
         }
     }
 
-    /// Lists the labels that tell one sender from another, and `others`, for the `by` of an aggregation.
-    pub fn of_sender(&self, others: &BTreeSet<String>) -> String {
+    /// Lists the labels that tell one sender from another.
+    pub fn identifying(&self) -> BTreeSet<String> {
         let fixed = TARGET_LABELS.into_iter().chain(INSTANCE_LABELS);
-        let all: BTreeSet<String> = fixed
+        fixed
             .chain([VERSION_LABEL])
             .chain(resource_keys())
             .map(translated)
-            .chain(self.labels.iter().chain(others).cloned())
-            .collect();
-        Vec::from_iter(all).join(", ")
+            .chain(self.labels.iter().cloned())
+            .collect()
+    }
+
+    /// Lists those labels and `others`, for the `by` of an aggregation.
+    pub fn of_sender(&self, others: &BTreeSet<String>) -> String {
+        Vec::from_iter(&self.identifying() | others).join(", ")
     }
 
     /// Returns the matchers of the series that may be of a service with these names. No series matches two of them.

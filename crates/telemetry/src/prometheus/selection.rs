@@ -5,7 +5,9 @@
 
 use std::collections::BTreeSet;
 
+use sitrep_model::decimal;
 use sitrep_otlp::conventions::{Field, Fields, NAMESPACE_KEY};
+use sitrep_otlp::{MASKED, Masks};
 
 use super::identity::{Identity, Labels};
 use crate::selection::Selection;
@@ -44,7 +46,19 @@ pub fn labels_of(selection: &Selection) -> BTreeSet<String> {
         .collect()
 }
 
-/// A series with its `target_info`.
+/// Returns labels as a result may show them, and as a filter may test them.
+pub fn masked(masks: &Masks, labels: &Labels) -> Labels {
+    let shown = |(name, value): (&String, &String)| {
+        let is_number_or_flag = decimal(value).is_some() || value.parse::<bool>().is_ok();
+        if masks.names_a_secret(name) && !is_number_or_flag {
+            return (name.clone(), MASKED.to_owned());
+        }
+        (name.clone(), masks.apply(value.clone()))
+    };
+    labels.iter().map(shown).collect()
+}
+
+/// A series with its `target_info`, both [`masked`].
 pub struct Described<'a> {
     pub labels: &'a Labels,
     pub info: Option<&'a Labels>,

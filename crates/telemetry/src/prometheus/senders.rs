@@ -7,6 +7,7 @@ use super::exports::Exports;
 use super::identity::{TARGET_INFO, describes, target_of};
 use super::operations::count_names;
 use super::promql::SeriesSet;
+use super::selection::masked;
 use crate::endpoint::CachePolicy;
 use crate::query::{RECORDS_SAMPLED, SeriesQuery, step_for};
 use crate::source::SenderSeen;
@@ -72,7 +73,7 @@ pub async fn stream_attributes(
                     let mut labels = info.cloned().unwrap_or_default();
                     labels.extend(own);
                     labels.remove("__name__");
-                    all.push(labels.into_iter().collect());
+                    all.push(masked(&source.masks, &labels).into_iter().collect());
                 }
             }
         }

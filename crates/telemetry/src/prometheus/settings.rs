@@ -47,7 +47,7 @@ impl SourceConfig for PrometheusSettings {
     const SIGNALS: &[Signal] = &[Signal::Metrics];
     const NUMBER_KEYS: &[&str] = &[];
 
-    fn connect(&self, _masks: &Masks) -> Result<Box<dyn RemoteSource>, String> {
+    fn connect(&self, masks: &Masks) -> Result<Box<dyn RemoteSource>, String> {
         for (name, template) in &self.queries {
             template
                 .check()
@@ -64,6 +64,7 @@ impl SourceConfig for PrometheusSettings {
         Ok(Box::new(Prometheus {
             endpoint: Endpoint::new(Self::NAME, Self::TITLE, endpoint)?,
             labels: ServiceLabels::new(self.service_label.as_deref())?,
+            masks: masks.clone(),
             templates: self.queries.clone(),
             interval: self
                 .interval

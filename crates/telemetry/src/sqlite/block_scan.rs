@@ -233,8 +233,9 @@ impl<'a, T: Traits> BlockScan<'a, T> {
                     }
                 }
                 Layer::Column { number, first_code } => {
+                    let ends = &input.texts.ends;
                     self.for_each_code(*number, rows, |position, own| {
-                        if !input.texts.get(first_code + own).is_empty() {
+                        if !ends.range((first_code + own) as usize).is_empty() {
                             codes[position] = first_code + own;
                         }
                     })?;

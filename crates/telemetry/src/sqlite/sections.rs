@@ -1,7 +1,8 @@
 //! The container of a block's data: numbered sections, of which a query decompresses only those that it needs.
 //!
 //! It starts with the length of a compressed header. That holds the lengths of all sections, and the small sections
-//! themselves. The others follow, each compressed by itself.
+//! themselves. The others follow, each compressed by itself. The shortest come first, because SQLite reaches the end of
+//! a blob through all of its pages, and the long ones, such as ids, are seldom wanted.
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -73,12 +74,12 @@ impl SectionWriter {
         let is_small = self.raw.len() <= SMALL_BLOCK_BYTES;
         let mut lengths = Vec::with_capacity(self.sections.len());
         let mut inline = Vec::new();
-        let mut frames = Vec::new();
+        let mut compressed = Vec::with_capacity(self.sections.len());
         let mut start = 0;
         for (end, piece_bytes) in self.sections {
             let section = &self.raw[start..end];
             start = end;
-            let before = frames.len();
+            let mut frames = Vec::new();
             if is_small || section.len() <= SMALL_SECTION_BYTES {
                 inline.extend_from_slice(section);
             } else {
@@ -88,9 +89,12 @@ impl SectionWriter {
             }
             lengths.push(Lengths {
                 raw: section.len(),
-                compressed: frames.len() - before,
+                compressed: frames.len(),
             });
+            compressed.push(frames);
         }
+        compressed.sort_by_key(Vec::len);
+        let frames = compressed.concat();
         let header = codec::compress(&[codec::to_bytes(&lengths), inline].concat());
         let header_length = (header.len() as u32).to_le_bytes();
         let data = [&header_length[..], &header, &frames].concat();
@@ -119,6 +123,7 @@ impl Data<'_> {
     }
 }
 
+#[derive(Clone)]
 enum Location {
     InHeader(Range<usize>),
     Compressed { range: Range<usize>, raw: usize },
@@ -140,16 +145,20 @@ impl<'a> Sections<'a> {
         let (lengths, inline): (Vec<Lengths>, _) =
             postcard::take_from_bytes(&header).map_err(codec::damaged)?;
         let mut in_header = header.len() - inline.len();
-        let locate = |Lengths { raw, compressed }| {
-            if compressed == 0 {
+        let mut shortest_first = Vec::from_iter(0..lengths.len());
+        shortest_first.sort_by_key(|number| lengths[*number].compressed);
+        let mut locations = vec![Location::InHeader(0..0); lengths.len()];
+        for number in shortest_first {
+            let Lengths { raw, compressed } = lengths[number];
+            locations[number] = if compressed == 0 {
                 in_header += raw;
-                return Location::InHeader(in_header - raw..in_header);
-            }
-            in_data += compressed;
-            let range = in_data - compressed..in_data;
-            Location::Compressed { range, raw }
-        };
-        let locations = lengths.into_iter().map(locate).collect();
+                Location::InHeader(in_header - raw..in_header)
+            } else {
+                in_data += compressed;
+                let range = in_data - compressed..in_data;
+                Location::Compressed { range, raw }
+            };
+        }
         Ok(Sections {
             data,
             header,
@@ -247,7 +256,8 @@ mod tests {
             let codes = sections.integers(2, rows).unwrap().to_codes();
             assert!(codes.into_iter().map(u64::from).eq(columns[1].clone()));
             let cut = Sections::open(Data::InMemory(&data[..data.len() - 1]));
-            assert!(cut.and_then(|cut| cut.integers(3, rows)).is_err());
+            let read_all = |cut: Sections| (0..4).try_for_each(|it| cut.bytes(it).map(drop));
+            assert!(cut.and_then(read_all).is_err());
         }
     }
 }

@@ -17,13 +17,12 @@ use super::scanner::{self, ListedBlock, Scanner};
 use super::span_columns::{DURATIONS, SpanBlock, SpanTraits};
 use super::span_rollups::Rollup;
 use super::writer::Transaction;
+use crate::matches::MAX_VALUES;
 use crate::query::{MAX_SPAN_GROUPS, step_for};
 use crate::series_builder::Statistic;
 use crate::source::Measured;
 
 const MAX_SPANS_SCANNED: usize = 250_000_000;
-/// The most values that one thread weighs against each other.
-const MAX_VALUES: usize = 200_000;
 
 /// What one thread has measured.
 #[derive(Default)]

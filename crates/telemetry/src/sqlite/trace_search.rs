@@ -19,12 +19,10 @@ use super::trace_index;
 use super::trace_parts::{IdBytes, JoinedTrace, MAX_TRACES_SCANNED, Traces};
 use super::writer::Transaction;
 use crate::directory::Directory;
-use crate::matches::{GroupCounts, Matches, Position, Tally, duration_band};
+use crate::matches::{GroupCounts, MAX_VALUES, Matches, Position, Tally, duration_band};
 use crate::query::{MAX_TRACE_SPANS, TRACE_MARGIN, TraceQuery};
 
 const MAX_SPANS_FILTERED: usize = 100_000_000;
-/// The most values that one thread tells apart.
-const MAX_VALUES: usize = 200_000;
 
 pub struct TraceSearch {
     pub query: TraceQuery,
@@ -35,8 +33,8 @@ pub struct TraceSearch {
 #[derive(Default)]
 struct ValuesFound {
     values: IndexSet<String, foldhash::fast::RandomState>,
-    /// A trace's number and the position of one of its values.
-    pairs: Vec<(u32, u32)>,
+    /// A trace's number, the position of one of its values, and whether a span with that value succeeded.
+    pairs: Vec<(u32, u32, bool)>,
 }
 
 impl ValuesFound {
@@ -182,7 +180,8 @@ impl TraceSearch {
         Ok(scanner.scan(blocks, search)?.concat().into_iter().collect())
     }
 
-    /// Counts each matching trace under every value that its matching spans have, or else as one without the key.
+    /// Counts each matching trace under every value that its matching spans have, or else as one without the key. In a
+    /// search for failed traces, the values of failed spans go before those of the rest.
     fn count_groups(
         &self,
         scanner: Scanner,
@@ -204,18 +203,23 @@ impl TraceSearch {
             let scan = block.scan(tx)?;
             let rows = self.matching_rows(&scan)?;
             let values = scan.values(key, &rows)?;
+            let templates = scan.template_of_rows()?;
             let mut positions: Vec<Option<u32>> = vec![None; values.texts.len()];
             for_each_trace(&scan, &trace_ids, &rows, |id, own| {
                 let Some(number) = matching(id) else { return };
-                let mut codes = values.codes[own].to_vec();
+                let outcome = |at: usize| {
+                    let template = &scan.catalogue.templates[templates[rows[at] as usize] as usize];
+                    (values.codes[at], !template.traits.failed)
+                };
+                let mut codes = Vec::from_iter(own.map(outcome));
                 codes.sort_unstable();
                 codes.dedup();
-                for code in codes {
+                for (code, succeeded) in codes {
                     let value = values.texts.get(code);
                     if !value.is_empty() {
                         let known = &mut positions[code as usize];
                         let position = *known.get_or_insert_with(|| found.position_of(value));
-                        found.pairs.push((number, position));
+                        found.pairs.push((number, position, succeeded));
                     }
                 }
             })
@@ -224,18 +228,30 @@ impl TraceSearch {
         let mut all = threads.next().unwrap_or_default();
         for found in threads {
             let positions = Vec::from_iter(found.values.iter().map(|it| all.position_of(it)));
-            let moved = |(number, position): (u32, u32)| (number, positions[position as usize]);
+            let moved = |(number, position, succeeded): (u32, u32, bool)| {
+                (number, positions[position as usize], succeeded)
+            };
             all.pairs.extend(found.pairs.into_iter().map(moved));
         }
         all.pairs.sort_unstable();
-        all.pairs.dedup();
+        // A failure sorts first, and so stays.
+        all.pairs
+            .dedup_by_key(|(number, position, _)| (*number, *position));
 
         let mut without_key = outcomes.to_vec();
         let mut tallies: BTreeMap<u32, Tally> = BTreeMap::new();
-        for (number, position) in all.pairs {
-            let failed = outcomes[number as usize] == Some(true);
-            tallies.entry(position).or_default().add(Tally::one(failed));
-            without_key[number as usize] = None;
+        let is_for_failures = self.query.status == Some(TraceStatus::Error);
+        for of_trace in all.pairs.chunk_by(|a, b| a.0 == b.0) {
+            let only_failed = is_for_failures && of_trace.iter().any(|(.., succeeded)| !succeeded);
+            for &(number, position, succeeded) in of_trace {
+                if !(only_failed && succeeded) {
+                    tallies
+                        .entry(position)
+                        .or_default()
+                        .add(Tally::one(!succeeded));
+                }
+                without_key[number as usize] = None;
+            }
         }
         let mut groups = GroupCounts::default();
         for failed in without_key.into_iter().flatten() {

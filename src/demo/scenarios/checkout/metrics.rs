@@ -158,7 +158,7 @@ impl ServiceMetrics {
             if service == CHECKOUT {
                 let noise = jitter(minute, &["cpu", &pod.to_string()], 0.05);
                 let busy =
-                    (0.08 + 0.03 * pod as f64 + self.requests / pods as f64 / 36_000.0) * noise;
+                    (0.14 - 0.03 * pod as f64 + self.requests / pods as f64 / 36_000.0) * noise;
                 writer.gauge(service, minute, "process.cpu.utilization", "1", busy);
             }
         }

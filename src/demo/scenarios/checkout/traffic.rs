@@ -84,11 +84,14 @@ pub fn by_route(service: &str, mut succeeded: Vec<u64>, failed: Vec<u64>) -> Vec
     all
 }
 
-/// Returns one pod's part of the requests. What does not divide evenly goes round the pods from bucket to bucket.
+/// Returns one pod's part of the requests. Connections last, so the older pods get more.
 pub fn of_pod(all: &RequestCounts, pod: u64, pods: u64) -> RequestCounts {
-    let part = |(count, index): (&u64, u64)| (count + (pod + index) % pods) / pods;
+    let weight_before = |pod: u64| (0..pod).map(|older| 8 - older).sum::<u64>();
+    let before =
+        |pod: u64, count: u64| (2 * count * weight_before(pod) / weight_before(pods)).div_ceil(2);
+    let part = |count: &u64| before(pod + 1, *count) - before(pod, *count);
     RequestCounts {
         attributes: all.attributes.clone(),
-        buckets: all.buckets.iter().zip(0..).map(part).collect(),
+        buckets: all.buckets.iter().map(part).collect(),
     }
 }

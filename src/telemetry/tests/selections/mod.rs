@@ -6,10 +6,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use fastrand::Rng;
 use serde_json::{Value, json};
-use sitrep_model::{MINUTE, OTHER_VALUES};
+use sitrep_model::{MINUTE, OTHER_VALUES, View};
 use sitrep_otlp::wire::Export;
 
 use super::conformance::NOW;
+use super::conformance::otlp::{every, gauge, service};
+use crate::pages::completions;
 use crate::testing::engines::*;
 use crate::testing::{NOON, with};
 use plain::{GAUGE, METERED, Plain, Question, Record, SERVICES};
@@ -71,25 +73,54 @@ async fn all_pages(
     }
 }
 
+/// Counts the traces or logs, and those with an error, under each value that their selected records have.
+fn expected_groups<'a>(
+    selected: &[&'a Record],
+    key: &str,
+    failed: &BTreeSet<u64>,
+    is_for_failures: bool,
+) -> BTreeMap<&'a str, (u64, u64)> {
+    let mut groups: BTreeMap<&str, (u64, u64)> = BTreeMap::new();
+    for own in selected.chunk_by(|a, b| a.id == b.id) {
+        let with_value = own.iter().filter(|it| !it.value(key).is_empty());
+        let failing = with_value.clone().filter(|it| it.is_error);
+        let mut failing = BTreeSet::from_iter(failing.map(|it| it.value(key)));
+        let mut values = BTreeSet::from_iter(with_value.map(|it| it.value(key)));
+        if values.is_empty() {
+            values.insert("");
+            failing.extend(failed.get(&own[0].id).map(|_| ""));
+        } else if is_for_failures && !failing.is_empty() {
+            values.clone_from(&failing);
+        }
+        for value in values {
+            let (total, errors) = groups.entry(value).or_default();
+            *total += 1;
+            *errors += u64::from(failing.contains(value));
+        }
+    }
+    groups
+}
+
 async fn searches_agree(reader: &Reader, tool: &str, records: &[Record], rng: &mut Rng) {
     let question = Question::about(records, rng);
     let service = rng
         .choice([None, Some(SERVICES[0]), Some(SERVICES[1])])
         .unwrap();
-    let mut by_value: BTreeMap<&str, BTreeSet<u64>> = BTreeMap::new();
-    for record in records {
-        if question.selects(record) && service.is_none_or(|it| it == record.service) {
-            by_value
-                .entry(record.value(question.group_by))
-                .or_default()
-                .insert(record.id);
-        }
-    }
-    let ids = Vec::from_iter(BTreeSet::from_iter(by_value.values().flatten().copied()));
     let mut arguments = json!({ "service": service, "filter": question.filter(), "limit": 45 });
+    let errors = (rng.u8(..3) == 0).then_some("error");
     if tool == "search_traces" {
         arguments["sort"] = rng.choice(["slowest", "newest"]).into();
+        arguments["status"] = errors.into();
+    } else {
+        arguments["level"] = errors.into();
     }
+    let failed = BTreeSet::from_iter(records.iter().filter(|it| it.is_error).map(|it| it.id));
+    let selected = Vec::from_iter(records.iter().filter(|it| {
+        question.selects(it)
+            && service.is_none_or(|service| service == it.service)
+            && (errors.is_none() || failed.contains(&it.id))
+    }));
+    let ids = Vec::from_iter(BTreeSet::from_iter(selected.iter().map(|it| it.id)));
     let context = format!("{tool} {arguments} by {}", question.group_by);
     assert_eq!(
         all_pages(reader, tool, arguments.clone(), async || ()).await,
@@ -100,32 +131,23 @@ async fn searches_agree(reader: &Reader, tool: &str, records: &[Record], rng: &m
     let grouping = json!({ "group_by": question.group_by, "limit": GROUPS_ASKED });
     let result = call(reader, tool, with(arguments, grouping)).await;
     assert_eq!(result["total"], ids.len(), "{context}");
-    // A trace counts under each value that one of its matching spans has, and a missing value only if none has one.
-    let with_value = BTreeSet::from_iter(
-        by_value
-            .iter()
-            .filter(|(value, _)| !value.is_empty())
-            .flat_map(|(_, ids)| ids.clone()),
-    );
-    by_value
-        .entry("")
-        .or_default()
-        .retain(|id| !with_value.contains(id));
-    let mut expected = Vec::from_iter(by_value.iter().map(|(value, ids)| (*value, ids.len())));
-    expected.retain(|(_, total)| *total > 0);
-    expected.sort_by_key(|(_, total)| std::cmp::Reverse(*total));
-    if expected.len() > GROUPS_ASKED {
-        let rest = expected.drain(GROUPS_ASKED..).map(|(_, total)| total).sum();
-        expected.push((OTHER_VALUES, rest));
+    let mut left = expected_groups(&selected, question.group_by, &failed, errors.is_some());
+    let largest = left.values().map(|(total, _)| *total).max();
+    let mut totals = Vec::new();
+    for group in result["groups"].as_array().unwrap() {
+        let expected = match group["value"].as_str().unwrap() {
+            OTHER_VALUES => {
+                let rest = std::mem::take(&mut left).into_values();
+                rest.reduce(|a, b| (a.0 + b.0, a.1 + b.1))
+            }
+            value => left.remove(value).inspect(|(total, _)| totals.push(*total)),
+        };
+        let found = group["total"].as_u64().zip(group["errors"].as_u64());
+        assert_eq!(found, expected, "{context}: {group}");
     }
-    let groups = result["groups"].as_array().unwrap().iter();
-    let found = groups.map(|it| {
-        (
-            it["value"].as_str().unwrap(),
-            it["total"].as_u64().unwrap() as usize,
-        )
-    });
-    assert_eq!(Vec::from_iter(found), expected, "{context}");
+    assert!(left.is_empty() && totals.len() <= GROUPS_ASKED, "{context}");
+    assert!(totals.iter().rev().is_sorted(), "{context}");
+    assert_eq!(totals.first().copied(), largest, "{context}");
 }
 
 /// `figure` computes the metric from the records of one group.
@@ -281,4 +303,41 @@ async fn prometheus_agrees() {
     for _ in 0..60 {
         streams_agree(&reader, &plain, rng).await;
     }
+}
+
+#[tokio::test]
+async fn prometheus_labels_are_masked_in_groups_filters_and_completions() {
+    let own = [("db.password", "hunter2-secret")];
+    let process = service("api")
+        .pod(1)
+        .with("command", "run --password=hunter2-secret");
+    let document = process.metrics([gauge(GAUGE, &[every(60, 0).values(&own, 1.0)])]);
+    let mut samples = Samples::default();
+    samples.add(&export(&[document]));
+    let engine = Engine::prometheus(samples).await;
+    let reader = Reader::of(json!({ "prometheus": { "url": engine.url } }), NOW).await;
+    let view = View::parse(&format!("/services/api?tab=metrics&metric={GAUGE}")).unwrap();
+    for key in ["db.password", "command"] {
+        let asked = json!({ "service": "api", "metric": GAUGE, "group_by": key });
+        let grouped = call(&reader, "query_metrics", asked.clone()).await;
+        assert!(
+            grouped["groups"][0]["value"]
+                .as_str()
+                .unwrap()
+                .ends_with("[masked]"),
+            "{grouped}"
+        );
+        let guess = with(asked, json!({ "filter": format!("{key}=~.*hunter.*") }));
+        assert!(call(&reader, "query_metrics", guess).await["stats"].is_null());
+    }
+    let offered = json!(
+        completions(&reader.sitrep, NOW, &view, "", false)
+            .await
+            .unwrap()
+    )
+    .to_string();
+    assert!(
+        offered.contains("db_password") && !offered.contains("hunter"),
+        "{offered}"
+    );
 }
