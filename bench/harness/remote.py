@@ -94,8 +94,8 @@ def measure(server: Server, engine: str, end: int, report: Report) -> None:
         ("search_traces", {**own, "status": "error"}),
         ("get_trace", {"trace_id": trace_id}),
         ("search_logs", {**own, "query": "refused"}),
-        ("search_logs", {**own, "group": True}),
         ("get_incident", {}),
+        ("search_logs", {**own, "group": True}),
     ]
     for tool, arguments in calls:
         runs = []
@@ -116,9 +116,13 @@ def measure(server: Server, engine: str, end: int, report: Report) -> None:
         report.compare(
             tool + (", grouped" if "group" in arguments else ""), whole, queries, "its queries", "at most", 1.2
         )
-    report.limit("The brief", whole, 3_000)
+        # Later calls find the minutes that the first has read.
+        report.notes.append(f"The first call of {tool} took {runs[0][0] * 1e3:,.0f} ms.")
+        if tool == "get_incident":
+            report.limit("The first brief", Figure(runs[0][0] * 1e3, "ms"), 3_000)
+            report.limit("A later brief", Figure(runs[-1][0] * 1e3, "ms"), 3_000)
+            report.notes.append(f"The brief says: {result['brief']['summary']}")
     report.limit("Peak memory", Figure(server.memory("VmHWM") / MB, "MB"), 200)
-    report.notes.append(f"The brief says: {result['brief']['summary']}")
 
 
 def main() -> None:

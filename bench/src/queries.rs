@@ -90,10 +90,10 @@ async fn ask(sitrep: &Sitrep, question: &Question) -> Result<Answer> {
     };
     Ok(match (question.kind, question.trace_id) {
         (Kind::Series, _) => Answer::Series(p95(window).await?),
-        (Kind::Comparison, _) => Answer::Periods([
-            p95(window.earlier(window.length())).await?,
-            p95(window).await?,
-        ]),
+        (Kind::Comparison, _) => {
+            let periods = tokio::try_join!(p95(window.earlier(window.length())), p95(window))?;
+            Answer::Periods(periods.into())
+        }
         (Kind::RouteLatency, _) => Answer::Latencies(grouped(&Metric::P95Latency).await?),
         (Kind::PodErrors, _) => Answer::Errors(grouped(&Metric::ErrorRate).await?),
         (Kind::Slowest | Kind::UserTraces, _) => Answer::Traces(traces(None).await?),

@@ -46,7 +46,7 @@ for (const width of [390, 900]) {
       ];
       const paths = [
         ...tabs.map((tab) => `${INCIDENT}?tab=${tab}`),
-        ...["/", "/incidents", "/services", "/explore", "/approvals", `/approvals/${approval_id}`],
+        ...["/", "/incidents", "/services", "/dependencies", "/explore", "/approvals", `/approvals/${approval_id}`],
         ...[`${INCIDENT}/report`, "/console", "/audit", "/settings"],
       ];
       const found = [];

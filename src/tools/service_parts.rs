@@ -78,7 +78,7 @@ pub async fn read(context: &Context, service: &Service, window: Window) -> Servi
     let mut parts = ServiceParts {
         keys: FilterKeys {
             requests: traces,
-            logs: logs,
+            logs,
         },
         ..ServiceParts::default()
     };

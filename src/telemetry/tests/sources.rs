@@ -575,3 +575,33 @@ async fn a_search_on_clickhouse_matches_only_what_its_result_shows() {
         );
     }
 }
+
+#[tokio::test]
+async fn a_minute_that_clickhouse_has_answered_for_is_read_again_once_late_spans_arrive() {
+    let engine = Engine::clickhouse("--year 2026");
+    let request = |trace: u64, minute: i64| span(trace, 1, 0, minute * 60_000, 5);
+    let export = |sent: Vec<Value>| serde_json::from_value(spans("api", sent)).unwrap();
+    engine
+        .store(export(
+            (0..10).map(|it| request(it + 1, it as i64)).collect(),
+        ))
+        .await;
+    let reader = Reader::of(json!({ "clickhouse": engine.as_reader() }), NOON + HOUR).await;
+    // Each window is another, so that no reply is reused.
+    let rates = async |minutes: i64| {
+        let asked = json!({ "service": "api", "metric": "request_rate", "from": NOON, "to": NOON + minutes * MINUTE });
+        column(
+            &reader.call("query_metrics", asked).await["sample"],
+            "value",
+        )
+    };
+    assert_eq!(rates(6).await, json!(vec![1.0; 6]));
+    engine
+        .store(export(vec![request(20, 2), request(21, 2)]))
+        .await;
+    assert_eq!(
+        rates(8).await,
+        json!([1.0, 1.0, 3.0, 1.0, 1.0, 1.0, 1.0, 1.0])
+    );
+    assert_eq!(rates(3).await, json!([1.0, 1.0, 3.0]));
+}

@@ -13,6 +13,7 @@ use tokio::task::spawn_blocking;
 
 use super::query::Query;
 use super::schema::{Schema, Table};
+use super::span_minutes::SpanMinutes;
 use super::text_search::TextSearch;
 use crate::endpoint::{CachePolicy, Endpoint, Request};
 
@@ -51,6 +52,7 @@ pub struct ClickHouse {
     pub history: TimeDelta,
     pub masks: Arc<Masks>,
     pub text_search: TextSearch,
+    pub span_minutes: SpanMinutes,
     /// The tables as the last health check found them.
     pub schema: Mutex<Option<Arc<Schema>>>,
 }

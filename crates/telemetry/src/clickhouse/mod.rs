@@ -25,6 +25,7 @@ mod selection;
 mod settings;
 mod shared_runs;
 mod source;
+mod span_minutes;
 mod span_rows;
 mod span_rules;
 mod span_series;

@@ -62,6 +62,7 @@ impl SourceConfig for ClickHouseSettings {
             history: self.history.map_or(DEFAULT_HISTORY, TimeDelta::from),
             masks: Arc::new(masks.clone()),
             text_search: TextSearch::new(masks)?,
+            span_minutes: Default::default(),
             schema: Mutex::default(),
         }))
     }

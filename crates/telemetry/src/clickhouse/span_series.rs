@@ -1,7 +1,6 @@
 //! Measures a service's operations from its spans.
 
-use serde::Deserialize;
-use sitrep_model::{OTHER_VALUES, Result, Time};
+use sitrep_model::{MINUTE, OTHER_VALUES, Result, Time};
 use sitrep_otlp::conventions::OperationKind;
 
 use super::NAME;
@@ -9,6 +8,7 @@ use super::client::ClickHouse;
 use super::query::{Query, nanos, step_start};
 use super::schema::Table;
 use super::selection::keys_marked;
+use super::span_minutes::StepRow;
 use super::span_rules::{self, LENGTH};
 use crate::endpoint::CachePolicy;
 use crate::query::{MAX_SPAN_GROUPS, SeriesQuery, TRACE_MARGIN, step_for};
@@ -16,17 +16,6 @@ use crate::series_builder::{SeriesBuilder, Statistic};
 use crate::sketch::GROWTH;
 use crate::source::Measured;
 use crate::standard::definition;
-
-#[derive(Deserialize)]
-struct StepRow {
-    kind: u8,
-    group: String,
-    start: i64,
-    errors: f64,
-    /// The bins of Sitrep's own sketch, each with its count.
-    bins: Vec<(u16, f64)>,
-    has_keys: Vec<u8>,
-}
 
 /// Gives the groups of a subquery of bins that add least to the statistic one label.
 fn with_few_groups(bins: &str, query: SeriesQuery, kinds: &[OperationKind]) -> String {
@@ -44,12 +33,8 @@ fn with_few_groups(bins: &str, query: SeriesQuery, kinds: &[OperationKind]) -> S
     )
 }
 
-/// Every kind is read in the same query, so that the four standard figures share a cached reply.
-pub async fn measure(
-    source: &ClickHouse,
-    query: SeriesQuery<'_>,
-    kinds: &[OperationKind],
-) -> Result<Vec<Measured>> {
+/// Every kind is read in the same query, so that the standard figures share its reply.
+fn statement(source: &ClickHouse, query: SeriesQuery, kinds: &[OperationKind]) -> Result<Query> {
     let schema = source.schema()?;
     let traces = schema.table(Table::Traces)?;
     let relatives = format!(
@@ -91,11 +76,26 @@ pub async fn measure(
         "SELECT kind, label, began, sum(errors), groupArray((bin, total)), maxForEach(has_keys) FROM ({bins})
          GROUP BY kind, label, began"
     );
-    let statement = Query::for_series(query, step_for(query.window))
+    Ok(Query::for_series(query, step_for(query.window))
         .with_sql(sql)
         .and(&selection.parameters)
-        .window("near", query.window.widened(TRACE_MARGIN));
-    let rows: Vec<StepRow> = source.rows(statement, CachePolicy::Short).await?;
+        .window("near", query.window.widened(TRACE_MARGIN)))
+}
+
+pub async fn measure(
+    source: &ClickHouse,
+    query: SeriesQuery<'_>,
+    kinds: &[OperationKind],
+) -> Result<Vec<Measured>> {
+    let over = |window| statement(source, SeriesQuery { window, ..query }, kinds);
+    let is_by_minute =
+        step_for(query.window) == MINUTE && query.window.aligned(MINUTE) == query.window;
+    let rows: Vec<StepRow> = if is_by_minute && query.selection.is_everything() && !query.all_spans
+    {
+        source.span_minutes.read(source, query, over).await?
+    } else {
+        source.rows(over(query.window)?, CachePolicy::Short).await?
+    };
     let measured = |kind: &OperationKind| {
         let steps = SeriesBuilder::new(NAME, query.window, query.now);
         let mut measured = Measured::of_spans(*kind, steps);

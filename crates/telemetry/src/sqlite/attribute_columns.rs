@@ -32,6 +32,10 @@ pub struct KeySets {
 }
 
 impl KeySets {
+    pub fn memory(&self) -> usize {
+        self.names.memory() + size_of_val(&*self.columns)
+    }
+
     fn columns_of(&self, key_set: u32) -> &[u32] {
         &self.columns[self.ends.range(key_set as usize)]
     }

@@ -1,6 +1,7 @@
 //! Filters and groups the rows of one block, and reads only the columns that this takes.
 
 use std::cell::OnceCell;
+use std::sync::Arc;
 
 use foldhash::HashMap;
 use sitrep_model::{Result, Window};
@@ -37,7 +38,7 @@ struct Input {
 
 pub struct BlockScan<'a, T> {
     pub sections: Sections<'a>,
-    pub catalogue: Catalogue<T>,
+    pub catalogue: Arc<Catalogue<T>>,
     template_of_rows: OnceCell<Vec<u32>>,
     times: OnceCell<Times>,
 }
@@ -64,13 +65,13 @@ fn retain_passing(rows: &mut Vec<u32>, codes: &[u32], passes: &[bool]) {
 }
 
 impl<'a, T: Traits> BlockScan<'a, T> {
-    pub fn new(sections: Sections<'a>) -> Result<BlockScan<'a, T>> {
-        Ok(BlockScan {
-            catalogue: Catalogue::read(&sections)?,
+    pub fn new(sections: Sections<'a>, catalogue: Arc<Catalogue<T>>) -> BlockScan<'a, T> {
+        BlockScan {
             sections,
+            catalogue,
             template_of_rows: OnceCell::new(),
             times: OnceCell::new(),
-        })
+        }
     }
 
     pub fn template_of_rows(&self) -> Result<&[u32]> {

@@ -79,6 +79,10 @@ impl StringColumn {
         self.ends.rows().len()
     }
 
+    pub fn memory(&self) -> usize {
+        self.joined.len() + self.len() * size_of::<i64>()
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = &str> {
         self.ends.rows().map(|code| self.get(code as u32))
     }

@@ -32,8 +32,8 @@ fn senders_in_blocks<T: Traits>(
 ) -> Result<Vec<SenderSeen>> {
     let mut blocks = scanner::list(scanner.tx, signal, window, Some(services))?;
     scanner::limit_to(&mut blocks, MAX_RECORDS_SCANNED);
-    let read = |seen: &mut LastSeen, tx: Transaction, block: &ListedBlock| {
-        let scan = block.scan::<T>(tx)?;
+    let read = |seen: &mut LastSeen, scanner: Scanner, block: &ListedBlock| {
+        let scan = block.scan::<T>(scanner)?;
         let catalogue = &scan.catalogue;
         // Blocks come newest first, so most have no news, and their rows stay unread.
         let may_be_newer = |resource| {

@@ -7,8 +7,7 @@ use sitrep_model::{Level, LogCounts, NANOSECOND, Result, ShapeKey, Time, Window,
 use super::columns::{DictionaryCodes, StringColumn};
 use super::log_columns::{MESSAGE_CODES, MESSAGES};
 use super::log_search::LogSearch;
-use super::scanner::ListedBlock;
-use super::writer::Transaction;
+use super::scanner::{ListedBlock, Scanner};
 
 const MAX_RECORDS_READ: usize = 400_000;
 
@@ -27,8 +26,8 @@ struct Line {
     message: u32,
 }
 
-fn read(tx: Transaction, search: &LogSearch, block: &ListedBlock) -> Result<Option<Lines>> {
-    let scan = block.scan::<Level>(tx)?;
+fn read(scanner: Scanner, search: &LogSearch, block: &ListedBlock) -> Result<Option<Lines>> {
+    let scan = block.scan::<Level>(scanner)?;
     let rows = search.matching_rows(&scan)?;
     if rows.is_empty() {
         return Ok(None);
@@ -55,14 +54,14 @@ fn read(tx: Transaction, search: &LogSearch, block: &ListedBlock) -> Result<Opti
     }))
 }
 
-pub fn count(tx: Transaction, search: &LogSearch) -> Result<LogCounts> {
-    let mut listed = search.blocks_in_window(tx)?;
+pub fn count(scanner: Scanner, search: &LogSearch) -> Result<LogCounts> {
+    let mut listed = search.blocks_in_window(scanner.tx)?;
     listed.sort_by_key(|block| block.sealed);
     let records: usize = listed.iter().map(|block| block.records).sum();
     let block_stride = records / MAX_RECORDS_READ + 1;
     let mut blocks = Vec::new();
     for block in listed.iter().step_by(block_stride) {
-        blocks.extend(read(tx, search, block)?);
+        blocks.extend(read(scanner, search, block)?);
     }
 
     let matches = blocks

@@ -96,7 +96,9 @@ impl LogSearch {
             ..Matches::default()
         };
         let mut hits = Vec::new();
-        for found in scanner.scan(&blocks, |found, tx, block| self.search(found, tx, block))? {
+        for found in scanner.scan(&blocks, |found, scanner, block| {
+            self.search(found, scanner, block)
+        })? {
             matches.total += found.total;
             hits.extend(found.hits);
             matches.groups.merge(found.groups);
@@ -151,11 +153,11 @@ impl LogSearch {
         page
     }
 
-    fn search(&self, found: &mut Findings, tx: Transaction, block: &ListedBlock) -> Result<()> {
-        let scan = block.scan(tx)?;
+    fn search(&self, found: &mut Findings, scanner: Scanner, block: &ListedBlock) -> Result<()> {
+        let scan = block.scan(scanner)?;
         let mut rows = self.matching_rows(&scan)?;
         if let Some(id) = self.query.trace_id {
-            retain_trace(&scan, &block.trace_ids(tx)?, id, &mut rows)?;
+            retain_trace(&scan, &block.trace_ids(scanner.tx)?, id, &mut rows)?;
         }
         if rows.is_empty() {
             return Ok(());

@@ -5,6 +5,7 @@ mod attribute_columns;
 mod block_scan;
 mod blocks;
 mod cardinality;
+mod catalogue_cache;
 mod checkpoints;
 mod codec;
 mod columns;

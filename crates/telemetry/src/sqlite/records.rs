@@ -14,7 +14,9 @@ use super::service_keys::id_of;
 use crate::directory::Directory;
 
 /// What a signal keeps in a template, beside the resource, the name and the key set.
-pub trait Traits: Copy + Eq + std::hash::Hash + Serialize + DeserializeOwned {
+pub trait Traits:
+    Copy + Eq + std::hash::Hash + Serialize + DeserializeOwned + Send + Sync + 'static
+{
     /// Returns the value of a field that is among them.
     fn field(self, field: &Field) -> &'static str;
 }
@@ -48,6 +50,12 @@ pub struct Catalogue<T> {
 impl<T: Traits> Catalogue<T> {
     pub fn read(sections: &Sections) -> Result<Catalogue<T>> {
         sections.read(sections.last_number())
+    }
+
+    /// Estimates the bytes that it takes once it is decoded.
+    pub fn memory(&self) -> usize {
+        let resources = size_of_val(&*self.resource_texts);
+        self.texts.memory() + resources + size_of_val(&*self.templates) + self.key_sets.memory()
     }
 
     pub fn resources(&self) -> impl Iterator<Item = u32> + use<T> {

@@ -56,8 +56,8 @@ impl ListedBlock {
         Sections::open(Data::InStore(tx.blob("blocks", "data", self.id)?))
     }
 
-    pub fn scan<'a, T: Traits>(&self, tx: Transaction<'a>) -> Result<BlockScan<'a, T>> {
-        BlockScan::new(self.sections(tx)?)
+    pub fn scan<'a, T: Traits>(&self, scanner: Scanner<'a>) -> Result<BlockScan<'a, T>> {
+        scanner.connections.catalogues.open(scanner.tx, self.id)
     }
 
     /// Reads the ids of its traces, sixteen bytes each.
@@ -116,7 +116,7 @@ impl Scanner<'_> {
     pub fn scan<S: Default + Send>(
         self,
         blocks: &[ListedBlock],
-        visit: impl Fn(&mut S, Transaction, &ListedBlock) -> Result<()> + Sync,
+        visit: impl Fn(&mut S, Scanner, &ListedBlock) -> Result<()> + Sync,
     ) -> Result<Vec<S>> {
         let (sealed, unsealed): (Vec<&ListedBlock>, Vec<&ListedBlock>) =
             blocks.iter().partition(|block| block.sealed);
@@ -129,7 +129,7 @@ impl Scanner<'_> {
                 for block in shared() {
                     let exists = "SELECT EXISTS (SELECT 1 FROM blocks WHERE id = ?)";
                     if tx.row::<(bool,)>(exists, [block.id])?.0 {
-                        visit(&mut state, tx, block)?;
+                        visit(&mut state, Scanner { tx, connections }, block)?;
                     }
                 }
                 Ok(state)
@@ -140,7 +140,7 @@ impl Scanner<'_> {
             let helpers: Vec<_> = (0..helpers).map(|_| scope.spawn(help)).collect();
             let mut state = S::default();
             for block in unsealed.iter().chain(shared()) {
-                visit(&mut state, self.tx, block)?;
+                visit(&mut state, self, block)?;
             }
             let mut states = vec![state];
             for helper in helpers {

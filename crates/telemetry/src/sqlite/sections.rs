@@ -6,6 +6,7 @@
 
 use std::borrow::Cow;
 use std::ops::Range;
+use std::sync::Arc;
 
 use rusqlite::blob::Blob;
 use serde::de::DeserializeOwned;
@@ -129,10 +130,20 @@ enum Location {
     Compressed { range: Range<usize>, raw: usize },
 }
 
+pub struct Header {
+    bytes: Vec<u8>,
+    locations: Vec<Location>,
+}
+
+impl Header {
+    pub fn memory(&self) -> usize {
+        self.bytes.len() + size_of_val(&*self.locations)
+    }
+}
+
 pub struct Sections<'a> {
     data: Data<'a>,
-    header: Vec<u8>,
-    locations: Vec<Location>,
+    pub header: Arc<Header>,
 }
 
 impl<'a> Sections<'a> {
@@ -159,20 +170,25 @@ impl<'a> Sections<'a> {
                 Location::Compressed { range, raw }
             };
         }
-        Ok(Sections {
-            data,
-            header,
+        let header = Header {
+            bytes: header,
             locations,
-        })
+        };
+        Ok(Sections::with_header(data, Arc::new(header)))
+    }
+
+    /// Opens a block whose header has been read before.
+    pub fn with_header(data: Data<'a>, header: Arc<Header>) -> Sections<'a> {
+        Sections { data, header }
     }
 
     pub fn last_number(&self) -> usize {
-        self.locations.len().saturating_sub(1)
+        self.header.locations.len().saturating_sub(1)
     }
 
     pub fn bytes(&self, number: usize) -> Result<Cow<'_, [u8]>> {
-        match self.locations.get(number) {
-            Some(Location::InHeader(range)) => Ok(self.header[range.clone()].into()),
+        match self.header.locations.get(number) {
+            Some(Location::InHeader(range)) => Ok(self.header.bytes[range.clone()].into()),
             Some(Location::Compressed { range, raw }) => {
                 codec::decompress(&self.data.read(range.clone())?, *raw).map(Cow::Owned)
             }

@@ -9,6 +9,7 @@ use sitrep_sqlite::{BUSY_TIMEOUT, rusqlite_error};
 use tokio::sync::Semaphore;
 use tokio::task::spawn_blocking;
 
+use super::catalogue_cache::CatalogueCache;
 use super::scanner::Scanner;
 use super::writer::Transaction;
 
@@ -22,6 +23,7 @@ pub struct Snapshots {
 pub struct Connections {
     path: PathBuf,
     idle: Mutex<Vec<Connection>>,
+    pub catalogues: CatalogueCache,
 }
 
 pub fn open_read_only(path: &Path) -> Result<Connection> {
@@ -57,6 +59,7 @@ impl Snapshots {
             connections: Arc::new(Connections {
                 path: path.to_owned(),
                 idle: Mutex::default(),
+                catalogues: CatalogueCache::default(),
             }),
         }
     }

@@ -148,7 +148,7 @@ impl TelemetrySource for SqliteStore {
         let search = log_search(directory, query);
         self.0
             .snapshots
-            .read(move |tx| log_counts::count(tx, &search))
+            .scan(move |scanner| log_counts::count(scanner, &search))
             .await
     }
 

@@ -1,5 +1,7 @@
 //! The `outline` of a block of spans: a summary of its traces, which is all that a search without a filter reads.
 
+use std::sync::OnceLock;
+
 use serde::{Deserialize, Serialize};
 use sitrep_model::{Time, TimeDelta};
 
@@ -17,6 +19,8 @@ pub struct Outline {
     pub shape: Vec<u32>,
     /// The rest of the extent of each part that its root does not enclose, in the order of the rows.
     open_ended: Vec<OpenEnded>,
+    #[serde(skip)]
+    open_ended_of_row: OnceLock<Vec<Option<u32>>>,
 }
 
 /// The times of a [`TraceExtent`] from the start of its row, where it has them.
@@ -47,13 +51,21 @@ impl Outline {
         self.duration.push(end - start);
     }
 
+    fn index(&self) -> Vec<Option<u32>> {
+        let mut positions = vec![None; self.duration.len()];
+        for (part, position) in self.open_ended.iter().zip(0..) {
+            positions[part.row] = Some(position);
+        }
+        positions
+    }
+
     pub fn extent(&self, row: usize) -> TraceExtent {
         let start = Time::from_nanos(self.start.0[row]);
         let whole = TraceExtent::of_root(start, self.duration[row]);
-        let Ok(found) = self.open_ended.binary_search_by_key(&row, |part| part.row) else {
+        let Some(found) = self.open_ended_of_row.get_or_init(|| self.index())[row] else {
             return whole;
         };
-        let part = &self.open_ended[found];
+        let part = &self.open_ended[found as usize];
         TraceExtent {
             root_start: part.root_start.map_or(Time::MAX, |offset| start + offset),
             longest_span: part.longest_span,

@@ -16,7 +16,6 @@ use super::records::Template;
 use super::scanner::{self, ListedBlock, Scanner};
 use super::span_columns::{DURATIONS, SpanBlock, SpanTraits};
 use super::span_rollups::Rollup;
-use super::writer::Transaction;
 use crate::matches::MAX_VALUES;
 use crate::query::{MAX_SPAN_GROUPS, step_for};
 use crate::series_builder::Statistic;
@@ -68,11 +67,11 @@ impl SpanScan<'_> {
     fn add_block(
         &self,
         found: &mut Measurements,
-        tx: Transaction,
+        scanner: Scanner,
         block: &ListedBlock,
     ) -> Result<()> {
         let query = self.query;
-        let scan = block.scan::<SpanTraits>(tx)?;
+        let scan = block.scan::<SpanTraits>(scanner)?;
         let catalogue = &scan.catalogue;
         let is_wanted = |resource| {
             let key = catalogue.service_key(resource);
@@ -184,7 +183,9 @@ pub fn measure(
     }
     let run = |kept| {
         let scan = SpanScan { query, kinds, kept };
-        scanner.scan(&blocks, |found, tx, block| scan.add_block(found, tx, block))
+        scanner.scan(&blocks, |found, scanner, block| {
+            scan.add_block(found, scanner, block)
+        })
     };
     let mut threads = run(None)?;
     if let Some(kept) = heaviest(&threads) {

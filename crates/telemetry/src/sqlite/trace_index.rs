@@ -4,6 +4,7 @@
 //! Only sealed blocks are indexed, which keeps intake to one row a batch and gives a trace about one entry instead of
 //! one for each service that took part. A look-up searches the few unsealed blocks as well.
 
+use foldhash::HashSet;
 use rusqlite::params;
 
 use super::blocks::NewBlock;
@@ -16,8 +17,8 @@ use sitrep_model::{Result, Time, TraceId};
 const SEGMENT_ENTRIES: i64 = 1 << 18;
 
 /// Hashes a trace id. Readers check the whole id, so a collision only costs an extra read.
-fn trace_key(id: TraceId) -> i32 {
-    xxhash_rust::xxh3::xxh3_64(&id.bytes()) as i32
+fn trace_key(id: &[u8]) -> i32 {
+    xxhash_rust::xxh3::xxh3_64(id) as i32
 }
 
 /// The index entries of one merge, sorted and ready to bind. Each has a trace key in its high half,
@@ -36,7 +37,10 @@ impl Entries {
     pub fn of_traces<'a>(blocks: impl IntoIterator<Item = &'a [TraceId]>) -> Entries {
         let mut entries = Vec::new();
         for (ids, index) in blocks.into_iter().zip(0..) {
-            entries.extend(ids.iter().map(|id| i64::from(trace_key(*id)) << 32 | index));
+            entries.extend(
+                ids.iter()
+                    .map(|id| i64::from(trace_key(&id.bytes())) << 32 | index),
+            );
         }
         entries.sort_unstable();
         entries.dedup();
@@ -76,7 +80,22 @@ pub fn blocks_of(tx: Transaction, signal: &str, id: TraceId) -> Result<Vec<Liste
              SELECT {LISTED_COLUMNS} FROM blocks INDEXED BY unsealed_blocks
              WHERE signal = ?1 AND sealed = 0 AND instr(trace_ids, ?3)"
         ),
-        params![signal, trace_key(id), id.bytes()],
+        params![signal, trace_key(&id.bytes()), id.bytes()],
     )?;
     Ok(rows.into_iter().map(ListedBlock::from).collect())
+}
+
+/// Lists the ids of the sealed blocks that may hold any of the traces.
+pub fn sealed_blocks_of(
+    tx: Transaction,
+    signal: &str,
+    traces: &HashSet<[u8; size_of::<TraceId>()]>,
+) -> Result<HashSet<i64>> {
+    let keys = Vec::from_iter(traces.iter().map(|id| trace_key(id)));
+    let rows: Vec<(i64,)> = tx.rows(
+        "SELECT block FROM shelves CROSS JOIN json_each(?2) AS wanted CROSS JOIN trace_blocks
+         WHERE shelves.signal = ?1 AND shelf = shelves.id AND trace_key = wanted.value",
+        params![signal, json(&keys)],
+    )?;
+    Ok(rows.into_iter().map(|(id,)| id).collect())
 }

@@ -130,10 +130,10 @@ impl Traces {
         let (inside, outside): (Vec<ListedBlock>, Vec<ListedBlock>) =
             blocks.iter().partition(|block| block.overlaps(window));
         let rows_held = AtomicUsize::new(0);
-        let read_inside = |read: &mut Vec<OutlinedBlock>, tx: Transaction, block: &ListedBlock| {
+        let read_inside = |read: &mut Vec<OutlinedBlock>, scanner: Scanner, block: &ListedBlock| {
             if rows_held.load(Ordering::Relaxed) < MAX_TRACES_SCANNED {
                 let wants = only.map(|only| |id: &IdBytes| only.contains(id));
-                let found = OutlinedBlock::read(tx, block, services, wants)?;
+                let found = OutlinedBlock::read(scanner.tx, block, services, wants)?;
                 let rows = found.as_ref().map_or(0, |it| it.outline.shape.len());
                 rows_held.fetch_add(rows, Ordering::Relaxed);
                 read.extend(found);
@@ -152,11 +152,17 @@ impl Traces {
         };
         inside.into_iter().flatten().for_each(|it| traces.add(it));
 
-        let read_outside = |read: &mut Vec<OutlinedBlock>, tx: Transaction, block: &ListedBlock| {
-            let is_known = |id: &IdBytes| traces.number_of(id).is_some();
-            read.extend(OutlinedBlock::read(tx, block, services, Some(is_known))?);
-            Ok(())
-        };
+        let read_outside =
+            |read: &mut Vec<OutlinedBlock>, scanner: Scanner, block: &ListedBlock| {
+                let is_known = |id: &IdBytes| traces.number_of(id).is_some();
+                read.extend(OutlinedBlock::read(
+                    scanner.tx,
+                    block,
+                    services,
+                    Some(is_known),
+                )?);
+                Ok(())
+            };
         let outside = scanner.scan(&outside, read_outside)?;
         outside.into_iter().flatten().for_each(|it| traces.add(it));
         traces.other_parts.sort_unstable();

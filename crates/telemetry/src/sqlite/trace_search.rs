@@ -22,6 +22,8 @@ use crate::directory::Directory;
 use crate::matches::{GroupCounts, MAX_VALUES, Matches, Position, Tally, duration_band};
 use crate::query::{MAX_TRACE_SPANS, TRACE_MARGIN, TraceQuery};
 
+/// For up to this many traces, the index finds their blocks sooner than reading the ids of every block does.
+const FEW_TRACES: usize = 500;
 const MAX_SPANS_FILTERED: usize = 100_000_000;
 
 pub struct TraceSearch {
@@ -83,6 +85,10 @@ impl TraceSearch {
                 return Ok(matches);
             }
             matches.partial |= ids.len() >= MAX_TRACES_SCANNED;
+            if ids.len() <= FEW_TRACES {
+                let holding = trace_index::sealed_blocks_of(scanner.tx, SpanBlock::SIGNAL, &ids)?;
+                blocks.retain(|block| !block.sealed || holding.contains(&block.id));
+            }
             filtered = Some(ids);
         }
         let services = &self.services;
@@ -163,16 +169,18 @@ impl TraceSearch {
         blocks: &[ListedBlock],
     ) -> Result<HashSet<IdBytes>> {
         let found = AtomicUsize::new(0);
-        let search = |ids: &mut Vec<IdBytes>, tx: Transaction, block: &ListedBlock| {
+        let search = |ids: &mut Vec<IdBytes>, scanner: Scanner, block: &ListedBlock| {
             // Twice the limit, as a trace can have matches in several blocks.
             if found.load(Ordering::Relaxed) >= 2 * MAX_TRACES_SCANNED {
                 return Ok(());
             }
-            let scan = block.scan(tx)?;
+            let scan = block.scan(scanner)?;
             let rows = self.matching_rows(&scan)?;
             if !rows.is_empty() {
                 let before = ids.len();
-                for_each_trace(&scan, &block.trace_ids(tx)?, &rows, |id, _| ids.push(*id))?;
+                for_each_trace(&scan, &block.trace_ids(scanner.tx)?, &rows, |id, _| {
+                    ids.push(*id)
+                })?;
                 found.fetch_add(ids.len() - before, Ordering::Relaxed);
             }
             Ok(())
@@ -194,13 +202,13 @@ impl TraceSearch {
             let number = traces.number_of(id)?;
             outcomes[number as usize].map(|_| number)
         };
-        let read = |found: &mut ValuesFound, tx: Transaction, block: &ListedBlock| {
-            let trace_ids = block.trace_ids(tx)?;
+        let read = |found: &mut ValuesFound, scanner: Scanner, block: &ListedBlock| {
+            let trace_ids = block.trace_ids(scanner.tx)?;
             let (ids, _) = trace_ids.as_chunks();
             if !ids.iter().any(|id| matching(id).is_some()) {
                 return Ok(());
             }
-            let scan = block.scan(tx)?;
+            let scan = block.scan(scanner)?;
             let rows = self.matching_rows(&scan)?;
             let values = scan.values(key, &rows)?;
             let templates = scan.template_of_rows()?;

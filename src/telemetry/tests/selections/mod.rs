@@ -150,12 +150,14 @@ async fn searches_agree(reader: &Reader, tool: &str, records: &[Record], rng: &m
     assert_eq!(totals.first().copied(), largest, "{context}");
 }
 
-/// `figure` computes the metric from the records of one group.
+/// Computes a metric from the records of one group.
+type Figure = fn(&[&Record]) -> f64;
+
 async fn metrics_agree(
     reader: &Reader,
     (service, metric): (&str, &str),
     records: &[Record],
-    figure: fn(&[&Record]) -> f64,
+    figure: Figure,
     rng: &mut Rng,
 ) {
     let question = Question::about(records, rng);
@@ -199,7 +201,7 @@ fn amount<'a>(records: impl IntoIterator<Item = &'a &'a Record>) -> i64 {
 }
 
 async fn streams_agree(reader: &Reader, plain: &Plain, rng: &mut Rng) {
-    let figures: [(&str, fn(&[&Record]) -> f64); 2] = [
+    let figures: [(&str, Figure); 2] = [
         ("request_rate", |all| amount(all) as f64),
         ("error_rate", |all| {
             percent(amount(all.iter().filter(|it| it.is_error)), amount(all))

@@ -38,8 +38,9 @@ const OWN_KEYS: [(&str, &[&str]); 4] = [
 ];
 const PODS: [(&str, &str); 3] = [("pod-1", "a"), ("pod-2", "c"), ("pod-10", "")];
 const NAMES: [&str; 3] = ["GET /cart", "POST /cart", "work"];
+type Meaning = fn(&str) -> bool;
 /// Each with what it means, for the whole of a value.
-const PATTERNS: [(&str, fn(&str) -> bool); 7] = [
+const PATTERNS: [(&str, Meaning); 7] = [
     ("/cart", |it| it == "/cart"),
     ("/cart.*", |it| it.starts_with("/cart")),
     ("(?i)/cart", |it| it.eq_ignore_ascii_case("/cart")),
