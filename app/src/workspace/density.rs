@@ -155,8 +155,14 @@ pub fn DensityChart(density: Memo<Density>, frame: Memo<Frame>) -> impl IntoView
             [left, top, right - left, bottom - top].map(|it| percent(100.0 * it));
         Some(view! { <rect class="dragged" x=x y=y width=width height=height /> })
     };
+    let is_heat_map = !density.read_untracked().edges_ms.is_empty();
+    let label = if is_heat_map {
+        "Heat map of traces"
+    } else {
+        "Volume of logs"
+    };
     view! {
-        <figure class="density card" class:heat=move || !density.read().edges_ms.is_empty()>
+        <figure class="density card" class:heat=is_heat_map>
             {move || caption(&density.read())}
             <div
                 class="plot"
@@ -165,7 +171,7 @@ pub fn DensityChart(density: Memo<Density>, frame: Memo<Frame>) -> impl IntoView
                 on:pointerup=finish
                 on:pointercancel=move |_| drag.set(None)
             >
-                <svg role="img" aria-label=move || density.read().description.clone()>
+                <svg role="img" aria-label=label>
                     {move || drawing(&density.read())}
                     {shade}
                 </svg>

@@ -55,20 +55,22 @@ pub fn outliers(found: Outliers, frame: &Frame) -> AnyView {
         .href();
         let links = narrowing(&search, &key, &value);
         view! {
-            <div class="row outlier">
-                <a class="what" href=href title="Open the worst request with this value">
-                    <strong>{value}</strong>
-                    <span class="muted">
-                        {key}
-                        {only_before_and_after
-                            .then_some(
-                                ". The others were served at another time, so this may be coincidence",
-                            )}
+            <div class="with-links">
+                <a class="row outlier" href=href title="Open the worst request with this value">
+                    <span class="what">
+                        <strong>{value}</strong>
+                        <span class="muted">
+                            {key}
+                            {only_before_and_after
+                                .then_some(
+                                    ". The others were served at another time, so this may be coincidence",
+                                )}
+                        </span>
                     </span>
+                    {share(with, "error")}
+                    {share(without, "elsewhere")}
                 </a>
                 {links}
-                {share(with, "error")}
-                {share(without, "elsewhere")}
             </div>
         }
     };

@@ -90,7 +90,7 @@ impl Matcher {
 
 /// Matchers that all hold. Without any, it matches everything.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(try_from = "String", into = "String")]
+#[serde(try_from = "Option<String>", into = "String")]
 pub struct Filter(pub Vec<Matcher>);
 
 impl Filter {
@@ -316,10 +316,10 @@ impl FromStr for Filter {
     }
 }
 
-impl TryFrom<String> for Filter {
+impl TryFrom<Option<String>> for Filter {
     type Error = String;
-    fn try_from(text: String) -> Result<Filter, String> {
-        text.parse()
+    fn try_from(text: Option<String>) -> Result<Filter, String> {
+        text.unwrap_or_default().parse()
     }
 }
 

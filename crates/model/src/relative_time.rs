@@ -35,12 +35,15 @@ impl From<Time> for GivenTime {
     }
 }
 
+/// A longer length is cut to this, which reaches before any data and can be written again.
+const LONGEST: TimeDelta = TimeDelta::hours(100 * 365 * 24);
+
 /// Reads a length such as `15m`.
 pub fn parse_length(text: &str) -> Option<TimeDelta> {
     UNITS.into_iter().find_map(|(letter, unit)| {
         let count: u32 = text.strip_suffix(letter)?.parse().ok()?;
-        let nanos = unit.nanos().checked_mul(count.into())?;
-        Some(TimeDelta::from_nanos(nanos))
+        let nanos = unit.nanos().saturating_mul(count.into());
+        Some(TimeDelta::from_nanos(nanos).min(LONGEST))
     })
 }
 

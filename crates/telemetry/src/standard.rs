@@ -105,7 +105,8 @@ async fn measure(
     if !without_keys.is_empty() {
         let selection = &EVERYTHING;
         let all = traces.operations_from_spans(SeriesQuery { selection, ..query }, kinds);
-        if let Ok(all) = all.await {
+        if let Ok(mut all) = all.await {
+            all.retain(|part| !part.steps.is_empty());
             without_keys.retain(|part| !all.iter().any(|it| it.kind.is_covered_by(part.kind)));
             parts.extend(without_keys);
         }

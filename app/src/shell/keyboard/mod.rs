@@ -21,7 +21,7 @@ const SECOND_KEY_WITHIN_MS: f64 = 1_500.0;
 /// Keys this close together are one run of typing.
 const TYPING_GAP_MS: f64 = 1_000.0;
 const FIELDS: &str = "input:not([type=checkbox]), textarea, select";
-const ROWS: &str = "main a.row, main .outlier a.what, main .group a.value, main a.span, main summary:not(.button, .menu > *), main tbody th a";
+const ROWS: &str = "main a.row, main .group a.value, main a.span, main summary:not(.button, .menu > *), main tbody th a";
 
 #[derive(Clone, Copy, PartialEq)]
 enum Overlay {

@@ -54,7 +54,8 @@ pub async fn measure(
                 left_out: kind.points_left_out(),
             };
             keys_found.extend(points::keys_found(source, &points).await?);
-            if keys_found.is_empty() && !query.selection.is_everything() {
+            let needs_a_key = query.selection.tests.iter().any(|test| !test.holds(""));
+            if keys_found.is_empty() && needs_a_key {
                 continue;
             }
             let scale = millis_per_unit(&metric.unit).or(millis_per_unit(convention.unit));
