@@ -167,4 +167,19 @@ mod tests {
         assert_eq!(requests.figure(&Metric::RequestRate), Some(30.0));
         assert_eq!(requests.figure(&Metric::ErrorRate), Some(20.0));
     }
+
+    #[tokio::test]
+    async fn one_matching_request_has_a_rate_but_no_error_rate() {
+        let live = Fixture::empty().await;
+        let request = |n: u64| span(n + 1, 1, 0, n as i64 * 10_000, 5);
+        let payment = with(request(0), json!({ "name": "pay" }));
+        live.send(spans("api", (1..6).map(request).chain([payment])))
+            .await;
+        let window = Window::ending(NOON + MINUTE, MINUTE);
+        let (environment, filter) = (Environment::unnamed(), "name=pay".parse().unwrap());
+        let read = Requests::read(&live.sitrep.telemetry, &environment, "api", &filter, window);
+        let requests = read.await.unwrap().unwrap();
+        assert_eq!(requests.figure(&Metric::RequestRate), Some(1.0));
+        assert_eq!(requests.figure(&Metric::ErrorRate), None);
+    }
 }

@@ -15,6 +15,8 @@ mod overview;
 mod searches;
 mod settings;
 mod tables;
+#[cfg(test)]
+mod tests;
 mod trace;
 mod workspace;
 

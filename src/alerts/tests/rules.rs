@@ -259,3 +259,20 @@ async fn a_rule_with_a_filter_sees_one_failing_route_among_many_requests() {
     let invalid = try_rule(json!({ "filter": "http.route=~\"(\"" }));
     assert!(invalid.err().unwrap().contains("regular expression"));
 }
+
+#[tokio::test]
+async fn a_misspelt_key_is_no_silence_but_a_route_without_requests_is() {
+    let live = with_minutes("..........").await;
+    let rules = ["nmae=pay", "name=pay"].map(|filter| {
+        let quiet =
+            json!({ "metric": "request_rate", "above": null, "below": 0.5, "filter": filter });
+        try_rule(quiet).unwrap()
+    });
+    evaluate(&live.sitrep, &rules, 1).await;
+    let verdicts = evaluate(&live.sitrep, &rules, 9).await;
+    assert!(
+        matches!(verdicts[0], RuleVerdict::NoData(_)),
+        "{verdicts:?}"
+    );
+    assert_eq!(verdicts[1], RuleVerdict::Breached);
+}

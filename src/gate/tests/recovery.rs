@@ -398,8 +398,8 @@ async fn a_short_hold_counts_the_requests_of_a_service_too_busy_for_one_sample()
     assert_eq!(rate.unwrap().measured, Ok(6_000.0));
 }
 
-#[tokio::test]
-async fn a_check_with_a_filter_joins_the_default_and_measures_its_own_requests() {
+/// Production, with a check of the requests that are named `pay`.
+async fn checking_payments() -> Fixture {
     let (live, recorder) = production().await;
     let check = json!({ "metric": "error_rate", "filter": "name=pay", "op": "below", "value": 1 });
     let managed = sitrep_executors::ManagedService {
@@ -410,7 +410,30 @@ async fn a_check_with_a_filter_joins_the_default_and_measures_its_own_requests()
         services: [("api".into(), managed)].into(),
         ..Settings::default()
     };
-    let live = live.restarted(settings).await;
+    live.restarted(settings).await
+}
+
+#[tokio::test]
+async fn a_check_of_a_quiet_route_does_not_hide_that_the_service_is_well_again() {
+    let live = checking_payments().await;
+    traffic(&live, "v3", 10..20, 8).await;
+    let proposal = json!({ "service": "api", "to_version": "v2", "reason": "Why" });
+    call_at(&live, 20, "propose_rollback", proposal).await;
+    approve_at(&live, 20).await.unwrap();
+    traffic(&live, "v3", 20..27, 0).await;
+    let result = call_at(
+        &live,
+        27,
+        "rollback_deployment",
+        json!({ "approval_id": "apr-1" }),
+    )
+    .await;
+    assert_refused(&result, "EVIDENCE_CHANGED", "api is well again without it");
+}
+
+#[tokio::test]
+async fn a_check_with_a_filter_joins_the_default_and_measures_its_own_requests() {
+    let live = checking_payments().await;
     let request = |n: i64| {
         let request = span(n as u64 + 1, 1, 0, 600_000 + n * 1_000, 5);
         if n % 10 == 0 {
