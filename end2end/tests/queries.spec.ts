@@ -18,7 +18,7 @@ async function drag(page: Page, from: [number, number], to: [number, number]): P
 
 async function sendLog(served: Sitrep, message: string): Promise<void> {
   const resource = { attributes: [{ key: "service.name", value: { stringValue: "api" } }] };
-  const record = { timeUnixNano: `${Date.now() - 2_000}000000`, body: { stringValue: message } };
+  const record = { timeUnixNano: `${Date.now()}000000`, body: { stringValue: message } };
   const reply = await fetch(`http://${served.find(/OTLP\/HTTP is on (\S+)/)}/v1/logs`, {
     method: "POST",
     headers: { "content-type": "application/json" },
@@ -130,7 +130,8 @@ test("the live tail follows new lines until it is paused, and folds a stack trac
   await expect(lines).toHaveText(["second2 more lines", "first"], { timeout: 20_000 });
   await link(page, "Pause").click();
   await expect(link(page, "Resume")).toBeVisible();
-  await page.waitForTimeout(2_500);
+  // A window ends on a whole second, so the paused one reaches a little past the click.
+  await page.waitForTimeout(1_500);
   await sendLog(served, "third");
   await page.reload();
   await page.locator("body[data-hydrated]").waitFor();

@@ -44,6 +44,8 @@ for (const protocol of ["HTTP", "gRPC"] as const) {
     await signIn(page, served);
     await connected(page);
     await expect(page.getByRole("heading", { name: "Waiting for telemetry" })).toBeVisible();
+    // Across two minutes, so few requests are shared out unevenly, and the spans then stand in for the histogram.
+    await expect.poll(() => new Date().getSeconds(), { timeout: 20_000 }).toBeLessThan(48);
     await runShop(served, protocol, "1.0.0", 0);
     await runShop(served, protocol, "1.1.0", 10);
     await page.getByRole("link", { name: "shop", exact: true }).click();
