@@ -9,9 +9,12 @@ import { createInterface } from "node:readline";
 export const SERVICES = ["storefront", "orders", "mailer", "restock"] as const;
 export type Service = (typeof SERVICES)[number];
 
-export interface Deployment {
+export interface Release {
   environment: string;
   version: string;
+}
+
+export interface Deployment extends Release {
   storefronts: number;
   /** How many processes gunicorn forks for `orders`. */
   orderWorkers: number;
@@ -20,7 +23,11 @@ export interface Deployment {
 const venv = (program: string): string => join(import.meta.dirname, ".venv/bin", program);
 const NODE = [process.execPath, "--require", "@opentelemetry/auto-instrumentations-node/register"];
 const PYTHON = venv("opentelemetry-instrument");
+const GUNICORN = [venv("gunicorn"), "--bind=127.0.0.1:0", "--no-control-socket", "--timeout=0"];
 const NODE_PORT = /^Listening at: .*"port":(\d+)/m;
+const GUNICORN_PORT = /Listening at: http:\/\/127.0.0.1:(\d+)/;
+/** The default of a minute would make a test take several. */
+const QUICK_EXPORTS = { OTEL_METRIC_EXPORT_INTERVAL: "5000", OTEL_METRIC_EXPORT_TIMEOUT: "5000" };
 
 /** A process, and all that it has printed. */
 export class Pod {
@@ -56,9 +63,9 @@ export class Pod {
     }
   }
 
-  async kill(): Promise<void> {
+  async kill(signal: NodeJS.Signals = "SIGKILL"): Promise<void> {
     if (this.ended || !this.child.pid) return;
-    process.kill(-this.child.pid, "SIGKILL");
+    process.kill(-this.child.pid, signal);
     await once(this.child, "close");
   }
 }
@@ -70,6 +77,16 @@ export interface Shop {
   mailer: Pod;
   restock: Pod;
 }
+
+/** A pod of `orders` that serves from one process. */
+export interface Replica {
+  name: string;
+  url: string;
+  pod: Pod;
+  workerPid: number;
+}
+
+const address = async (pod: Pod, port: RegExp): Promise<string> => `http://127.0.0.1:${await pod.prints(port)}`;
 
 /** Redis cannot pick a port by itself. */
 async function freePort(): Promise<number> {
@@ -83,30 +100,55 @@ async function freePort(): Promise<number> {
 export class Cluster {
   private readonly pods: Pod[] = [];
   private readonly otlpEndpoint: string;
+  private readonly exportSettings: NodeJS.ProcessEnv;
 
-  constructor(otlpEndpoint: string) {
+  constructor(otlpEndpoint: string, exportSettings: NodeJS.ProcessEnv = QUICK_EXPORTS) {
     this.otlpEndpoint = otlpEndpoint;
+    this.exportSettings = exportSettings;
   }
 
   async deploy(deployment: Deployment): Promise<Shop> {
     const REDIS_URL = await this.startRedis();
+    const command = [PYTHON, ...GUNICORN, `--workers=${deployment.orderWorkers}`, "orders:app"];
+    const orders = this.start(command, { ...this.telemetrySettings("orders", deployment), REDIS_URL });
+    const ordersUrl = await address(orders, GUNICORN_PORT);
+    const shop = await this.deployAllButOrders(deployment, REDIS_URL, ordersUrl);
+    return { ...shop, probed: [...shop.probed, ordersUrl] };
+  }
+
+  async deployAllButOrders(
+    deployment: Omit<Deployment, "orderWorkers">,
+    REDIS_URL: string,
+    ORDERS_URL: string,
+  ): Promise<Shop> {
     const start = (service: Service, command: string[], env: NodeJS.ProcessEnv = {}): Pod =>
       this.start(command, { ...this.telemetrySettings(service, deployment), REDIS_URL, ...env });
-    const address = async (pod: Pod, port: RegExp): Promise<string> => `http://127.0.0.1:${await pod.prints(port)}`;
 
-    const gunicorn = [venv("gunicorn"), "--bind=127.0.0.1:0", "--no-control-socket", "--timeout=0"];
-    const orders = start("orders", [PYTHON, ...gunicorn, `--workers=${deployment.orderWorkers}`, "orders:app"]);
     const celery = [venv("celery"), "--app=mailer", "worker", "--concurrency=2", "--loglevel=info"];
     const mailer = start("mailer", [PYTHON, ...celery]);
     const restock = start("restock", [...NODE, "restock.cts"]);
-
-    const ORDERS_URL = await address(orders, /Listening at: http:\/\/127.0.0.1:(\d+)/);
     const replicas = Array.from({ length: deployment.storefronts }, () =>
       start("storefront", [...NODE, "storefront.cts"], { ORDERS_URL }),
     );
     const storefronts = await Promise.all(replicas.map((pod) => address(pod, NODE_PORT)));
     await mailer.prints(/(Waiting) for jobs/);
-    return { storefronts, probed: [...storefronts, ORDERS_URL, await address(restock, NODE_PORT)], mailer, restock };
+    return { storefronts, probed: [...storefronts, await address(restock, NODE_PORT)], mailer, restock };
+  }
+
+  async startReplica(release: Release, REDIS_URL: string, module: "replica" | "canary"): Promise<Replica> {
+    const name = this.nextPodName("orders");
+    // Without keep-alive, whatever balances connections balances requests.
+    const command = [...GUNICORN, "--threads=8", "--keep-alive=0", `${module}:app`];
+    const pod = this.start(command, { ...this.telemetrySettings("orders", release), REDIS_URL });
+    const workerPid = Number(await pod.prints(/Process (\d+) takes orders/));
+    return { name, url: await address(pod, GUNICORN_PORT), pod, workerPid };
+  }
+
+  async startRedis(): Promise<string> {
+    const port = await freePort();
+    const redis = this.start(["redis-server", "--bind", "127.0.0.1", "--port", String(port), "--save", ""], {});
+    await redis.prints(/(Ready) to accept connections/);
+    return `redis://127.0.0.1:${port}`;
   }
 
   async remove(): Promise<void> {
@@ -119,29 +161,24 @@ export class Cluster {
     return pod;
   }
 
-  private async startRedis(): Promise<string> {
-    const port = await freePort();
-    const redis = this.start(["redis-server", "--bind", "127.0.0.1", "--port", String(port), "--save", ""], {});
-    await redis.prints(/(Ready) to accept connections/);
-    return `redis://127.0.0.1:${port}`;
+  private nextPodName(service: Service): string {
+    return `${service}-${this.pods.length}`;
   }
 
-  private telemetrySettings(service: Service, { environment, version }: Deployment): NodeJS.ProcessEnv {
+  private telemetrySettings(service: Service, { environment, version }: Release): NodeJS.ProcessEnv {
     const resource = [
       `service.version=${version}`,
       `deployment.environment.name=${environment}`,
       `k8s.namespace.name=shop-${environment}`,
       `k8s.deployment.name=${service}`,
-      `k8s.pod.name=${service}-${this.pods.length}`,
+      `k8s.pod.name=${this.nextPodName(service)}`,
     ];
     return {
       OTEL_SERVICE_NAME: service,
       OTEL_RESOURCE_ATTRIBUTES: resource.join(","),
       OTEL_EXPORTER_OTLP_ENDPOINT: this.otlpEndpoint,
       OTEL_EXPORTER_OTLP_PROTOCOL: "http/protobuf",
-      // The default of a minute would make the test take several.
-      OTEL_METRIC_EXPORT_INTERVAL: "5000",
-      OTEL_METRIC_EXPORT_TIMEOUT: "5000",
+      ...this.exportSettings,
       // Only local detectors. Node's default ones call the clouds' metadata addresses.
       OTEL_NODE_RESOURCE_DETECTORS: "env,host,os,process",
       OTEL_EXPERIMENTAL_RESOURCE_DETECTORS: "otel,host,os,process",

@@ -32,13 +32,13 @@ export interface Load {
 const FAST_MS = 15;
 const PROBE_PAUSE_MS = 100;
 
-async function status(url: string, init: RequestInit = {}): Promise<number> {
+export async function status(url: string, init: RequestInit = {}): Promise<number> {
   const reply = await fetch(url, init);
   await reply.text();
   return reply.status;
 }
 
-const post = (url: string, body: object): Promise<number> =>
+export const post = (url: string, body: object): Promise<number> =>
   status(url, { method: "POST", headers: { "content-type": "application/json" }, body: JSON.stringify(body) });
 
 const jobFailed = async (worker: Pod, job: Job): Promise<boolean> =>
