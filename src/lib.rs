@@ -6,6 +6,7 @@ pub mod alerts;
 pub mod allocator;
 pub mod briefs;
 pub mod changes;
+pub mod clusters;
 pub mod demo;
 pub mod environments;
 pub mod events;

@@ -10,6 +10,7 @@ use crate::access::Access;
 use crate::alerts::Alerts;
 use crate::briefs::Briefs;
 use crate::changes::Changes;
+use crate::clusters::Clusters;
 use crate::events::EventLog;
 use crate::gate::{Approvals, Gate, Recoveries, Targets, Upstreams};
 use crate::hypotheses::Hypotheses;
@@ -38,6 +39,7 @@ pub struct Sitrep {
     pub approvals: Arc<Approvals>,
     pub briefs: Arc<Briefs>,
     pub changes: Arc<Changes>,
+    pub clusters: Arc<Clusters>,
     pub events: Arc<EventLog>,
     pub gate: Arc<Gate>,
     pub hypotheses: Arc<Hypotheses>,

@@ -13,6 +13,7 @@ use crate::access::Access;
 use crate::alerts::Alerts;
 use crate::briefs::Briefs;
 use crate::changes::Changes;
+use crate::clusters::Clusters;
 use crate::demo::scenarios::{FROZEN_AT, Scenario};
 use crate::demo::{Demo, Simulated};
 use crate::environments::{ConfiguredEnvironments, save_settings};
@@ -194,16 +195,28 @@ fn build(settings: Settings, mode: ActiveMode, time: TimeSource, stores: Stores)
         changes.clone(),
         telemetry_settings,
     ));
+    let masks = Arc::new(settings.masks);
+    let clusters = Arc::new(Clusters::new(
+        store.clone(),
+        masks.clone(),
+        telemetry.clone(),
+        changes.clone(),
+    ));
     let ingest = Ingest::new(
         store,
-        settings.masks,
+        masks,
         priority.clone(),
         telemetry.clone(),
         changes.clone(),
+        clusters.clone(),
     );
     let incidents = Arc::new(Incidents::new(db.clone(), telemetry.clone(), only_incident));
     let alerts = Alerts::new(db.clone(), telemetry.clone());
-    let briefs = Arc::new(Briefs::new(telemetry.clone(), changes.clone()));
+    let briefs = Arc::new(Briefs::new(
+        telemetry.clone(),
+        changes.clone(),
+        clusters.clone(),
+    ));
     let hypotheses = Arc::new(Hypotheses::new(
         db.clone(),
         events.clone(),
@@ -278,6 +291,7 @@ fn build(settings: Settings, mode: ActiveMode, time: TimeSource, stores: Stores)
         approvals,
         briefs,
         changes,
+        clusters,
         events,
         gate,
         hypotheses,

@@ -6,8 +6,8 @@ use leptos_router::path;
 
 use crate::console::ConsolePage;
 use crate::pages::{
-    AuditPage, ConnectPage, HomePage, IncidentsPage, NotFoundPage, QueuePage, RequestPage,
-    ServicesPage,
+    AuditPage, ConnectPage, HomePage, IncidentsPage, InfrastructurePage, NotFoundPage, QueuePage,
+    RequestPage, ServicesPage,
 };
 use crate::report::ReportPage;
 use crate::settings::SettingsPage;
@@ -25,6 +25,7 @@ pub fn Pages() -> impl IntoView {
             <Route path=path!("/services/*name") view=WorkspacePage />
             <Route path=path!("/dependencies") view=WorkspacePage />
             <Route path=path!("/dependencies/*name") view=WorkspacePage />
+            <Route path=path!("/infrastructure") view=InfrastructurePage />
             <Route path=path!("/explore") view=WorkspacePage />
             <Route path=path!("/approvals") view=QueuePage />
             <Route path=path!("/approvals/:id") view=RequestPage />

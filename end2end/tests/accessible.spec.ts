@@ -7,6 +7,7 @@ import {
   forgiveFailedRequests,
   INCIDENT,
   open,
+  playScenario,
   ROLLBACK,
   signIn,
   plainTest as test,
@@ -59,6 +60,7 @@ test("axe finds nothing on any page of the demo, in either theme", async ({ demo
     "services",
     "services/checkout-api",
     "dependencies",
+    "infrastructure",
     "dependencies/checkout%20(postgresql)",
     "explore",
     "approvals",
@@ -84,6 +86,17 @@ test("axe finds nothing on any page of the demo, in either theme", async ({ demo
   await expect(page.getByText("RECOVERED", { exact: true }).first()).toBeVisible();
   forgiveFailedRequests(consoleErrors);
   expect([...found, ...(await violations(page))]).toEqual([]);
+});
+
+test("axe finds nothing on the pages of a cluster with a fault", async ({ demo, page }) => {
+  await open(page, demo.url + INCIDENT);
+  await playScenario(page, "failed-rollout");
+  const found = [];
+  for (const path of ["/infrastructure", "/infrastructure?service=payment-service", "/services/payment-service"]) {
+    await open(page, demo.url + path);
+    found.push(...(await violations(page)));
+  }
+  expect(found).toEqual([]);
 });
 
 test("axe finds nothing on the way into a server", async ({ served, page, consoleErrors }) => {

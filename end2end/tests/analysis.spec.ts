@@ -80,6 +80,20 @@ test("the picker plays another scenario, and a drag over its chart finds the bad
   await expect(region(page, "Trace")).toContainText("Connection to the database timed out");
 });
 
+test("a rollout whose pods never start is named in the brief, which leads to those pods", async ({ demo, page }) => {
+  await open(page, demo.url + INCIDENT);
+  await playScenario(page, "failed-rollout");
+  const brief = region(page, "Brief");
+  await expect(brief).toContainText("Roll back payment-service to v1.7");
+  await brief
+    .getByRole("link", { name: /new pods cannot pull image \S+:v1\.8, since the rollout at 14:08/ })
+    .first()
+    .click();
+  await expect(page).toHaveURL(/\/infrastructure\?service=payment-service/);
+  await expect(region(page, "Pods")).toContainText("ImagePullBackOff");
+  await expect(region(page, "Kubernetes events")).toContainText("Failed to pull image");
+});
+
 test("logs group into patterns, each of which opens its lines", async ({ demo, page }) => {
   await open(page, `${demo.url}${INCIDENT}?tab=logs`);
   await page.getByRole("link", { name: "Patterns" }).click();

@@ -17,7 +17,9 @@ libfuzzer_sys::fuzz_target!(|body: &[u8]| {
     // Import has a scanner of its own. Where it finds no fault, it must read what a request would have brought.
     let mut imported = Vec::new();
     let verdict = files::read(body, |piece| {
-        imported.push(piece);
+        if let files::Piece::Telemetry(export) = piece {
+            imported.push(export);
+        }
         ControlFlow::Continue(())
     });
     let is_plain = !body.contains(&b'\\') && export != Export::default();

@@ -2,6 +2,7 @@
 
 mod cache;
 mod comparisons;
+mod gauges;
 mod service;
 mod sharing;
 mod vitals;

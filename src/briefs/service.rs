@@ -4,19 +4,21 @@ use std::sync::Arc;
 
 use futures::future::try_join;
 use indexmap::IndexSet;
-use sitrep_analysis::brief::{self, Links, Observed};
+use sitrep_analysis::brief::{self, Episode, Links, Observed};
 use sitrep_analysis::patterns;
 use sitrep_model::format::count;
 use sitrep_model::{
-    Brief, Claim, Environment, HOUR, LogCounts, Place, Problem, Result, Sample, Service, Time,
+    Brief, Claim, Environment, HOUR, LogCounts, MINUTE, Place, Problem, Result, Sample, Service, Time,
     TimeDelta, Window,
 };
 use sitrep_telemetry::{LogQuery, SampleQuery};
 use tokio::task::spawn_blocking;
 
 use super::cache::BriefCache;
-use super::vitals::{Gauges, LOOKBACK, MetricReader, Vitals};
+use super::gauges::Ingested;
+use super::vitals::{LOOKBACK, MetricReader, Standard};
 use crate::changes::Changes;
+use crate::clusters::Clusters;
 use crate::incidents::Subject;
 use crate::telemetry::{Telemetry, tolerate_source_error};
 
@@ -36,17 +38,59 @@ fn or_empty<T: Default>(read: Result<T>, failures: &mut Vec<Problem>) -> Result<
     }))
 }
 
+fn find_episode(
+    window: Window,
+    focus: Option<&str>,
+    read: &Standard,
+    services: &[Service],
+) -> Episode {
+    let seen = services.iter().map(|service| service.seen);
+    let data = Window {
+        from: seen.clone().map(|it| it.from).min().unwrap_or(Time::MIN),
+        to: seen.map(|it| it.to).max().unwrap_or(window.to),
+    };
+    // Where all requests end together, so does the telemetry. That is no new trouble to put before the last one.
+    let last_silence = read.silent.iter().map(|(_, since)| *since).max();
+    let anyone_goes_on = last_silence.is_some_and(|since| {
+        let later = Window {
+            from: since + MINUTE,
+            to: window.to,
+        };
+        let mut points = read.vitals.iter().flat_map(|it| it.traffic.within(later));
+        points.any(|(_, rate)| *rate > 0.0)
+    });
+    let has_symptom = read.shifts.iter().any(|it| it.shift.reaches(window));
+    let silent = if has_symptom && !anyone_goes_on {
+        &[][..]
+    } else {
+        &read.silent
+    };
+    Episode::find(
+        window,
+        focus,
+        &read.shifts,
+        silent,
+        data,
+    )
+}
+
 pub struct Briefs {
     pub(super) telemetry: Arc<Telemetry>,
     pub(super) changes: Arc<Changes>,
+    clusters: Arc<Clusters>,
     pub(super) cache: Arc<BriefCache>,
 }
 
 impl Briefs {
-    pub(crate) fn new(telemetry: Arc<Telemetry>, changes: Arc<Changes>) -> Briefs {
+    pub(crate) fn new(
+        telemetry: Arc<Telemetry>,
+        changes: Arc<Changes>,
+        clusters: Arc<Clusters>,
+    ) -> Briefs {
         Briefs {
             telemetry,
             changes,
+            clusters,
             cache: BriefCache::new(),
         }
     }
@@ -87,7 +131,7 @@ impl Briefs {
         .await
     }
 
-    /// Finds the hour before anything in the window began to go wrong.
+    /// Finds the last calm period before the window's trouble.
     pub(super) async fn baseline_for(
         &self,
         now: Time,
@@ -97,14 +141,20 @@ impl Briefs {
     ) -> Result<Window> {
         let mut services = self.active_services(environment, window, service).await?;
         services.truncate(MAX_SERVICES);
-        let vitals = MetricReader {
+        let read = MetricReader {
             telemetry: &self.telemetry,
             now,
             window,
         }
-        .vitals(&services)
+        .standard(&services)
         .await?;
-        Ok(brief::baseline(window, &vitals.shifts, &vitals.silent))
+        let baseline = find_episode(window, service, &read, &services).baseline;
+        // The callers compare the whole window with it, so the two must not overlap.
+        Ok(if baseline.to > window.from {
+            Window::ending(window.from, HOUR)
+        } else {
+            baseline
+        })
     }
 
     pub(super) async fn sample(
@@ -161,6 +211,7 @@ impl Briefs {
         links: Links,
     ) -> Result<Brief> {
         let sources = self.telemetry.sources();
+        let links = links.showing(window, environment.name_in_url());
         let metrics = MetricReader {
             telemetry: &self.telemetry,
             now,
@@ -173,13 +224,15 @@ impl Briefs {
         services.truncate(MAX_SERVICES);
 
         let mut failures = Vec::new();
-        let Vitals {
+        let standard = or_empty(metrics.standard(&services).await, &mut failures)?;
+        let episode = find_episode(window, focus.as_deref(), &standard, &services);
+        let baseline = episode.baseline;
+        let Standard {
+            vitals,
             shifts,
             silent,
-            reporting,
             too_large,
-        } = or_empty(metrics.vitals(&services).await, &mut failures)?;
-        let baseline = brief::baseline(window, &shifts, &silent);
+        } = standard;
         let change_window = Window {
             from: baseline.to.max(window.from - LOOKBACK) - CHANGE_LOOKBACK,
             to: window.to,
@@ -189,22 +242,36 @@ impl Briefs {
             self.telemetry
                 .count_logs(environment, LogQuery::all_in(window))
         };
-        let (samples, logs, gauges, changes) = tokio::join!(
-            try_join(sample(window), sample(baseline)),
-            try_join(count_logs(window), count_logs(baseline)),
-            metrics.gauges(&services),
+        let serving = vitals
+            .iter()
+            .filter(|it| !it.traffic.series.points.is_empty());
+        let serving = Vec::from_iter(serving.map(|it| it.service.as_str()));
+        let has_trouble = shifts.iter().any(|it| it.shift.reaches(window));
+        let metrics = MetricReader {
+            window: episode.window,
+            ..metrics
+        };
+        let (samples, logs, ingested, changes, cluster) = tokio::join!(
+            try_join(sample(episode.window), sample(baseline)),
+            try_join(count_logs(episode.window), count_logs(baseline)),
+            metrics.ingested(&services, &serving, has_trouble),
             self.changes
                 .list(environment, None, change_window, MAX_CHANGES),
+            self.clusters.at(environment, window.to),
         );
         let (during, before) = or_empty(samples, &mut failures)?;
-        let Gauges {
+        let Ingested {
             gauges,
+            edges,
             too_large: with_large_gauges,
-        } = or_empty(gauges, &mut failures)?;
+        } = or_empty(ingested, &mut failures)?;
+        let cluster = cluster?;
         let too_large: IndexSet<String> = too_large.into_iter().chain(with_large_gauges).collect();
         let changes = changes?.items;
-        let (logs, logs_before) = or_empty(logs.map(Some), &mut failures)?
-            .unwrap_or((LogCounts::none_in(window), LogCounts::none_in(baseline)));
+        let (logs, logs_before) = or_empty(logs.map(Some), &mut failures)?.unwrap_or((
+            LogCounts::none_in(episode.window),
+            LogCounts::none_in(baseline),
+        ));
         if services.is_empty() {
             // A source that has never answered has named no service to ask it about.
             failures.extend(sources.problems());
@@ -243,16 +310,20 @@ impl Briefs {
             let patterns = patterns::mine([&logs, &logs_before], [&logs, &logs_before]);
             brief::write(Observed {
                 window,
-                baseline,
+                episode,
                 focus,
                 links,
+                services: services.into_iter().map(|service| service.name).collect(),
+                vitals,
                 shifts,
                 silent,
-                reporting,
                 gauges,
+                edges,
                 during,
                 before,
                 patterns,
+                stopped_logging: patterns::stopped_services(&logs, &logs_before),
+                cluster,
                 changes,
                 skipped,
                 unanswered,

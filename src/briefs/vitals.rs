@@ -1,8 +1,8 @@
 //! Reads each service's metrics for the brief. The cost depends on the number of services, not on how much is stored.
 
 use futures::{StreamExt, TryStreamExt, stream};
-use sitrep_analysis::brief::{Gauge, Resource, Shifted};
-use sitrep_analysis::onset::{self, History};
+use sitrep_analysis::brief::{Shifted, Vitals};
+use sitrep_analysis::onset::{self, History, Shift};
 use sitrep_model::{
     DAY, ErrorCode, HOUR, Metric, Result, Series, Service, Time, TimeDelta, Window,
 };
@@ -11,29 +11,16 @@ use crate::telemetry::Telemetry;
 
 /// Long enough that an outage of an hour is still the smaller part of it.
 pub(super) const LOOKBACK: TimeDelta = TimeDelta::hours(3);
-const GAUGE_LOOKBACK: TimeDelta = HOUR;
-const GAUGES_PER_SERVICE: usize = 8;
-/// A runtime can report dozens of metrics for one resource.
-const GAUGES_PER_RESOURCE: usize = 3;
 const CONCURRENT_READS: usize = 3;
 
 /// What the standard metrics say.
 #[derive(Default)]
-pub(super) struct Vitals {
+pub(super) struct Standard {
+    pub vitals: Vec<Vitals>,
     pub shifts: Vec<Shifted>,
     /// The services that stopped reporting, and when.
     pub silent: Vec<(String, Time)>,
-    /// The services with traffic in the window, and whether each has enough history to be judged.
-    pub reporting: Vec<(String, bool)>,
     /// The services with a figure that was too large to compute.
-    pub too_large: Vec<String>,
-}
-
-/// What the gauges of CPU, memory and the like say.
-#[derive(Default)]
-pub(super) struct Gauges {
-    pub gauges: Vec<Gauge>,
-    /// The services with a gauge that was too large to compute.
     pub too_large: Vec<String>,
 }
 
@@ -62,14 +49,9 @@ impl MetricReader<'_> {
         }
     }
 
-    async fn history(
-        self,
-        service: &Service,
-        metric: &Metric,
-        lookback: TimeDelta,
-    ) -> Result<Option<History>> {
+    async fn history(self, service: &Service, metric: &Metric) -> Result<Option<History>> {
         let with_lookback = Window {
-            from: self.window.from - lookback,
+            from: self.window.from - LOOKBACK,
             ..self.window
         };
         let Some(series) = self
@@ -93,123 +75,98 @@ impl MetricReader<'_> {
         }))
     }
 
-    pub async fn vitals(self, services: &[Service]) -> Result<Vitals> {
+    pub async fn standard(self, services: &[Service]) -> Result<Standard> {
         let reads: Vec<_> = services
             .iter()
-            .map(|service| self.vitals_of(service))
+            .map(|service| self.standard_of(service))
             .collect();
-        let merge = |mut all: Vitals, one: Vitals| async {
+        let merge = |mut all: Standard, one: Standard| async {
+            all.vitals.extend(one.vitals);
             all.shifts.extend(one.shifts);
             all.silent.extend(one.silent);
-            all.reporting.extend(one.reporting);
             all.too_large.extend(one.too_large);
             Ok(all)
         };
         stream::iter(reads)
             .buffered(CONCURRENT_READS)
-            .try_fold(Vitals::default(), merge)
+            .try_fold(Standard::default(), merge)
             .await
     }
 
-    async fn vitals_of(self, service: &Service) -> Result<Vitals> {
+    async fn standard_of(self, service: &Service) -> Result<Standard> {
         let window = self.window;
-        let mut vitals = Vitals::default();
-        let Some(traffic) = self
-            .history(service, &Metric::RequestRate, LOOKBACK)
-            .await?
-        else {
-            return Ok(Vitals {
-                too_large: vec![service.name.clone()],
-                ..vitals
-            });
+        let mut read = Standard::default();
+        let Some(traffic) = self.history(service, &Metric::RequestRate).await? else {
+            read.too_large.push(service.name.clone());
+            return Ok(read);
         };
         // A service that was retired or renamed well before the window is not missing.
         if let Some(since) = onset::silent_since(&traffic, window, self.now)
             && window.from - since < HOUR / 2
         {
-            vitals.silent.push((service.name.clone(), since));
+            read.silent.push((service.name.clone(), since));
         }
-        let in_window = &traffic.series.points[traffic.before(window.from).len()..];
-        if in_window.iter().any(|(_, rate)| *rate > 0.0) {
-            vitals
-                .reporting
-                .push((service.name.clone(), traffic.can_be_judged(window)));
-        }
-        for metric in [Metric::DbLatency, Metric::P95Latency, Metric::ErrorRate] {
-            match self.history(service, &metric, LOOKBACK).await? {
-                Some(history) => vitals
-                    .shifts
-                    .extend(self.shift(service, metric, &history, &traffic).await?),
-                None => vitals.too_large = vec![service.name.clone()],
+        let mut others = Vec::new();
+        let mut found: Vec<(Metric, Shift)> = Vec::new();
+        for metric in [
+            Metric::DbLatency,
+            Metric::P95Latency,
+            Metric::P50Latency,
+            Metric::ErrorRate,
+        ] {
+            if metric != Metric::DbLatency && traffic.series.points.is_empty() {
+                continue;
             }
+            let Some(history) = self.history(service, &metric).await? else {
+                read.too_large = vec![service.name.clone()];
+                continue;
+            };
+            for shift in onset::shifts(&metric, &history, &traffic.series, window) {
+                // The median is a symptom of its own only where a noisy tail hides the rise.
+                let has_it = |(other, tail): &(Metric, Shift)| {
+                    *other == Metric::P95Latency && tail.since < shift.end && shift.since < tail.end
+                };
+                if metric != Metric::P50Latency || !found.iter().any(has_it) {
+                    found.push((metric.clone(), shift));
+                }
+            }
+            others.push((metric, history));
         }
-        vitals.shifts.extend(
-            self.shift(service, Metric::RequestRate, &traffic, &traffic)
-                .await?,
-        );
-        Ok(vitals)
+        let surges = onset::shifts(&Metric::RequestRate, &traffic, &traffic.series, window);
+        found.extend(surges.into_iter().map(|shift| (Metric::RequestRate, shift)));
+        for (metric, shift) in found {
+            read.shifts
+                .push(self.with_exact_value(service, metric, shift).await?);
+        }
+        read.vitals.push(Vitals {
+            service: service.name.clone(),
+            traffic,
+            others,
+        });
+        Ok(read)
     }
 
-    async fn shift(
+    /// The search went by the median of the minutes. The brief gives the figure that their chart shows.
+    async fn with_exact_value(
         self,
         service: &Service,
         metric: Metric,
-        history: &History,
-        traffic: &History,
-    ) -> Result<Option<Shifted>> {
-        let Some(mut shift) = onset::shift(&metric, history, &traffic.series, self.window) else {
-            return Ok(None);
-        };
-        // The search went by the median of those minutes. The brief gives the figure that their chart shows.
-        let shifted = Window {
-            from: self.window.from.max(shift.since),
-            to: shift.until.unwrap_or(self.window.to),
-        };
-        let exact = self
-            .affordable_series(service, &metric, shifted)
-            .await?
-            .and_then(|series| series.overall);
-        shift.value = exact.unwrap_or(shift.value);
-        Ok(Some(Shifted {
+        mut shift: Shift,
+    ) -> Result<Shifted> {
+        if shift.reaches(self.window) {
+            let shifted = Window {
+                from: self.window.from.max(shift.since),
+                to: shift.end.min(self.window.to),
+            };
+            let exact = self.affordable_series(service, &metric, shifted).await?;
+            shift.value = exact
+                .and_then(|series| series.overall)
+                .unwrap_or(shift.value);
+        }
+        Ok(Shifted {
             service: service.name.clone(),
             metric,
             shift,
-        }))
-    }
-
-    pub async fn gauges(self, services: &[Service]) -> Result<Gauges> {
-        let mut gauges = Vec::new();
-        let mut too_large = Vec::new();
-        for service in services {
-            let names = self.telemetry.sources().metric_names(&service.ids).await?;
-            let mut by_resource: Vec<(Resource, String)> = names
-                .into_iter()
-                .filter_map(|name| Some((Resource::measured_by(&name)?, name)))
-                .collect();
-            by_resource.sort();
-            let chosen: Vec<(Resource, String)> = by_resource
-                .chunk_by(|a, b| a.0 == b.0)
-                .flat_map(|same| same.iter().take(GAUGES_PER_RESOURCE))
-                .take(GAUGES_PER_SERVICE)
-                .cloned()
-                .collect();
-            for (resource, name) in chosen {
-                if let Some(history) = self
-                    .history(service, &Metric::Ingested(name.clone()), GAUGE_LOOKBACK)
-                    .await?
-                {
-                    gauges.push(Gauge::read(
-                        &service.name,
-                        &name,
-                        resource,
-                        history,
-                        self.window,
-                    ));
-                } else {
-                    too_large.push(service.name.clone());
-                }
-            }
-        }
-        Ok(Gauges { gauges, too_large })
+        })
     }
 }

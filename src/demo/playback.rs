@@ -1,10 +1,12 @@
 //! The demo: a scenario written into stores of its own, under a clock that stands still until something is changed.
 
 use sitrep_model::{
-    ActionCall, Actor, Alert, AlertSource, ApprovalStatus, ChangeKind, Clock, Environment,
-    EventBody, HOUR, IncidentStatus, MINUTE, Metric, Origin, Problem, Release, Result, ScenarioId,
-    Time, TimeDelta, Window,
+    ActionCall, Actor, Alert, AlertSource, ApprovalStatus, ChangeKind, Clock, ClusterUpdate,
+    Environment, EventBody, HOUR, IncidentStatus, MINUTE, Metric, Origin, Problem, Release, Result,
+    ScenarioId, Time, TimeDelta, Window,
 };
+use sitrep_otlp::Masks;
+use sitrep_otlp::kubernetes::Snapshot;
 use sitrep_telemetry::LogQuery;
 use tokio::task::spawn_blocking;
 
@@ -305,10 +307,28 @@ impl<'a> Demo<'a> {
         releases: Vec<Release>,
         calls: Vec<(Time, ActionCall)>,
     ) -> Result<()> {
+        let clusters =
+            [window.from, window.to].map(|time| (time, scenario.cluster(time, &releases)));
         let export = spawn_blocking(move || scenario.telemetry(window, &releases, &calls))
             .await
             .map_err(Problem::internal)?;
         self.sitrep.ingest.store(wall_time, export).await?;
+        for (time, objects) in clusters
+            .into_iter()
+            .filter(|(_, objects)| !objects.is_empty())
+        {
+            let masks = Masks::default();
+            let mut snapshot = Snapshot::default();
+            for object in &objects {
+                snapshot.add(object, true, &masks);
+            }
+            if let Some(update) = snapshot.finish(time) {
+                self.sitrep
+                    .clusters
+                    .apply(wall_time, ClusterUpdate { time, ..update })
+                    .await?;
+            }
+        }
         Ok(())
     }
 

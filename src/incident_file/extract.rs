@@ -143,7 +143,20 @@ pub async fn extract(
     expanded?;
     scrub(folder.join(WORKSPACE_FILE)).await?;
     let (from, to) = paths(TELEMETRY_FILE);
-    sitrep_telemetry::extract(from, to, environment.clone(), &windows).await?;
+    let mut objects = Vec::new();
+    for time in windows
+        .iter()
+        .map(|window| window.to)
+        .chain([incident.window(clock.data_time).to])
+    {
+        let cluster = sitrep
+            .clusters
+            .at(&environment, time)
+            .await?
+            .unwrap_or_default();
+        objects.extend(cluster.objects.into_iter().map(|object| object.uid));
+    }
+    sitrep_telemetry::extract(from, to, environment.clone(), objects, &windows).await?;
     let manifest = Manifest {
         incident_id: incident.id,
         now,

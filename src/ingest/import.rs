@@ -6,7 +6,8 @@ use std::pin::pin;
 
 use futures::{StreamExt, stream};
 use sitrep_model::{Problem, Result, Time};
-use sitrep_otlp::files::{self, Verdict};
+use sitrep_otlp::files::{self, Piece, Verdict};
+use sitrep_otlp::kubernetes::Snapshot;
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::spawn_blocking;
 
@@ -30,13 +31,20 @@ impl Ingest {
     ) -> Result<Verdict> {
         let (piece_sender, mut pieces) = mpsc::channel(1);
         let (verdict_sender, verdict) = oneshot::channel();
+        let masks = self.masks.clone();
         let read = move || {
-            let take = |piece| {
-                piece_sender
-                    .blocking_send(piece)
-                    .map_or(ControlFlow::Break(()), ControlFlow::Continue)
+            let mut snapshot = Snapshot::default();
+            let take = |piece| match piece {
+                Piece::Telemetry(export) => piece_sender
+                    .blocking_send(export)
+                    .map_or(ControlFlow::Break(()), ControlFlow::Continue),
+                Piece::Object { object, is_listed } => {
+                    snapshot.add(&object, is_listed, &masks);
+                    ControlFlow::Continue(())
+                }
             };
-            drop(verdict_sender.send(files::read(file, take)));
+            let verdict = files::read(file, take);
+            drop(verdict_sender.send((verdict, snapshot)));
         };
         // The runtime waits for its own threads at exit, and a silent stdin would block one for ever.
         std::thread::Builder::new()
@@ -52,9 +60,21 @@ impl Ingest {
         while let Some(stored) = outcomes.next().await {
             total.absorb(stored?);
         }
-        verdict
+        let (verdict, snapshot) = verdict
             .await
-            .map_err(|_| Problem::internal("the file's reader stopped without a result"))
+            .map_err(|_| Problem::internal("the file's reader stopped without a result"))?;
+        if snapshot.left_out > 0 {
+            let reason = "Kubernetes objects of kinds that Sitrep does not keep";
+            total.rejected.leave_out(reason, snapshot.left_out);
+        }
+        if let Some(mut update) = snapshot.finish(arrival) {
+            // What a damaged file lacks may well exist.
+            if !matches!(verdict, Verdict::Telemetry { fault_count: 0, .. }) {
+                update.listed.clear();
+            }
+            total.absorb(self.store_objects(arrival, update).await?);
+        }
+        Ok(verdict)
     }
 
     /// Records the versions that the files showed, and compacts the store. Files come in any order, and only some of

@@ -4,8 +4,10 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use sitrep_model::{
-    NANOSECOND, Problem, Rejected, Result, ServiceId, Signal, Time, TimeDelta, Window,
+    ClusterUpdate, NANOSECOND, Problem, Rejected, Result, ServiceId, Signal, Time, TimeDelta,
+    Window,
 };
+use sitrep_otlp::kubernetes::take_updates;
 use sitrep_otlp::wire::Export;
 use sitrep_otlp::{Encoding, Intake, Masks, Payload, normalise};
 use sitrep_telemetry::{SourceStatus, SqliteStore, VersionSeen, Written};
@@ -16,6 +18,7 @@ use super::lateness::Lateness;
 use super::versions::VersionTracker;
 use crate::allocator::ReleaseOnDrop;
 use crate::changes::Changes;
+use crate::clusters::Clusters;
 use crate::priority::ApprovalPriority;
 use crate::telemetry::Telemetry;
 
@@ -32,6 +35,8 @@ pub struct Stored {
     pub spans: usize,
     pub logs: usize,
     pub points: usize,
+    /// Kubernetes objects that were new or had changed.
+    pub objects: usize,
     /// Records that were skipped because they had been stored before.
     pub repeated: usize,
     pub rejected: Rejected,
@@ -44,6 +49,7 @@ impl Stored {
         self.spans += other.spans;
         self.logs += other.logs;
         self.points += other.points;
+        self.objects += other.objects;
         self.repeated += other.repeated;
         self.rejected.absorb(&other.rejected);
         self.services.extend(other.services);
@@ -73,7 +79,8 @@ pub struct Ingest {
     pub(super) versions: VersionTracker,
     pub(crate) lateness: Arc<Lateness>,
     telemetry: Arc<Telemetry>,
-    masks: Arc<Masks>,
+    pub(super) masks: Arc<Masks>,
+    pub(super) clusters: Arc<Clusters>,
     priority: ApprovalPriority,
     /// One permit for each byte of [`DECODING_MEMORY`].
     decoding: Arc<Semaphore>,
@@ -134,17 +141,19 @@ fn write(store: &SqliteStore, intake: Intake, arrival: Time) -> Result<(Stored, 
 impl Ingest {
     pub(crate) fn new(
         store: SqliteStore,
-        masks: Masks,
+        masks: Arc<Masks>,
         priority: ApprovalPriority,
         telemetry: Arc<Telemetry>,
         changes: Arc<Changes>,
+        clusters: Arc<Clusters>,
     ) -> Ingest {
         Ingest {
             store,
             versions: VersionTracker::new(telemetry.clone(), changes),
             lateness: Arc::default(),
             telemetry,
-            masks: Arc::new(masks),
+            masks,
+            clusters,
             priority,
             decoding: Arc::new(Semaphore::new(DECODING_MEMORY)),
             totals: Mutex::default(),
@@ -244,7 +253,8 @@ impl Ingest {
         let lateness = self.lateness.clone();
         // One thread does it all, and so frees what it allocated.
         let work = move || {
-            let (export, guard) = decode()?;
+            let (mut export, guard) = decode()?;
+            let updates = take_updates(&mut export, arrival, &masks);
             let mut intake = normalise(export, arrival, &masks);
             if let Input::Sender { piece } = input {
                 lateness.note(&intake.batch, arrival);
@@ -270,15 +280,36 @@ impl Ingest {
                 // A repeat waits too, as the first try may not be on the disk yet.
                 store.sync()?;
             }
-            Result::<_>::Ok(written)
+            Result::<_>::Ok((written, updates))
         };
-        let (stored, versions) = spawn_blocking(work).await.map_err(Problem::internal)??;
+        let ((mut stored, versions), updates) =
+            spawn_blocking(work).await.map_err(Problem::internal)??;
+        for update in updates {
+            stored.absorb(self.store_objects(arrival, update).await?);
+        }
         self.add_to_totals(&stored);
         if input != Input::File {
             // This also runs after a repeat, as the first try may have ended between the two stores.
             self.versions.observe(versions).await?;
         }
         Ok(stored)
+    }
+
+    pub(super) async fn store_objects(
+        &self,
+        arrival: Time,
+        update: ClusterUpdate,
+    ) -> Result<Stored> {
+        let sent = update.objects.len();
+        let dates = Window::ending(update.time + NANOSECOND, NANOSECOND);
+        // Boxed, as recording a change makes a large future, and most payloads have no object.
+        let objects = Box::pin(self.clusters.apply(arrival, update)).await?;
+        Ok(Stored {
+            objects,
+            repeated: sent - objects,
+            dates: Some(dates),
+            ..Stored::default()
+        })
     }
 
     /// Adds to the process's totals, and logs each new reason for not storing something as it was sent.

@@ -42,14 +42,25 @@ impl Briefing {
     /// Returns the symptom of a service that its users feel most: its errors, or else its latency.
     pub fn worst_symptom_of(&self, service: &str) -> Option<&SymptomRow> {
         let symptoms = &self.incident.brief.symptoms;
+        let own = symptoms.iter().filter(|symptom| symptom.service == service);
+        // One that goes on matters more than any that has ended.
+        let goes_on = own
+            .clone()
+            .any(|symptom| symptom.until.is_none() && symptom.metric != Metric::RequestRate);
         let find = |metric: Metric| {
-            symptoms
-                .iter()
-                .find(|symptom| symptom.service == service && symptom.metric == metric)
+            let current = own
+                .clone()
+                .filter(|it| it.metric == metric && (it.until.is_none() || !goes_on));
+            current.max_by_key(|it| it.since)
         };
-        [Metric::ErrorRate, Metric::P95Latency, Metric::DbLatency]
-            .into_iter()
-            .find_map(find)
+        [
+            Metric::ErrorRate,
+            Metric::P95Latency,
+            Metric::P50Latency,
+            Metric::DbLatency,
+        ]
+        .into_iter()
+        .find_map(find)
     }
 
     /// Returns the worst symptom of the incident's service, or else that of the first suspect.

@@ -2,15 +2,18 @@
 
 use sitrep_model::results::{Dependencies, HealthSummary, SymptomRow};
 use sitrep_model::{
-    Check, Comparator, EvidenceId, Filter, HypothesisStatus, Metric, NoteId, Result, Suspect,
+    Check, Comparator, DEPENDENCY_KEY, EvidenceId, Filter, HypothesisStatus, Matcher, Metric,
+    NoteId, Operator, Result, Suspect, View,
 };
 
 use super::briefing::{Briefing, SIGNIFICANT_GROWTH};
 use super::session::Session;
 use crate::tools::add_incident_note::AddIncidentNote;
-use crate::tools::arguments::{Checks, EvidenceIds, Text};
+use crate::tools::arguments::{Checks, EvidenceIds, KeyName, Text};
 use crate::tools::get_service::GetService;
+use crate::tools::query_metrics::QueryMetrics;
 
+const SUSPECTS_TESTED: usize = 3;
 const CHECK_SECONDS: u32 = 300;
 /// The error rate above which a service counts as failing.
 const FAILING_PERCENT: f64 = 5.0;
@@ -21,29 +24,42 @@ struct Candidate {
     check: Check,
 }
 
-/// Records hypotheses on the suspect, the traffic and a dependency. Returns the id of the first if the data supports it.
+/// Records hypotheses on the suspects, the traffic and a dependency. Returns the id of the first suspect's if the data supports it.
 pub async fn record(
     session: &mut Session,
     briefing: &Briefing,
-    suspect: Option<&Suspect>,
     evidence_ids: &[EvidenceId],
 ) -> Result<Option<NoteId>> {
     // A check looks at the last minutes, which say nothing of an incident that is over.
     if briefing.incident.ended_at.is_some() {
         return Ok(None);
     }
+    let suspects = &briefing.incident.brief.suspects;
     let service = session
         .call(GetService::named(&briefing.incident.service))
         .await?;
     let alternatives = [
         traffic_has_doubled(session, briefing, &service.health).await?,
-        dependency_is_failing(&service.dependencies, suspect),
+        dependency_is_failing(&service.dependencies, suspects),
     ];
     let mut supported = None;
-    if let Some(candidate) =
-        suspect.and_then(|suspect| suspect_is_still_degraded(briefing, suspect))
-    {
-        supported = add(session, briefing, candidate, evidence_ids).await;
+    for (rank, suspect) in suspects.iter().take(SUSPECTS_TESTED).enumerate() {
+        let candidate = match briefing.worst_symptom_of(&suspect.service) {
+            Some(symptom) => Some(is_still_elevated(symptom)),
+            None => calls_are_still_bad(session, briefing, suspect).await,
+        };
+        let Some(candidate) = candidate.or(briefing
+            .main_symptom()
+            .filter(|_| rank == 0)
+            .map(is_still_elevated))
+        else {
+            continue;
+        };
+        if rank == 0 {
+            supported = add(session, briefing, candidate, evidence_ids).await;
+        } else {
+            add(session, briefing, candidate, &[]).await;
+        }
     }
     for candidate in alternatives.into_iter().flatten() {
         add(session, briefing, candidate, &[]).await;
@@ -79,23 +95,77 @@ async fn add(
     (added.status == Some(HypothesisStatus::Supported)).then_some(added.note_id)
 }
 
-fn suspect_is_still_degraded(briefing: &Briefing, suspect: &Suspect) -> Option<Candidate> {
+fn is_still_elevated(symptom: &SymptomRow) -> Candidate {
     let SymptomRow {
         service,
         metric,
         value,
         normal,
         ..
-    } = briefing
-        .worst_symptom_of(&suspect.service)
-        .or(briefing.main_symptom())?;
+    } = symptom;
     let bound = (SIGNIFICANT_GROWTH * normal).max(normal + (value - normal) / 4.0);
-    Some(Candidate {
+    Candidate {
         text: format!(
             "{service}'s {} is still elevated.",
             metric.label().to_lowercase()
         ),
         check: above(service, metric.clone(), bound),
+    }
+}
+
+/// Tests a suspect that has no figures of its own, such as a database or a service that is down, by the calls to it.
+async fn calls_are_still_bad(
+    session: &mut Session,
+    briefing: &Briefing,
+    suspect: &Suspect,
+) -> Option<Candidate> {
+    let views = suspect
+        .evidence
+        .iter()
+        .filter_map(|claim| View::parse(&claim.link).ok());
+    let of_call = views.into_iter().find(|view| view.span.is_some())?;
+    let caller = of_call.service.unwrap_or(briefing.incident.service.clone());
+    let is_failing = briefing
+        .main_symptom()
+        .is_none_or(|it| it.metric == Metric::ErrorRate);
+    let (metric, state) = if is_failing {
+        (Metric::ErrorRate, "failing")
+    } else {
+        (Metric::P95Latency, "slow")
+    };
+    let query = QueryMetrics {
+        service: caller.clone(),
+        metric: metric.clone(),
+        filter: None,
+        group_by: Some(KeyName(DEPENDENCY_KEY.to_owned())),
+        from: None,
+        to: None,
+    };
+    let groups = session.call(query).await.ok()?.groups?;
+    // The calls may name only an address. The brief found out whose it is, and they are the worst.
+    let mut calls = groups.iter().filter(|group| !group.value.is_empty());
+    let own = calls
+        .clone()
+        .find(|group| group.value.starts_with(&suspect.service));
+    let group = own.or(calls.next()).filter(|_| caller != suspect.service)?;
+    let bound = if is_failing {
+        FAILING_PERCENT
+    } else {
+        group.stats.as_ref()?.max / 4.0
+    };
+    Some(Candidate {
+        text: format!(
+            "Calls from {caller} to {} are still {state}.",
+            suspect.service
+        ),
+        check: Check {
+            filter: Filter(vec![Matcher::new(
+                DEPENDENCY_KEY,
+                Operator::Equal,
+                &group.value,
+            )]),
+            ..above(&caller, metric, bound)
+        },
     })
 }
 
@@ -132,17 +202,14 @@ async fn traffic_has_doubled(
     }))
 }
 
-/// Picks the called service that looks worst, other than the suspect.
-fn dependency_is_failing(
-    dependencies: &Dependencies,
-    suspect: Option<&Suspect>,
-) -> Option<Candidate> {
+/// Picks the called service that looks worst, other than the suspects.
+fn dependency_is_failing(dependencies: &Dependencies, suspects: &[Suspect]) -> Option<Candidate> {
     let worst = dependencies
         .links
         .iter()
         .filter(|link| {
             dependencies.calls.contains(&link.to)
-                && suspect.is_none_or(|suspect| suspect.service != link.to)
+                && suspects.iter().all(|suspect| suspect.service != link.to)
         })
         .max_by_key(|link| (link.troubled, link.failed, link.calls))?;
     Some(Candidate {

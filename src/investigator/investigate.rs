@@ -6,9 +6,9 @@ use std::slice;
 use sitrep_analysis::outliers::place_name;
 use sitrep_model::results::{DeploymentRow, SymptomRow, TraceResult};
 use sitrep_model::{
-    ApprovalId, ApprovalStatus, Cause, CitedId, CompareTarget, Conclusion, DeploymentId,
-    EvidenceId, IncidentStatus, Level, Metric, NoteId, Problem, RecoveryState, Remedy, Result,
-    Suspect, TraceStatus, Trend, format,
+    ApprovalId, ApprovalStatus, Cause, CitedId, Claim, CompareTarget, Conclusion, DeploymentId,
+    EvidenceId, IncidentStatus, Level, Metric, NoteId, Place, Problem, RecoveryState, Remedy,
+    Result, Suspect, SuspectKind, Time, TraceStatus, Trend, View, format,
 };
 
 use super::briefing::{Briefing, main_claim};
@@ -17,6 +17,7 @@ use super::session::Session;
 use crate::tools::add_incident_note::AddIncidentNote;
 use crate::tools::arguments::{CitedIds, EvidenceIds, MinLevel, Text};
 use crate::tools::get_deployments::GetDeployments;
+use crate::tools::get_service::GetService;
 use crate::tools::get_trace::GetTrace;
 use crate::tools::propose_remediation_options::ProposeRemediationOptions;
 use crate::tools::propose_rollback::ProposeRollback;
@@ -94,9 +95,11 @@ pub async fn run(session: &mut Session) -> Result<()> {
         return conclude_without_suspect(session, &briefing, findings).await;
     };
     open_trace(session, &briefing, suspect, &mut findings).await?;
-    count_error_logs(session, &suspect.service).await?;
-    let hypothesis =
-        hypotheses::record(session, &briefing, Some(suspect), &findings.evidence_ids).await?;
+    if suspect.kind == SuspectKind::Service {
+        count_error_logs(session, &suspect.service).await?;
+        read_pods(session, suspect, &mut findings).await?;
+    }
+    let hypothesis = hypotheses::record(session, &briefing, &findings.evidence_ids).await?;
 
     let service = &suspect.service;
     let conclusion = match &suspect.cause {
@@ -132,6 +135,10 @@ pub async fn run(session: &mut Session) -> Result<()> {
             findings.add(session, sentence, traffic.evidence_id).await?;
             format!("Likely cause: a traffic surge. Scale up {service}, or shed load.")
         }
+        Cause::Kubernetes => {
+            let lead = &briefing.incident.brief.lead;
+            format!("Likely cause: {} {}", lead.cause, lead.next_step)
+        }
         Cause::Unreachable => {
             format!("Likely cause: an outage of {service}. Check that it is running and reachable.")
         }
@@ -140,7 +147,57 @@ pub async fn run(session: &mut Session) -> Result<()> {
         }
     };
     rule_out_changes(session, &briefing, &mut findings).await?;
+    let conclusion = match recovery(&briefing) {
+        // What would have ended the trouble is no longer called for.
+        Some(recovery) if suspect.cause != Cause::Service => {
+            format!("{} {recovery}", suspect.summary)
+        }
+        _ => conclusion,
+    };
     findings.conclude(session, &conclusion).await
+}
+
+/// Says that the symptoms have ended, if all of them have and the cluster shows no fault.
+fn recovery(briefing: &Briefing) -> Option<String> {
+    let brief = &briefing.incident.brief;
+    let degradations = brief
+        .symptoms
+        .iter()
+        .filter(|it| it.metric != Metric::RequestRate);
+    let ends: Option<Vec<Time>> = degradations.map(|it| it.until).collect();
+    let end = format::near(ends?.into_iter().max()?, briefing.incident.opened_at);
+    let has_fault = briefing
+        .first_suspect()
+        .is_some_and(|it| it.cause == Cause::Kubernetes);
+    (!has_fault).then(|| format!("The symptoms ended at {end} UTC, so watch for a recurrence."))
+}
+
+/// Says how many of the suspect's pods are ready, if its evidence comes from a cluster.
+async fn read_pods(
+    session: &mut Session,
+    suspect: &Suspect,
+    findings: &mut Findings,
+) -> Result<()> {
+    let is_of_cluster = |claim: &Claim| {
+        View::parse(&claim.link).is_ok_and(|view| view.place == Place::Infrastructure)
+    };
+    if !suspect.evidence.iter().any(is_of_cluster) {
+        return Ok(());
+    }
+    let found = session.query(GetService::named(&suspect.service)).await?;
+    let Some(summary) = found.output.kubernetes else {
+        return Ok(());
+    };
+    let worst = found.output.pods.iter().find(|pod| !pod.ready);
+    let worst = worst.map(|pod| format!(" {} is in {}.", pod.name, pod.status));
+    let sentence = format!(
+        "{} of {}'s {} pods are ready.{}",
+        summary.ready,
+        suspect.service,
+        summary.desired,
+        worst.unwrap_or_default()
+    );
+    findings.add(session, sentence, found.evidence_id).await
 }
 
 async fn conclude_without_suspect(
@@ -161,7 +218,7 @@ async fn conclude_without_suspect(
         .evidence_ids
         .push(session.query(traffic).await?.evidence_id);
     count_error_logs(session, service).await?;
-    hypotheses::record(session, briefing, None, &findings.evidence_ids).await?;
+    hypotheses::record(session, briefing, &findings.evidence_ids).await?;
     rule_out_changes(session, briefing, &mut findings).await?;
     let conclusion = match briefing.incident.brief.verdict {
         Conclusion::NoChange => "Nothing that I checked is significantly worse.",
@@ -197,11 +254,14 @@ async fn open_trace(
         .main_symptom()
         .is_some_and(|symptom| symptom.metric == Metric::ErrorRate);
     // A service that does not answer has no spans, so the traces of the incident's service are searched.
-    let service = if suspect.cause == Cause::Unreachable {
-        &briefing.incident.service
-    } else {
-        &suspect.service
-    };
+    let has_spans = suspect.kind == SuspectKind::Service
+        && briefing.worst_symptom_of(&suspect.service).is_some();
+    let service =
+        if suspect.cause == Cause::Unreachable || !has_spans && briefing.main_symptom().is_some() {
+            &briefing.incident.service
+        } else {
+            &suspect.service
+        };
     let search = SearchTraces {
         service: Some(service.clone()),
         status: is_failing.then_some(TraceStatus::Error),
@@ -339,20 +399,24 @@ async fn propose_rollback(
     findings
         .add(session, main_claim(suspect).to_owned(), found.evidence_id)
         .await?;
-    let to_version = match previous_version {
-        Some(previous) if live && briefing.incident.status != IncidentStatus::Resolved => previous,
-        _ => {
-            let why = if live {
-                "the incident is resolved"
-            } else {
-                "it has since been replaced"
-            };
-            return findings
-                .conclude(
-                    session,
-                    &format!("Likely cause: deployment {version}, but {why}."),
-                )
-                .await;
+    let under_way = briefing.incident.approval.as_ref().filter(|request| {
+        request.service == suspect.service && request.approved && request.status.is_open()
+    });
+    let obstacle = if !live {
+        Some("it has since been replaced.".to_owned())
+    } else if briefing.incident.status == IncidentStatus::Resolved {
+        Some("the incident is resolved.".to_owned())
+    } else if under_way.is_some() {
+        Some("its rollback is already under way.".to_owned())
+    } else {
+        recovery(briefing).map(|recovery| recovery.replacen("The", "the", 1))
+    };
+    let to_version = match (previous_version, obstacle) {
+        (Some(previous), None) => previous,
+        (_, obstacle) => {
+            let why = obstacle.unwrap_or("no earlier version is known.".to_owned());
+            let conclusion = format!("Likely cause: deployment {version}, but {why}");
+            return findings.conclude(session, &conclusion).await;
         }
     };
 

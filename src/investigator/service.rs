@@ -10,7 +10,7 @@ use tokio::task::JoinHandle;
 
 use super::driver::{self, Drafts, Endpoint};
 use super::session::{Assignment, Session};
-use super::{investigate, questions};
+use super::{answers, investigate};
 use crate::sitrep::Sitrep;
 
 const MAX_QUESTION_CHARACTERS: usize = 1_000;
@@ -79,7 +79,7 @@ impl Investigator {
                     )
                     .await
                 }
-                (None, Some(question)) => questions::answer(session, &question).await,
+                (None, Some(question)) => answers::answer(session, &question).await,
                 (None, None) => investigate::run(session).await,
             }
         }))

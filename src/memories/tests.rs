@@ -32,6 +32,7 @@ fn cure(scenario: Scenario) -> (&'static str, Value) {
             "ops.set_config",
             json!({ "service": api, "key": "pool_size", "value": 50 }),
         ),
+        ScenarioId::FailedRollout => ("rollback", json!(payments)),
         _ => ("ops.restart_collector", json!({ "service": api })),
     }
 }
@@ -121,7 +122,13 @@ async fn the_same_kind_of_incident_is_recalled_first_and_no_other_kind_at_all() 
                 ("ops.clear_cache", json!({ "service": incident.service })),
             )
             .await;
-            run(&demo, cure(scenario)).await;
+            match cure(scenario) {
+                ("rollback", service) => {
+                    demo.approve(&demo.propose(service.as_str().unwrap(), "v1.7").await).await;
+                    demo.play_aftermath().await;
+                }
+                action => run(&demo, action).await,
+            }
             let mut memory = resolve(&demo, &incident.id).await;
             let [(_, first), (_, second)] = verdicts(&memory)[..] else {
                 panic!("{memory:?}")

@@ -8,6 +8,7 @@ use sitrep_model::{
 use sitrep_telemetry::{EVERYTHING, LogQuery};
 
 use super::charts::{add_changes, charts, mark_changes, suspected_changes};
+use super::infrastructure;
 use super::log_lines::log_line;
 use super::map::drawing;
 use super::tables::service_tables;
@@ -100,8 +101,15 @@ pub async fn overview(
         let service = sitrep.telemetry.service(&subject.environment, name).await?;
         service_tables(sitrep, frame, &service).await
     };
-    let (tables, charts, error_logs, brief_and_recall, records, changes) = tokio::join!(
+    let pods = async {
+        let (Place::Service(_), Some(name)) = (&frame.view.place, &frame.service) else {
+            return Ok(Vec::new());
+        };
+        infrastructure::pods(sitrep, &subject.environment, name, frame).await
+    };
+    let (tables, pods, charts, error_logs, brief_and_recall, records, changes) = tokio::join!(
         Box::pin(tables),
+        Box::pin(pods),
         deadline.bound(charts(sitrep, subject, frame, &CHARTED, &EVERYTHING)),
         deadline.bound(sitrep.telemetry.search_logs(&subject.environment, errors)),
         brief_and_recall,
@@ -143,6 +151,7 @@ pub async fn overview(
     Ok(Overview {
         map,
         tables: tables?,
+        pods: pods?,
         error_logs,
         changes: changes?.items,
         charts,

@@ -6,8 +6,8 @@ use std::sync::atomic::{AtomicI64, Ordering};
 use sitrep_analysis::trace;
 use sitrep_executors::ServiceKey;
 use sitrep_model::{
-    Environment, Log, LogCounts, MINUTE, Metric, Problem, Result, Sample, Series, Service, Time,
-    TimeDelta, Trace, TraceId, TraceSummary, Window,
+    DEPENDENCY_KEY, Environment, Log, LogCounts, MINUTE, Metric, Problem, Result, Sample, Series,
+    Service, Time, TimeDelta, Trace, TraceId, TraceSummary, Window,
 };
 use tokio::sync::Mutex;
 
@@ -48,6 +48,12 @@ impl<'a> Measure<'a> {
         }
     }
 
+    /// Checks whether it is of the service's own calls, which only spans name, and not of the requests that it serves.
+    fn is_of_calls(self) -> bool {
+        let is_of_requests = self.metric.is_derived() && *self.metric != Metric::DbLatency;
+        is_of_requests && self.selection.keys().any(|key| key.name == DEPENDENCY_KEY)
+    }
+
     fn query(self, now: Time, mut window: Window) -> SeriesQuery<'a> {
         // A window of years around a few hours of data would give one point, so it is narrowed to the data. That is
         // widened first, as a point's interval can begin before the service was seen.
@@ -61,6 +67,7 @@ impl<'a> Measure<'a> {
         SeriesQuery {
             version: self.version,
             selection: self.selection,
+            all_spans: self.is_of_calls(),
             ..SeriesQuery::new(&self.service.ids, self.metric, window, now)
         }
     }

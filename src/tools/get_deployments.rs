@@ -28,6 +28,13 @@ pub struct GetDeployments {
 }
 
 impl GetDeployments {
+    pub fn of(service: Option<&str>) -> GetDeployments {
+        GetDeployments {
+            service: service.map(str::to_owned),
+            ..GetDeployments::default()
+        }
+    }
+
     pub fn by_id(id: &DeploymentId) -> GetDeployments {
         GetDeployments {
             deployment_id: Some(id.clone()),

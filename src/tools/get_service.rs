@@ -6,15 +6,15 @@ use sitrep_model::results::{
     Dependencies, DependencyRow, GET_SERVICE, RollbackSummary, ServiceResult,
 };
 use sitrep_model::{
-    Annotations, Deployment, Edge, GivenTime, HealthStatus, MINUTE, Metric, Permission, Result,
-    Service, ServiceMap, Tab, Time, format,
+    Annotations, Deployment, Edge, GivenTime, HealthStatus, MINUTE, Metric, Permission, Place,
+    Result, Service, ServiceMap, Tab, Time, View, format,
 };
 
 use super::answer::Answer;
 use super::context::Context;
 use super::figures::{health_summary, rounded};
-use super::service_parts;
 use super::tool::{READ_ONLY, Tool};
+use super::{service_parts, service_pods};
 use crate::telemetry::Deadline;
 use crate::telemetry::{tolerate_source_error, within_time_limit};
 
@@ -50,11 +50,11 @@ impl Tool for GetService {
     const TITLE: &'static str = "Check a service";
     const DESCRIPTION: &'static str = "Returns a service's live version, its health over the last five minutes (or \
         over the window, if that is given or ended earlier) against a day earlier, its endpoints with their figures, its \
-        instances, the keys worth filtering on, the services and databases that it calls and \
+        instances, pods and Kubernetes events, the keys worth filtering on, the services and databases that it calls and \
         is called by, whether it is the source of a problem or affected by one, and the names of its metrics.";
     const ANNOTATIONS: Annotations = READ_ONLY;
     const PERMISSION: Permission = Permission::Read;
-    const FAVOURED_FIELDS: &'static [&'static str] = &["endpoints", "filter_keys"];
+    const FAVOURED_FIELDS: &'static [&'static str] = &["endpoints", "filter_keys", "pods"];
 
     async fn run(self, context: &Context) -> Result<Answer<ServiceResult>> {
         let Context {
@@ -64,10 +64,30 @@ impl Tool for GetService {
             ..
         } = context;
         let now = clock.data_time;
-        let service = context.service(&self.service).await?;
+        let found = context.service(&self.service).await;
         let chosen = context.chosen_window(self.from, self.to)?;
         let window = context.query_window(chosen);
-        let focus = context.focus(Tab::Overview, Some(&service.name), chosen);
+        let name = found
+            .as_ref()
+            .map_or(&self.service, |service| &service.name);
+        let cluster = sitrep.clusters.at(context.environment(), window.to).await?;
+        let in_cluster = cluster
+            .map(|it| service_pods::read(&it, name, window))
+            .unwrap_or_default();
+        let mut focus = context.focus(Tab::Overview, Some(name), chosen);
+        let service = match found {
+            // A workload whose pods never started has sent no telemetry.
+            Err(_) if in_cluster.summary.is_some() => {
+                focus = View {
+                    service: Some(self.service.clone()),
+                    environment: context.environment().name_in_url(),
+                    window: chosen.map(|_| window),
+                    ..View::at(Place::Infrastructure)
+                };
+                Service::without_telemetry(context.environment().clone(), self.service)
+            }
+            found => found?,
+        };
         let mut subject = subject.clone();
         if let Some(chosen) = chosen {
             subject.view = chosen.shown_in(subject.view);
@@ -126,11 +146,18 @@ impl Tool for GetService {
             endpoints_from: parts.endpoints_from,
             instances: parts.instances,
             instances_total: parts.instances_total,
+            kubernetes: in_cluster.summary,
+            pods: in_cluster.pods,
+            events: in_cluster.events,
             filter_keys: parts.keys,
             metrics,
             approval: standalone.as_ref().and_then(RollbackSummary::of),
         };
         let hint = match health.status {
+            _ if service.ids.is_empty() => Some(format!(
+                "{} has sent no telemetry. Only Kubernetes knows of it.",
+                service.name
+            )),
             HealthStatus::NoData => Some(
                 context
                     .empty_hint(

@@ -14,6 +14,7 @@ mod listing;
 mod schema;
 mod selection;
 mod service_parts;
+mod service_pods;
 mod span_details;
 mod tool;
 

@@ -2,7 +2,7 @@
 
 use leptos::prelude::*;
 use serde::{Deserialize, Serialize};
-use sitrep_model::page::{AuditPage, Fleet, Home, IncidentList, Queue, Request};
+use sitrep_model::page::{AuditPage, Fleet, Home, IncidentList, Infrastructure, Queue, Request};
 use sitrep_model::{Incident, IncidentId, IncidentStatus, Severity, Time};
 #[cfg(feature = "ssr")]
 use {
@@ -40,6 +40,15 @@ pub async fn load_services(url: String) -> ReadAnswer<Fleet> {
     request
         .read(pages::services(&request.sitrep, now, &view))
         .await
+}
+
+#[server(prefix = "/ui", endpoint = "read/infrastructure", output = JsonReply)]
+pub async fn load_infrastructure(url: String) -> ReadAnswer<Infrastructure> {
+    let request = request();
+    let view = request.view(&url)?;
+    let now = request.clock().data_time;
+    let page = pages::infrastructure(&request.sitrep, now, &view);
+    request.read(page).await
 }
 
 /// Returns whether any telemetry has arrived.

@@ -6,6 +6,7 @@ mod connect;
 pub mod functions;
 mod home;
 mod incidents;
+mod infrastructure;
 mod not_found;
 mod services;
 
@@ -14,5 +15,6 @@ pub use audit::AuditPage;
 pub use connect::ConnectPage;
 pub use home::HomePage;
 pub use incidents::IncidentsPage;
+pub use infrastructure::InfrastructurePage;
 pub use not_found::NotFoundPage;
 pub use services::ServicesPage;

@@ -24,6 +24,7 @@ pub fn Navigation() -> impl IntoView {
             <NavLink place=Place::Incidents icon=Icon::Alert />
             <NavLink place=Place::Services icon=Icon::Services />
             <NavLink place=Place::Dependencies icon=Icon::Database />
+            <NavLink place=Place::Infrastructure icon=Icon::Server />
             <NavLink place=Place::Explore icon=Icon::Search />
             <NavLink place=Place::Approvals icon=Icon::Shield>
                 {badge}

@@ -29,6 +29,7 @@ pub enum Icon {
     Plug,
     Plus,
     Search,
+    Server,
     Services,
     Shield,
     Sliders,
@@ -52,6 +53,7 @@ impl Icon {
             Icon::Database => {
                 "M3 4c0-2.3 10-2.3 10 0S3 6.3 3 4v8c0 2.3 10 2.3 10 0V4M3 8c0 2.3 10 2.3 10 0"
             }
+            Icon::Server => "M2.5 2.5h11v4.5h-11zM2.5 9h11v4.5h-11zM5 4.7v.1M5 11.2v.1",
             Icon::Filter => "M2.5 3.5h11L9.3 8.5v4l-2.6 1v-5z",
             Icon::Group => "M2.5 4h11M2.5 8h7M2.5 12h3.5",
             Icon::Copy => "M6 6h7.5v7.5H6zM10 3.5v-1H2.5V10h1",

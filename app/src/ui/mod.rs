@@ -14,6 +14,7 @@ mod menu;
 mod page;
 mod scale;
 mod schema_fields;
+mod status_table;
 mod submission;
 
 pub use card::{Card, Empty, PageHead};
@@ -30,4 +31,5 @@ pub use menu::{Choice, Menu};
 pub use page::{LoadFailure, Page, PageTitle, use_page};
 pub use scale::{Scale, percent};
 pub use schema_fields::SchemaFields;
+pub use status_table::status_tables;
 pub use submission::clear_when_online;

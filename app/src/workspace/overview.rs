@@ -15,7 +15,7 @@ use super::metrics::ChartGrid;
 use super::tables::request_tables;
 use super::timeline::timeline;
 use crate::state::zone;
-use crate::ui::{Card, Empty, Icon, WhenSome, memo, time};
+use crate::ui::{Card, Empty, Icon, WhenSome, memo, status_tables, time};
 
 #[component]
 pub fn OverviewTab(
@@ -92,6 +92,7 @@ fn Sections(
         </WhenSome>
         {no_charts}
         {move || request_tables(overview.read().tables.clone(), frame.read().now)}
+        {move || status_tables(overview.read().pods.clone(), frame.read().now)}
         {alerts}
         {map}
         <WhenSome value=move || incident.get() let:incident>

@@ -3,6 +3,7 @@
 pub mod brief;
 pub mod calm;
 pub mod clock_skew;
+pub mod cluster;
 pub mod compare;
 pub mod exceptions;
 pub mod health;

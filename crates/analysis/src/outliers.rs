@@ -26,6 +26,11 @@ fn is_outcome(key: &str) -> bool {
         .any(|part| key.contains(part))
 }
 
+/// Returns whether an attribute is a port that the system picks for each connection.
+fn is_ephemeral(key: &str) -> bool {
+    key.ends_with(".port") && !["server.port", "net.host.port"].contains(&key)
+}
+
 /// Returns the duration above which a request is slow: twice the baseline's p95, or without a baseline five times the median.
 pub fn slow_above(requests: &[&Span], baseline: &[&Span]) -> TimeDelta {
     let nanos = |span: &&Span| span.duration.nanos() as f64;
@@ -74,7 +79,7 @@ fn group_by_attribute<'a>(
             .chain(&request.resource.attributes);
         let mut pairs: Vec<_> = attributes
             .map(|(key, value)| (key.as_str(), value.as_str()))
-            .filter(|(key, _)| !is_outcome(key))
+            .filter(|(key, _)| !is_outcome(key) && !is_ephemeral(key))
             .collect();
         pairs.push((OPERATION, &request.name));
         pairs.sort_unstable();
@@ -146,11 +151,20 @@ pub fn find(requests: &[&Span], slow_above: TimeDelta) -> Vec<Outlier> {
             .total_cmp(a_surprise)
             .then(scope_width(&b.key).cmp(&scope_width(&a.key)))
     });
-    found
-        .into_iter()
-        .map(|(_, outlier)| outlier)
-        .take(MAX_OUTLIERS)
-        .collect()
+    let mut kept: Vec<Outlier> = Vec::new();
+    for (_, outlier) in found {
+        // One pod has a name, an id, a process id and a command line. They say the same.
+        let is_of_process = |it: &Outlier| {
+            is_place(&it.key) || it.key.starts_with("process.") || it.key.starts_with("container.")
+        };
+        let repeats = |other: &Outlier| {
+            other.with == outlier.with && other.example == outlier.example && is_place(&other.key)
+        };
+        if kept.len() < MAX_OUTLIERS && !(is_of_process(&outlier) && kept.iter().any(repeats)) {
+            kept.push(outlier);
+        }
+    }
+    kept
 }
 
 /// Returns whether the key names where a process runs. `http.host` and `net.peer.host` name its peer, so they do not.

@@ -4,7 +4,8 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use sitrep_model::{
-    Level, Log, LogCounts, MINUTE, Pattern, Patterns, ShapeKey, Trend, VARIABLE, Window, shape,
+    Level, Log, LogCounts, MINUTE, Pattern, Patterns, ShapeKey, Time, Trend, VARIABLE, Window,
+    shape,
 };
 
 use crate::stats::{Rate, surprise_of_rates};
@@ -22,6 +23,8 @@ const NOTABLE: f64 = 2.3;
 const SURGE_FACTOR: f64 = 3.0;
 /// The lines below warning level needed to measure a service's activity. With fewer, elapsed time is the better measure.
 const MIN_ORDINARY_LINES: usize = 20;
+/// The lines that a service would have logged by now, from which its silence counts.
+const MIN_MISSING_LINES: f64 = 30.0;
 
 #[derive(Clone, Copy, Default)]
 struct Tally {
@@ -206,6 +209,36 @@ fn has_stopped(tally: Tally, window: Window) -> bool {
     let quiet = window.to - seen.to;
     quiet > (active / 2).max(2 * MINUTE)
         && tally.count as f64 * quiet.nanos() as f64 >= 20.0 * active.nanos() as f64
+}
+
+/// Lists the services that logged steadily in the baseline and have stopped while others go on, each with its last line's time.
+pub fn stopped_services(during: &LogCounts, before: &LogCounts) -> Vec<(String, Time)> {
+    let by_service = |counts: &LogCounts| {
+        let mut services: BTreeMap<String, (usize, Window)> = BTreeMap::new();
+        for (key, (count, seen)) in &counts.shapes {
+            let total = services.entry(key.service.clone()).or_insert((0, *seen));
+            *total = (total.0 + count, total.1.union(*seen));
+        }
+        services
+    };
+    let [now, earlier] = [during, before].map(by_service);
+    let kept = earlier
+        .values()
+        .map(|(_, seen)| *seen)
+        .reduce(Window::union);
+    let newest = now.values().map(|(_, seen)| seen.to).max();
+    let Some((kept, newest)) = kept.zip(newest) else {
+        return Vec::new();
+    };
+    let stopped = |(service, (count, seen)): (String, (usize, Window))| {
+        let last = now.get(&service).map_or(seen.to, |(_, seen)| seen.to);
+        let quiet = newest - last.max(during.window.from);
+        let expected = count as f64 * quiet.ratio(kept.length().max(MINUTE));
+        let was_steady = seen.length() >= kept.length() / 2;
+        (was_steady && quiet >= 2 * MINUTE && expected >= MIN_MISSING_LINES)
+            .then_some((service, last))
+    };
+    earlier.into_iter().filter_map(stopped).collect()
 }
 
 /// Returns whether a pattern's trend is significant. Being new is not enough, as a rare line is new to most windows.

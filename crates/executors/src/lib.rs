@@ -18,6 +18,7 @@ pub use allowlist::{
 };
 pub use error::ExecutorError;
 pub use executor::{Executor, PreparedCommand, Progress, SendOutcome, digest, moved};
+pub use kubernetes::{ClusterSettings, ClusterWatch, WatchEvent};
 pub use mask::mask_payload;
 pub use probe::Probe;
 pub use upstream::{CallOutcome, Connection, Upstream, UpstreamSettings};

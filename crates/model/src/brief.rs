@@ -58,7 +58,9 @@ pub struct Brief {
     pub lead: Lead,
     pub summary: Claim,
     pub window: Window,
-    /// The normal period before `window`, with which traces and logs were compared.
+    /// The part of `window` from the start of its latest trouble, whose traces and logs were analysed.
+    pub episode: Window,
+    /// The last calm period before the episode, with which they were compared.
     pub baseline: Window,
     /// The symptoms, in the order in which they began.
     pub symptoms: Vec<Symptom>,
@@ -87,11 +89,27 @@ pub struct Symptom {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Suspect {
+    /// Its name, whatever its kind.
     pub service: String,
+    #[serde(default)]
+    pub kind: SuspectKind,
     pub cause: Cause,
     pub summary: String,
     pub evidence: Vec<Claim>,
     pub against: Vec<Claim>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum SuspectKind {
+    #[default]
+    Service,
+    Database,
+    Queue,
+    /// A host that sends no telemetry, such as a provider's API.
+    External,
+    Node,
+    Namespace,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -114,7 +132,9 @@ pub enum Cause {
     },
     /// Calls to the service get no answer.
     Unreachable,
-    /// The trouble starts in the service, for a reason that the evidence does not name.
+    /// The state of a Kubernetes object, such as a pod that cannot start.
+    Kubernetes,
+    /// The trouble starts in the suspect, for a reason that the evidence does not name.
     Service,
 }
 

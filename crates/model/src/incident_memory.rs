@@ -14,12 +14,13 @@ pub enum CauseKind {
     Traffic,
     Location,
     Unreachable,
+    Kubernetes,
     Silence,
     Unknown,
 }
 
 impl CauseKind {
-    pub const ALL: [CauseKind; 8] = {
+    pub const ALL: [CauseKind; 9] = {
         use CauseKind::*;
         [
             Deploy,
@@ -28,6 +29,7 @@ impl CauseKind {
             Traffic,
             Location,
             Unreachable,
+            Kubernetes,
             Silence,
             Unknown,
         ]
@@ -41,6 +43,7 @@ impl CauseKind {
             Cause::Traffic => CauseKind::Traffic,
             Cause::Location { .. } => CauseKind::Location,
             Cause::Unreachable => CauseKind::Unreachable,
+            Cause::Kubernetes => CauseKind::Kubernetes,
             Cause::Service => CauseKind::Unknown,
         }
     }
@@ -57,6 +60,7 @@ impl CauseKind {
             CauseKind::Traffic => "a traffic surge",
             CauseKind::Location => "one zone, host or pod",
             CauseKind::Unreachable => "an unreachable service",
+            CauseKind::Kubernetes => "a fault in Kubernetes",
             CauseKind::Silence => "lost telemetry",
             CauseKind::Unknown => "no known cause",
         }

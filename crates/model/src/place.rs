@@ -20,6 +20,8 @@ pub enum Place {
     /// The databases, queues and outside hosts that services call.
     Dependencies,
     Dependency(String),
+    /// Nodes, workloads and hosts.
+    Infrastructure,
     /// The workspace with no incident or service as its subject.
     Explore,
     Approvals,
@@ -65,6 +67,7 @@ impl Place {
             | Place::Service(_)
             | Place::Dependencies
             | Place::Dependency(_)
+            | Place::Infrastructure
             | Place::Explore
             | Place::Approvals
             | Place::Approval(_)
@@ -86,6 +89,7 @@ impl Place {
                     utf8_percent_encode(name, ESCAPED_IN_PATH)
                 )
             }
+            Place::Infrastructure => "/infrastructure".to_owned(),
             Place::Explore => "/explore".to_owned(),
             Place::Approvals => "/approvals".to_owned(),
             Place::Console => "/console".to_owned(),
@@ -113,6 +117,7 @@ impl Place {
             Place::Services => "Services",
             Place::Connect => "Connect",
             Place::Dependencies => "Dependencies",
+            Place::Infrastructure => "Infrastructure",
             Place::Explore => "Explore",
             Place::Approvals => "Approvals",
             Place::Console => "Console",

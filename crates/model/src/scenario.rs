@@ -11,16 +11,18 @@ pub enum ScenarioId {
     BadZone,
     ConfigChange,
     TelemetryGap,
+    FailedRollout,
 }
 
 impl ScenarioId {
-    pub const ALL: [ScenarioId; 6] = [
+    pub const ALL: [ScenarioId; 7] = [
         ScenarioId::Checkout,
         ScenarioId::DependencyOutage,
         ScenarioId::TrafficSpike,
         ScenarioId::BadZone,
         ScenarioId::ConfigChange,
         ScenarioId::TelemetryGap,
+        ScenarioId::FailedRollout,
     ];
 
     pub fn name(self) -> &'static str {
@@ -31,6 +33,7 @@ impl ScenarioId {
             ScenarioId::BadZone => "bad-zone",
             ScenarioId::ConfigChange => "config-change",
             ScenarioId::TelemetryGap => "telemetry-gap",
+            ScenarioId::FailedRollout => "failed-rollout",
         }
     }
 
@@ -46,6 +49,7 @@ impl ScenarioId {
             ScenarioId::BadZone => "Bad zone",
             ScenarioId::ConfigChange => "Config change",
             ScenarioId::TelemetryGap => "Telemetry gap",
+            ScenarioId::FailedRollout => "Failed rollout",
         }
     }
 }

@@ -13,6 +13,20 @@ pub fn attribute<'a>(attributes: &'a [(String, String)], keys: &[&str]) -> Optio
         .map(|(_, value)| value.as_str())
 }
 
+/// Returns the host and the port of a URL. Either is empty if the URL lacks it.
+pub fn host_and_port(url: &str) -> (&str, &str) {
+    let (_, after_scheme) = url.split_once("://").unwrap_or_default();
+    let authority = after_scheme
+        .split(['/', '?', '#'])
+        .next()
+        .unwrap_or_default();
+    let address = authority.rsplit('@').next().unwrap_or_default();
+    match address.rsplit_once(':') {
+        Some((host, port)) if port.bytes().all(|digit| digit.is_ascii_digit()) => (host, port),
+        _ => (address, ""),
+    }
+}
+
 /// The process that sent some telemetry.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Resource {

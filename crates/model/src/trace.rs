@@ -81,6 +81,19 @@ impl Span {
         Some(name.map_or_else(|| system.to_owned(), |name| format!("{name} ({system})")))
     }
 
+    /// Names the queue that this span sends to, as "name (system)", or by its system if the span gives no name.
+    pub fn queue_name(&self) -> Option<String> {
+        let system = attribute(&self.attributes, &["messaging.system"]);
+        let system =
+            system.filter(|_| matches!(self.kind, SpanKind::Producer | SpanKind::Client))?;
+        let name = attribute(
+            &self.attributes,
+            &["messaging.destination.name", "messaging.destination"],
+        );
+        let name = name.filter(|name| !name.is_empty());
+        Some(name.map_or_else(|| system.to_owned(), |name| format!("{name} ({system})")))
+    }
+
     /// Returns why a failed span failed: its status message, or else the message of an exception that it recorded.
     pub fn failure(&self) -> Option<&str> {
         if !self.failed {

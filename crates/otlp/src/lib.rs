@@ -4,6 +4,7 @@ mod compression;
 pub mod conventions;
 pub mod files;
 mod json;
+pub mod kubernetes;
 mod lenient;
 pub mod levels;
 mod masks;

@@ -90,6 +90,12 @@ impl Computed {
         }
     }
 
+    pub fn each_group(&self) -> Vec<GroupSeries> {
+        let named = self.steps.groups().filter(|it| *it != OTHER_VALUES);
+        let groups = named.map(|value| self.group(value, &[value]));
+        groups.filter(|it| !it.series.points.is_empty()).collect()
+    }
+
     /// Chooses the groups. For levels, `all` and the rest are not right, as levels cannot be added up afterwards.
     pub fn grouped(&self, choice: GroupChoice) -> Grouped {
         let named = self.steps.groups().filter(|it| *it != OTHER_VALUES);

@@ -37,5 +37,5 @@ pub use selection::{EVERYTHING, Selection};
 pub use settings::SourceSettings;
 pub use source::{SenderSeen, VersionSeen};
 pub use sources::{RemoteSources, SourceStatus, Sources};
-pub use sqlite::{Retention, SqliteStore, Written, extract};
+pub use sqlite::{ObjectChange, Retention, SqliteStore, StoredCluster, Written, extract};
 pub use with_sources::WithSources;

@@ -10,7 +10,7 @@ use sitrep_model::{
 };
 
 use crate::directory::{Directory, ServiceSeen};
-use crate::grouped::{Computed, GroupChoice, Grouped, RequestFigures};
+use crate::grouped::{Computed, GroupChoice, GroupSeries, Grouped, RequestFigures};
 use crate::matches::Matches;
 use crate::monitor::MonitoredSource;
 use crate::query::{LogQuery, SampleQuery, SeriesQuery, TraceQuery};
@@ -190,6 +190,11 @@ impl Sources {
             }
         }
         Ok(grouped)
+    }
+
+    /// Computes a series for each group that has points, and none for the whole or the rest.
+    pub async fn series_by_group(&self, query: SeriesQuery<'_>) -> Result<Vec<GroupSeries>> {
+        Ok(self.compute(query).await?.each_group())
     }
 
     /// Computes the rate, the errors and the latency of each group in one go. Also returns what they are computed from.

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use sitrep_core::Sitrep;
 use sitrep_core::alerts::Rule;
+use sitrep_executors::ClusterSettings;
 use sitrep_model::Result;
 use sitrep_telemetry::Retention;
 use tokio::sync::watch;
@@ -134,6 +135,22 @@ impl Background {
             CheckSources::new(self.sitrep.clone(), checked),
         );
         let _ = timeout(FIRST_SOURCE_CHECK_TIMEOUT, first_check.changed()).await;
+    }
+
+    /// Starts to follow each cluster. After an error the supervisor starts its watch again.
+    pub fn watch_clusters(&mut self, clusters: &[ClusterSettings]) {
+        for (settings, number) in clusters.iter().cloned().zip(1..) {
+            let follow = move |sitrep: Arc<Sitrep>| {
+                let settings = settings.clone();
+                async move { sitrep.clusters.follow(&settings, || sitrep.clock()).await }
+            };
+            self.periodic(
+                &format!("kubernetes_{number}"),
+                Duration::ZERO,
+                Cancel,
+                follow,
+            );
+        }
     }
 
     /// Starts to delete old telemetry and uncited evidence, and to keep a reserve of disk space.

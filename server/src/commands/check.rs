@@ -10,7 +10,7 @@ use humantime_serde::re::humantime::format_duration;
 use sitrep_core::alerts::RuleVerdict;
 use sitrep_core::storage::{holds_stores, verify_stores};
 use sitrep_core::{Mode, Settings, Sitrep};
-use sitrep_executors::{ManagedService, ServiceKey, Upstream};
+use sitrep_executors::{ClusterSettings, ClusterWatch, ManagedService, ServiceKey, Upstream};
 use sitrep_model::format::{self, count};
 use sitrep_model::{DeploymentState, Policies};
 use sitrep_telemetry::SourceStatus;
@@ -62,6 +62,7 @@ pub async fn check(config: &Config) -> anyhow::Result<()> {
     check_sources(config).await?;
     check_executors(allowlist, &config.gate).await?;
     check_upstreams(upstreams).await?;
+    check_clusters(&config.kubernetes).await?;
     for variable in unused_variables() {
         println!("Note: {variable} is not a setting, and has no effect.");
     }
@@ -268,4 +269,21 @@ async fn describe_stores(sitrep: &Sitrep, config: &Config) -> anyhow::Result<()>
         println!("Rule \"{}\": {state}", rule.name());
     }
     storage.full.map_or(Ok(()), |problem| Err(problem.into()))
+}
+
+async fn check_clusters(clusters: &[ClusterSettings]) -> anyhow::Result<()> {
+    for settings in clusters {
+        let name = format!("Kubernetes ({})", printable(&settings.name()));
+        let watch = ClusterWatch::connect(settings)
+            .await
+            .context(name.clone())?;
+        if let Err(problem) = watch.probe().await {
+            anyhow::bail!("{name}: {}", printable(&problem));
+        }
+        println!("{name} answers, and will be watched.");
+        for problem in watch.unreadable().await {
+            println!("Note: Sitrep {}.", printable(&problem));
+        }
+    }
+    Ok(())
 }

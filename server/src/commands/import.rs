@@ -74,7 +74,7 @@ pub async fn import(config: &Config, files: &[PathBuf]) -> anyhow::Result<()> {
     );
     ensure!(
         stored.dates.is_some(),
-        "found no spans, logs or metric points to load"
+        "found no spans, logs, metric points or Kubernetes objects to load"
     );
     Ok(())
 }
@@ -254,18 +254,25 @@ impl Report {
             spans,
             logs,
             points,
+            objects,
             repeated,
             rejected,
             services,
             dates,
             ..
         } = &self.stored;
-        println!(
-            "Loaded {}, {} and {}.",
-            count(*spans, "span"),
-            count(*logs, "log"),
-            count(*points, "metric point")
-        );
+        let has_only_objects = services.is_empty() && dates.is_some();
+        if !has_only_objects {
+            println!(
+                "Loaded {}, {} and {}.",
+                count(*spans, "span"),
+                count(*logs, "log"),
+                count(*points, "metric point")
+            );
+        }
+        if has_only_objects || *objects > 0 {
+            println!("Loaded {}.", count(*objects, "Kubernetes object"));
+        }
         if *repeated > 0 {
             println!(
                 "Skipped {} that had been stored before.",
@@ -280,10 +287,12 @@ impl Report {
         }
         if let Some(dates) = dates {
             let Window { from, to } = dates.aligned(SECOND);
-            println!(
-                "The data covers {}, from {from} to {to}.",
-                count(services.len(), "service")
-            );
+            if has_only_objects {
+                println!("They show the cluster as of {}.", to - SECOND);
+            } else {
+                let services = count(services.len(), "service");
+                println!("The data covers {services}, from {from} to {to}.");
+            }
         }
         for error in &self.errors {
             eprintln!("sitrep: {error}");

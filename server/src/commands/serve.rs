@@ -250,6 +250,7 @@ async fn start_background(config: &Config, sitrep: &Arc<Sitrep>) -> anyhow::Resu
     let mut background = Background::start(sitrep);
     background.check_sources().await;
     background.evaluate_rules(config.rules.clone());
+    background.watch_clusters(&config.kubernetes);
     background.enforce_retention(config.retention.limits());
     for target in config.notice_targets()? {
         background.deliver_notices(target).await?;

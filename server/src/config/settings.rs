@@ -10,7 +10,9 @@ use serde::{Deserialize, Deserializer, de};
 use sitrep_core::alerts::Rule;
 use sitrep_core::alerts::webhooks::AlertSettings;
 use sitrep_core::investigator::{Endpoint, ModelSettings};
-use sitrep_executors::{EXECUTORS, ManagedService, ServiceKey, Upstream, UpstreamSettings};
+use sitrep_executors::{
+    ClusterSettings, EXECUTORS, ManagedService, ServiceKey, Upstream, UpstreamSettings,
+};
 use sitrep_model::Policies;
 use sitrep_otlp::Masks;
 use sitrep_telemetry::{RemoteSources, SourceSettings, WithSources};
@@ -42,6 +44,8 @@ pub struct Config {
     pub default_environment: Option<String>,
     pub services: BTreeMap<String, ServiceEntries>,
     pub upstreams: BTreeMap<String, UpstreamSettings>,
+    /// The clusters to watch.
+    pub kubernetes: Vec<ClusterSettings>,
     pub gate: Policies,
     pub oidc: Option<OidcSettings>,
     pub notify: Vec<NotifySettings>,
@@ -70,6 +74,7 @@ impl Default for Config {
             default_environment: None,
             services: BTreeMap::new(),
             upstreams: BTreeMap::new(),
+            kubernetes: Vec::new(),
             gate: Policies::default(),
             oidc: None,
             notify: Vec::new(),
@@ -136,6 +141,21 @@ impl Config {
                 .is_none_or(|name| !name.trim().is_empty()),
             "default_environment cannot be empty"
         );
+        for (index, cluster) in config.kubernetes.iter().enumerate() {
+            anyhow::ensure!(
+                cluster
+                    .namespaces
+                    .iter()
+                    .all(|name| is_namespace_name(name)),
+                "kubernetes.namespaces takes the names of namespaces, without patterns. Leave it out to watch all"
+            );
+            let is_same = |earlier: &ClusterSettings| earlier.name() == cluster.name();
+            anyhow::ensure!(
+                !config.kubernetes[..index].iter().any(is_same),
+                "two [[kubernetes]] entries are for {}. List all of its namespaces in one",
+                cluster.name()
+            );
+        }
         config.retention.check()?;
         Ok(config)
     }
@@ -234,6 +254,11 @@ impl Config {
             None => format!("http://{listening}"),
         }
     }
+}
+
+fn is_namespace_name(name: &str) -> bool {
+    let is_allowed = |byte: u8| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-');
+    !name.is_empty() && name.bytes().all(is_allowed)
 }
 
 fn read_file(path: &Path) -> anyhow::Result<SettingsFile> {

@@ -168,6 +168,7 @@ fn pages_only(table: &mut Table) {
     table.read::<LoadHome>(Read);
     table.read::<LoadIncidents>(Read);
     table.read::<LoadServices>(Read);
+    table.read::<LoadInfrastructure>(Read);
     table.read::<LoadConnect>(Read);
     table.read::<LoadWorkspace>(Read);
     table.read::<LoadCompletions>(Read);

@@ -73,7 +73,7 @@ fn a_named_file_must_exist_and_be_telemetry() {
     assert!(
         sitrep(folder.path(), "import empty")
             .unwrap_err()
-            .contains("found no spans, logs or metric points")
+            .contains("found no spans, logs, metric points or Kubernetes objects")
     );
     assert!(
         sitrep(folder.path(), "import empty good")

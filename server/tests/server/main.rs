@@ -29,3 +29,4 @@ mod running;
 mod sign_in;
 mod sql;
 mod support;
+mod watch;

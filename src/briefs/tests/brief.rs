@@ -108,7 +108,7 @@ async fn it_says_when_there_is_no_data_no_change_or_nothing_to_compare_with() {
             &Environment::unnamed(),
             Window {
                 from: NOON,
-                to: NOON + HOUR,
+                to: NOON + 5 * MINUTE,
             },
         )
         .await

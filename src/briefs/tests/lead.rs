@@ -70,6 +70,11 @@ fn expected_lead(story: ScenarioId) -> [&'static str; 3] {
             "Configuration change \"pool_size\" at 14:08 UTC: checkout-api is failing requests.",
             "Revert configuration change \"pool_size\" on checkout-api.",
         ],
+        ScenarioId::FailedRollout => [
+            "checkout-api: 60.3% of requests fail (was 0.5%), since 14:08 UTC.",
+            "payment-service's new pods cannot pull image registry.example/shop/payment-service:v1.8, since the rollout at 14:08 UTC.",
+            "Roll back payment-service to v1.7.",
+        ],
         ScenarioId::TelemetryGap => [
             "Unknown: checkout-api has reported no requests since 14:08 UTC.",
             "Lost telemetry, not an outage: 99% of sampled calls to checkout-api still succeed.",
@@ -158,7 +163,7 @@ async fn the_lead_claims_no_cause_without_data_a_baseline_or_a_change() {
             "If you still see a problem, pick a window that starts when it began.",
         ]
     );
-    let from_the_start = Window::ending(NOON + HOUR, 60 * MINUTE);
+    let from_the_start = Window::ending(NOON + 5 * MINUTE, 5 * MINUTE);
     let briefs = &calm.sitrep.briefs;
     assert_eq!(
         lines(

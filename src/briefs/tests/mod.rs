@@ -1,4 +1,5 @@
 mod brief;
 mod lead;
 mod lookalikes;
+mod origins;
 mod sharing;

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use serde_json::json;
-use sitrep_analysis::brief::{self, Links, Observed};
+use sitrep_analysis::brief::{self, Episode, Links, Observed};
 use sitrep_model::{
     Brief, Claim, Conclusion, Environment, HOUR, Patterns, Place, Result, SECOND, Sample, View,
     Window,
@@ -24,12 +24,16 @@ fn nothing() -> Observed {
     let baseline = window.earlier(HOUR);
     Observed {
         window,
-        baseline,
+        episode: Episode { window, baseline },
         focus: Some("api".to_owned()),
         links: Links::new(Place::Explore, None, None),
         shifts: Vec::new(),
         silent: Vec::new(),
-        reporting: Vec::new(),
+        services: Vec::new(),
+        vitals: Vec::new(),
+        edges: Vec::new(),
+        stopped_logging: Vec::new(),
+        cluster: None,
         gauges: Vec::new(),
         during: Sample::default(),
         before: Sample::default(),
@@ -219,14 +223,33 @@ fn what_could_not_be_read_is_never_called_absent() {
         "Some of api's metrics were too large or too slow to read.",
         "/",
     );
-    for reporting in [
-        vec![],
-        vec![("web".to_owned(), true)],
-        vec![("web".to_owned(), false)],
-    ] {
+    let reporting_for = |minutes: i64| {
+        let points = (1..=minutes)
+            .rev()
+            .map(|ago| (NOON - ago * sitrep_model::MINUTE, 60.0));
+        let series = sitrep_model::Series {
+            source: String::new(),
+            unit: String::new(),
+            basis: String::new(),
+            window: Window::ALL,
+            step: sitrep_model::MINUTE,
+            points: points.collect(),
+            overall: None,
+            provisional_from: None,
+        };
+        vec![brief::Vitals {
+            service: "web".to_owned(),
+            traffic: sitrep_analysis::onset::History {
+                series,
+                day_earlier: None,
+            },
+            others: Vec::new(),
+        }]
+    };
+    for vitals in [vec![], reporting_for(120), reporting_for(30)] {
         let brief = brief::write(Observed {
             skipped: vec![gap.clone()],
-            reporting,
+            vitals,
             ..nothing()
         });
         let text = json!(brief).to_string();

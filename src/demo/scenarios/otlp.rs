@@ -233,7 +233,7 @@ impl<'a> OtlpWriter<'a> {
         name: &'static str,
         unit: &str,
         value: f64,
-    ) {
+    ) -> &mut wire::NumberPoint {
         let point = wire::NumberPoint {
             time_unix_nano: nanos(minute + MINUTE / 2),
             as_double: Some(value),
@@ -243,7 +243,7 @@ impl<'a> OtlpWriter<'a> {
             .gauge
             .get_or_insert_default()
             .data_points
-            .push(point);
+            .push_mut(point)
     }
 
     /// Writes one minute of a duration histogram.

@@ -80,6 +80,16 @@ impl Scenario {
         }
     }
 
+    /// Returns the Kubernetes objects at `time`, given the `releases` so far. Most scenarios have none.
+    pub fn cluster(self, time: Time, releases: &[Release]) -> Vec<serde_json::Value> {
+        if self.id != ScenarioId::FailedRollout {
+            return Vec::new();
+        }
+        let parameters = self.parameters();
+        let is_rolled_back = unrelated_deploy::is_rolled_back(&parameters, releases, time);
+        unrelated_deploy::cluster::objects(&parameters, time, is_rolled_back)
+    }
+
     /// Returns the demo's MCP servers, by name.
     pub fn upstreams(self) -> BTreeMap<String, Upstream> {
         operations::upstreams(Cast::of(self))

@@ -90,7 +90,9 @@ pub async fn import(live: &Fixture, bytes: impl Into<Vec<u8>>) -> (Stored, Verdi
 pub fn read(bytes: impl AsRef<[u8]>) -> (Vec<Export>, Verdict) {
     let mut pieces = Vec::new();
     let verdict = files::read(bytes.as_ref(), |piece| {
-        pieces.push(piece);
+        if let files::Piece::Telemetry(export) = piece {
+            pieces.push(export);
+        }
         ControlFlow::Continue(())
     });
     (pieces, verdict)

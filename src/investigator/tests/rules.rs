@@ -70,21 +70,34 @@ async fn it_answers_the_usual_challenges_with_fresh_figures_and_admits_other_que
         ),
         (
             "What about payments?",
-            "Unlikely: the traces show no change in payment-service",
+            "Unlikely to be the cause: nothing that was checked got worse in payment-service",
         ),
         ("Only one AZ?", "Unlikely"),
         (
             "Is it the database?",
-            "Possibly: checkout-api's database calls got worse",
+            "Possibly the cause: checkout-api's database calls got worse",
         ),
         (
             "Is the deploy innocent?",
             "Likely the cause. Deployment v2.31",
         ),
+        ("Are users affected?", "Users are affected."),
+        ("Is it still going on?", "checkout-api is unhealthy."),
+        ("Is user-service healthy?", "user-service is healthy."),
+        (
+            "What should we do?",
+            "I computed the brief again. Likely cause: Deployment v2.31",
+        ),
+        ("Did the billing deploy cause it?", "I have no rule"),
     ] {
         let given = desk.ask(question).await;
         assert!(given.starts_with(answer), "{question} {given}");
     }
+    let given = desk.ask("Did the frontend deploy cause it?").await;
+    assert!(
+        given.starts_with("Unlikely") && given.contains("frontend") && !given.contains("v2.31"),
+        "{given}"
+    );
     assert!(
         desk.ask("Is it the download page?")
             .await
@@ -251,7 +264,7 @@ async fn a_version_that_brings_the_trouble_back_is_blamed_and_one_that_only_inhe
         .unwrap();
     assert_eq!(request.plan().unwrap().summary(), "api from d to c");
     assert!(
-        request.reason.contains("brought the problem back"),
+        request.reason.contains("Likely cause: deployment d"),
         "{}",
         request.reason
     );
@@ -267,5 +280,22 @@ async fn a_version_that_brings_the_trouble_back_is_blamed_and_one_that_only_inhe
     assert_eq!(
         summary,
         "api is failing requests. Likely cause: deployment b at 12:45 UTC."
+    );
+}
+
+#[tokio::test]
+async fn it_proposes_no_rollback_once_the_symptoms_have_ended() {
+    let (live, incident) = declared_after(&[
+        ("a", 0..46, false),
+        ("b", 46..52, true),
+        ("b", 52..60, false),
+    ])
+    .await;
+    let desk = Desk::new(&live, incident.as_str(), None);
+    assert_eq!(desk.investigate().await, None);
+    let concluded = desk.last_words().await;
+    assert!(
+        concluded.starts_with("Likely cause: deployment b, but the symptoms ended at"),
+        "{concluded}"
     );
 }

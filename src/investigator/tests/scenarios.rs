@@ -96,3 +96,52 @@ async fn missing_telemetry_is_neither_an_outage_nor_health() {
     })
     .await;
 }
+
+#[tokio::test]
+async fn a_failed_rollout_is_tested_by_the_calls_to_it_and_ends_with_its_rollback() {
+    let scenario = Scenario::from(ScenarioId::FailedRollout);
+    let demo = Fixture::with_settings(Settings::for_mode(Mode::Demo(Some(scenario)))).await;
+    let incident = demo.call("get_incident", json!({})).await;
+    let brief = incident["brief"].to_string();
+    assert!(brief.contains("payment-service was last seen at 14:07"), "{brief}");
+    let desk = Desk::new(&demo, incident["incident_id"].as_str().unwrap(), None);
+    let request = desk.investigate().await.unwrap();
+    assert_eq!(
+        request.plan().unwrap().summary(),
+        "payment-service from v1.8 to v1.7"
+    );
+    assert!(
+        request
+            .reason
+            .contains("0 of payment-service's 2 pods are ready"),
+        "{}",
+        request.reason
+    );
+    let status = async || {
+        let stated = demo.call("get_incident", json!({})).await["hypotheses"].take();
+        let is_of_the_cause = |it: &&Value| {
+            it["text"] == "Calls from checkout-api to payment-service are still failing."
+        };
+        stated
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(is_of_the_cause)
+            .unwrap()["status"]
+            .clone()
+    };
+    assert_eq!(status().await, "supported");
+
+    demo.approve(&request.id).await;
+    demo.play_aftermath().await;
+    demo.sitrep.hypotheses.test_all(demo.clock()).await.unwrap();
+    assert_eq!(status().await, "refuted");
+    let service = demo
+        .call("get_service", json!({ "service": "payment-service" }))
+        .await;
+    assert_eq!(
+        (&service["version"], &service["kubernetes"]["ready"]),
+        (&json!("v1.7"), &json!(2)),
+        "{service}"
+    );
+}

@@ -4,7 +4,8 @@ use std::ops::RangeInclusive;
 
 use sitrep_model::format::{capitalised, clip, duration};
 use sitrep_model::{
-    Blame, ChangeKind, Claim, Deployment, MINUTE, Origin, Span, Time, TimeDelta, WeighedChange,
+    Blame, ChangeKind, Claim, Deployment, MINUTE, Origin, Span, SuspectKind, Time, TimeDelta,
+    WeighedChange, Window,
 };
 
 use super::candidates::Candidate;
@@ -13,6 +14,7 @@ use super::finding::FindingKind;
 use super::gauge::Resource;
 use super::regression::fails_more;
 use super::symptoms;
+use crate::cluster::Fault;
 use crate::outliers;
 use crate::stats::{SIGNIFICANT, surprise};
 
@@ -79,14 +81,15 @@ impl Assessment {
     }
 }
 
+/// The first version that telemetry showed may have been live for years.
+fn is_first_sighting(change: &Deployment) -> bool {
+    change.kind == ChangeKind::Deploy
+        && change.previous_version.is_none()
+        && change.release.origin == Origin::Telemetry
+}
+
 /// Weighs the recent changes, and returns the likeliest first.
 pub fn weigh(context: &Context, candidates: &[Candidate]) -> Vec<WeighedChange> {
-    // The first version that telemetry showed may have been live for years.
-    let is_first_sighting = |change: &Deployment| {
-        change.kind == ChangeKind::Deploy
-            && change.previous_version.is_none()
-            && change.release.origin == Origin::Telemetry
-    };
     let weigh_one = |change: &Deployment| {
         let Assessment {
             blame,
@@ -130,13 +133,18 @@ fn assess_on_candidate(
     change: &Deployment,
     candidate: &Candidate,
 ) -> Assessment {
-    if let Some(assessment) = compare_concurrent_versions(context, change) {
+    let time = change.release.time;
+    if let Some(fault) = candidate.fault() {
+        return assess_against_fault(context, change, fault);
+    }
+    if let Some(assessment) = withdrawn(context, change, candidate)
+        .or_else(|| compare_concurrent_versions(context, change))
+    {
         return assessment;
     }
-    let time = change.release.time;
     let Some(onset) = candidate.onset else {
         if context.observed.window.from - time > SOAK_TIME
-            && context.observed.baseline.contains(time)
+            && context.observed.episode.baseline.contains(time)
         {
             return Assessment::new(
                 Blame::Unlikely,
@@ -190,6 +198,92 @@ fn assess_on_candidate(
     assess_by_timing(context, change, candidate, onset)
 }
 
+/// Assesses a change to a workload whose state shows what is wrong.
+fn assess_against_fault(context: &Context, change: &Deployment, fault: &Fault) -> Assessment {
+    let time = change.release.time;
+    let is_near = |other: Time| (time - other).abs() < RESOLUTION;
+    match fault.rollout {
+        Some(rollout) if is_near(rollout) && change.kind != ChangeKind::Flag => {
+            Assessment::new(Blame::Likely, "made the pods that have the fault.")
+        }
+        Some(_) => Assessment::new(
+            Blame::Unlikely,
+            "is not the rollout whose pods have the fault.",
+        ),
+        None if is_near(fault.since) && time <= fault.since + MINUTE / 2 => {
+            Assessment::new(Blame::Likely, "came as the fault began.")
+        }
+        None if time > fault.since => Assessment::new(
+            Blame::Unlikely,
+            format!(
+                "came after the fault began at {}.",
+                context.format_time(fault.since)
+            ),
+        ),
+        None => {
+            let blame = if fault.since - time <= SOAK_TIME {
+                Blame::Unclear
+            } else {
+                Blame::Unlikely
+            };
+            Assessment::new(
+                blame,
+                format!(
+                    "came {} before the fault began.",
+                    duration(fault.since - time)
+                ),
+            )
+        }
+    }
+}
+
+/// Checks whether a deployment's version has served none of the episode's requests, while another has.
+fn is_withdrawn(context: &Context, change: &Deployment) -> bool {
+    let release = &change.release;
+    let serves = |request: &&Span| request.resource.version.as_ref() == Some(&release.version);
+    let is_previous = |request: &&Span| {
+        request.resource.version.is_some() && request.resource.version == change.previous_version
+    };
+    let requests = context.during.requests(&release.service);
+    change.kind == ChangeKind::Deploy
+        && release.time < context.observed.episode.window.from - RESOLUTION
+        && !requests.iter().any(serves)
+        && requests.iter().filter(|it| is_previous(it)).count() >= 4 * MIN_REQUESTS_PER_VERSION
+}
+
+/// Clears a version that was rolled back, or a canary that was removed, before the trouble began.
+fn withdrawn(context: &Context, change: &Deployment, candidate: &Candidate) -> Option<Assessment> {
+    let onset = candidate.onset?;
+    let replaced = context.observed.changes.iter().any(|later| {
+        later.kind == ChangeKind::Deploy
+            && later.release.service == change.release.service
+            && later.release.time > change.release.time
+            && onset - later.release.time >= RESOLUTION
+    });
+    // Versions that are reported under other names than the telemetry's are not in any span.
+    let is_gone = is_withdrawn(context, change) && onset >= context.observed.episode.window.from;
+    (change.kind == ChangeKind::Deploy && (replaced || is_gone)).then(|| {
+        Assessment::new(
+            Blame::Unlikely,
+            "was no longer serving when the symptoms began.",
+        )
+    })
+}
+
+/// Checks whether a service had a change shortly before the onset, or without one in or shortly before the episode.
+pub fn came_lately(context: &Context, service: &str, onset: Option<Time>) -> bool {
+    let episode = context.observed.episode.window;
+    let period = onset.map_or(episode, |onset| {
+        Window::ending(onset + RESOLUTION, RESOLUTION)
+    });
+    context.observed.changes.iter().any(|change| {
+        change.release.service == service
+            && !is_first_sighting(change)
+            && !is_withdrawn(context, change)
+            && (period.from - SOAK_TIME..period.to).contains(&change.release.time)
+    })
+}
+
 /// Assesses a change that clearly came after the onset.
 fn assess_after_onset(context: &Context, change: &Deployment, onset: Time) -> Assessment {
     let mut ends = context
@@ -226,6 +320,7 @@ fn assess_by_timing(
     let rival = context.observed.changes.iter().find(|other| {
         other.id != change.id
             && other.release.service == candidate.service
+            && !is_withdrawn(context, other)
             && onset - other.release.time > -RESOLUTION
             && other.release.time > time - RESOLUTION
     });
@@ -256,10 +351,12 @@ fn assess_by_timing(
         );
     }
     // A memory leak can take longer than the soak time to show.
-    let may_leak = candidate
-        .findings
-        .iter()
-        .any(|finding| finding.kind == FindingKind::Saturated(Resource::Memory));
+    let may_leak = candidate.findings.iter().any(|finding| {
+        matches!(
+            finding.kind,
+            FindingKind::AtLimit(Resource::Memory) | FindingKind::Growth(Resource::Memory)
+        )
+    });
     let blame = if lead_time <= SOAK_TIME || may_leak {
         Blame::Unclear
     } else {
@@ -381,13 +478,19 @@ fn assess_elsewhere(
     let follows_closely = |onset: Time| onset - time > -MINUTE && onset - time <= ROLLOUT_TIME;
     if let Some(Candidate {
         service: suspect,
+        kind,
         onset,
         ..
     }) = candidates.first()
     {
         // A caller can break its callee by what it sends.
+        // One client's new query can take a little longer to bring a whole database down.
+        let is_in_time = |onset: Time| {
+            follows_closely(onset) && (onset - time < RESOLUTION || *kind != SuspectKind::Service)
+        };
         if context.depends_on(service, suspect)
-            && onset.is_some_and(|onset| follows_closely(onset) && onset - time < RESOLUTION)
+            && onset.is_some_and(is_in_time)
+            && !is_withdrawn(context, change)
         {
             let reason = format!(
                 "came with the first symptoms, and may have changed its calls to {suspect}."

@@ -3,18 +3,41 @@
 use sitrep_model::format::near;
 use sitrep_model::{Claim, Time};
 
+use super::from_logs::{self, Complaint};
+use super::graph::CallGraph;
 use super::observed::{Observed, Shifted};
 use crate::profile::Profile;
 
 pub struct Context<'a> {
     pub observed: &'a Observed,
-    /// The profile of the window's traces.
+    /// The profile of the episode's traces.
     pub during: Profile<'a>,
     /// The profile of the baseline's traces.
     pub before: Profile<'a>,
+    /// The new log lines in which one service names another.
+    pub complaints: Vec<Complaint<'a>>,
+    pub graph: CallGraph,
 }
 
-impl Context<'_> {
+impl<'a> Context<'a> {
+    pub fn new(observed: &'a Observed, during: Profile<'a>, before: Profile<'a>) -> Context<'a> {
+        let complaints = from_logs::complaints(observed);
+        let profiles = [&during, &before].into_iter();
+        let traced = profiles.flat_map(|it| it.calls.keys().chain(it.queries.keys()));
+        let traced = traced.map(|(caller, callee)| (*caller, callee.as_str()));
+        let measured = observed.edges.iter().map(|(a, b)| (a.as_str(), b.as_str()));
+        let logged = complaints
+            .iter()
+            .map(|it| (it.pattern.service.as_str(), it.about));
+        Context {
+            graph: CallGraph::of(traced.chain(measured).chain(logged)),
+            observed,
+            during,
+            before,
+            complaints,
+        }
+    }
+
     /// Formats a time for a sentence of the brief.
     pub fn format_time(&self, time: Time) -> String {
         format!("{} UTC", near(time, self.observed.window.to))
@@ -34,15 +57,29 @@ impl Context<'_> {
             .map(|(_, since)| *since)
     }
 
-    /// Lists the services that serve requests in the window and have no earlier ones to compare with.
+    /// Lists the services with request metrics in the episode, each with whether those have a baseline.
+    pub fn reporting(&self) -> impl Iterator<Item = (&'a str, bool)> + use<'a> {
+        let episode = self.observed.episode.window;
+        self.observed.vitals.iter().filter_map(move |vitals| {
+            let has_traffic = vitals
+                .traffic
+                .within(episode)
+                .iter()
+                .any(|(_, rate)| *rate > 0.0);
+            has_traffic.then(|| {
+                (
+                    vitals.service.as_str(),
+                    vitals.traffic.can_be_judged(episode),
+                )
+            })
+        })
+    }
+
+    /// Lists the services that serve requests in the episode and have no earlier ones to compare with.
     pub fn new_services(&self) -> impl Iterator<Item = &str> {
-        let without_baseline = self
-            .observed
-            .reporting
-            .iter()
-            .filter(|(_, has_baseline)| !has_baseline);
+        let without_baseline = self.reporting().filter(|(_, has_baseline)| !has_baseline);
         without_baseline
-            .map(|(name, _)| name.as_str())
+            .map(|(name, _)| name)
             .filter(|name| self.before.requests(name).is_empty())
     }
 
@@ -58,27 +95,41 @@ impl Context<'_> {
             .filter(move |shifted| shifted.service == service && !shifted.is_surge())
     }
 
-    /// Lists everything that the service calls, directly or not, in the window or the baseline.
-    pub fn downstream(&self, service: &str) -> Vec<&str> {
-        let mut reached: Vec<&str> = Vec::new();
-        let mut caller = service;
-        let mut visited = 0;
-        loop {
-            for (from, to) in self.during.calls.keys().chain(self.before.calls.keys()) {
-                if *from == caller && *to != service && !reached.contains(to) {
-                    reached.push(to);
-                }
-            }
-            let Some(next) = reached.get(visited) else {
-                return reached;
-            };
-            caller = next;
-            visited += 1;
-        }
+    /// Lists the rises in the errors and latency of a service and of all that depend on it.
+    pub fn symptoms_of<'s>(&'s self, service: &'s str) -> impl Iterator<Item = &'s Shifted> {
+        self.observed.shifts.iter().filter(move |shifted| {
+            !shifted.is_surge()
+                && (shifted.service == service || self.depends_on(&shifted.service, service))
+        })
+    }
+
+    /// Returns when a service's own metrics changed, or else those of a service that calls it.
+    pub fn onset(&self, service: &str) -> Option<Time> {
+        let dated = || {
+            self.symptoms_of(service)
+                .filter(|it| it.is_dated_degradation())
+        };
+        let own = dated()
+            .filter(|it| it.service == service)
+            .map(|it| it.shift.since);
+        own.chain(self.silent_since(service))
+            .min()
+            .or_else(|| dated().map(|it| it.shift.since).min())
+    }
+
+    /// Returns when the last of a service's degradations ended, if all of them have.
+    pub fn recovered_at(&self, service: &str) -> Option<Time> {
+        // A service that is down has no metrics of its own, so its callers' stand in.
+        let uses_callers = self.degradations(service).next().is_none();
+        let symptoms = self
+            .symptoms_of(service)
+            .filter(|it| uses_callers || it.service == service);
+        let ends: Option<Vec<Time>> = symptoms.map(|it| it.shift.until).collect();
+        ends?.into_iter().max()
     }
 
     /// Returns whether `caller` calls `callee`, directly or not.
     pub fn depends_on(&self, caller: &str, callee: &str) -> bool {
-        self.downstream(caller).contains(&callee)
+        self.graph.depends_on(caller, callee)
     }
 }

@@ -1,21 +1,49 @@
-//! One piece of evidence against a service.
+//! One piece of evidence against a suspect, and how much of the trouble it explains.
 
-use sitrep_model::Claim;
+use sitrep_model::{Claim, SuspectKind, Time};
 
 use super::gauge::Resource;
+use crate::cluster::Fault;
+use crate::health::NOTICEABLE_MS;
 
-/// Evidence that trouble starts in a service.
+/// Evidence that trouble starts in a service, or in whatever else `suspect` says.
 pub struct Finding {
     pub service: String,
+    pub suspect: SuspectKind,
     pub kind: FindingKind,
-    /// The strength of the evidence, used only for ranking. 2.5 makes a suspect, and 10 is the strongest.
-    pub weight: f64,
+    pub strength: Strength,
     pub claim: Claim,
     /// The effect on requests as a short clause, such as `12% of sampled calls to it fail (was 0%)`. `None` if the
     /// finding is not about requests.
     pub impact: Option<String>,
+    /// When the bad spans stopped, if they have.
+    pub ended_at: Option<Time>,
     /// What is slow, if that is not the service's own work. It changes the wording and never the ranking.
     pub slow_part: Option<SlowPart>,
+    /// The one instance that it is about, if the service's others are fine.
+    pub instance: Option<String>,
+    /// What the cluster's state shows, for a finding that comes from there.
+    pub fault: Option<Fault>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Strength {
+    /// The share of users' requests that it harms. A failed request counts whole, and a slow one by its [`slowness`].
+    Harm(f64),
+    /// It makes a suspect, though its harm cannot be measured. The number orders signs of one kind.
+    Sign(f64),
+    /// It adds to the case against a suspect, and makes none by itself.
+    Supporting,
+}
+
+/// Returns what a slow request counts for, from 0 to 1: the share of its time that was added, less where nobody notices.
+pub fn slowness(added_ms: f64, total_ms: f64) -> f64 {
+    let share = added_ms / (total_ms.max(added_ms) + NOTICEABLE_MS);
+    if share.is_finite() {
+        share.max(0.0)
+    } else {
+        1.0
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -24,40 +52,86 @@ pub enum SlowPart {
     OutgoingCalls,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+/// The kinds of finding. The more directly one shows a fault, the earlier it sorts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum FindingKind {
-    /// Failures start in the service's spans.
+    Kubernetes,
+    /// Failures start in the suspect's spans.
     Failing,
-    /// Calls to the service fail at the caller.
+    /// Calls to the suspect fail at the caller.
     Unreachable,
-    /// The self time of the service's spans rose.
+    /// The self time of the suspect's spans rose.
     Slow,
     /// Calls lose time between the caller and the callee.
     SlowToReach,
-    Saturated(Resource),
+    /// Other services log that they cannot reach it.
+    NamedInLogs,
+    /// It logs that it crashed, or could not start.
+    CrashLogs,
+    /// It uses nearly all that it is allowed of a resource.
+    AtLimit(Resource),
     SkippedSteps,
-    ErrorLogs,
-    /// The service's metrics are bad, and no trace says where that comes from.
+    /// Its metrics are bad, and no trace says where that comes from.
     BadMetrics,
+    /// It uses far more of a resource than before, and no limit is known.
+    Growth(Resource),
+    ErrorLogs,
+    LogsStopped,
+    LastSeen,
 }
 
 impl FindingKind {
     /// Returns whether a callee's trouble can cause this in its caller, which then skips steps, logs errors, holds
-    /// connections and spends CPU on retries.
+    /// connections, queues its own callers and spends CPU on retries.
     pub fn can_be_inherited(self) -> bool {
+        use FindingKind::*;
         matches!(
             self,
-            FindingKind::SkippedSteps
-                | FindingKind::ErrorLogs
-                | FindingKind::BadMetrics
-                | FindingKind::Saturated(Resource::Capacity | Resource::Cpu)
+            SlowToReach
+                | NamedInLogs
+                | CrashLogs
+                | SkippedSteps
+                | Growth(_)
+                | ErrorLogs
+                | LogsStopped
         )
+    }
+
+    /// Returns whether this shows a fault even where no request is seen to suffer.
+    pub fn is_direct(self) -> bool {
+        use FindingKind::*;
+        matches!(self, Kubernetes | NamedInLogs | CrashLogs | AtLimit(_))
     }
 }
 
 impl Finding {
-    /// Says what is wrong with the service, as a clause that starts with its name. `is_over` gives the past tense.
+    pub fn new(service: &str, kind: FindingKind, strength: Strength, claim: Claim) -> Finding {
+        Finding {
+            service: service.to_owned(),
+            suspect: SuspectKind::Service,
+            kind,
+            strength,
+            claim,
+            impact: None,
+            ended_at: None,
+            slow_part: None,
+            instance: None,
+            fault: None,
+        }
+    }
+
+    pub fn harm(&self) -> f64 {
+        match self.strength {
+            Strength::Harm(harm) => harm,
+            _ => 0.0,
+        }
+    }
+
+    /// Says what is wrong with the suspect, as a clause that starts with it. `is_over` gives the past tense.
     pub fn headline(&self, is_over: bool) -> String {
+        if let Some(fault) = &self.fault {
+            return fault.headline.clone();
+        }
         let service = &self.service;
         if let Some(part) = self.slow_part {
             let calls = match part {
@@ -67,19 +141,34 @@ impl Finding {
             let verb = if is_over { "were" } else { "are" };
             return format!("{service}'s {calls} {verb} slow");
         }
+        let subject = match (self.suspect, &self.instance) {
+            (SuspectKind::Database, _) => format!("The database {service}"),
+            (SuspectKind::Queue, _) => format!("The queue {service}"),
+            (SuspectKind::External, _) => format!("The outside host {service}"),
+            (_, Some(instance)) => format!("{service}'s instance {instance}"),
+            _ => service.clone(),
+        };
         let state = match self.kind {
             FindingKind::Failing => "failing requests",
-            FindingKind::Unreachable => "not responding",
+            FindingKind::Unreachable | FindingKind::NamedInLogs | FindingKind::LastSeen => {
+                "not responding"
+            }
             FindingKind::Slow => "slow",
             FindingKind::SlowToReach => "slow to respond",
-            FindingKind::Saturated(Resource::Cpu) => "using far more CPU",
-            FindingKind::Saturated(Resource::Memory) => "using far more memory",
-            FindingKind::Saturated(_) => "filling up a pool or queue",
+            FindingKind::CrashLogs => "crashing",
+            FindingKind::AtLimit(Resource::Throttling) => "throttled by its CPU limit",
+            FindingKind::AtLimit(Resource::Restarts) => "restarting",
+            FindingKind::AtLimit(Resource::Cpu) => "near its CPU limit",
+            FindingKind::AtLimit(_) => "near its memory limit",
+            FindingKind::Growth(Resource::Cpu) => "using far more CPU",
+            FindingKind::Growth(Resource::Memory) => "using far more memory",
+            FindingKind::Growth(_) => "filling up a pool or queue",
             FindingKind::SkippedSteps => "skipping some of its usual work",
             FindingKind::ErrorLogs => "logging more errors",
-            FindingKind::BadMetrics => "degraded",
+            FindingKind::LogsStopped => "no longer logging",
+            FindingKind::BadMetrics | FindingKind::Kubernetes => "degraded",
         };
         let verb = if is_over { "was" } else { "is" };
-        format!("{service} {verb} {state}")
+        format!("{subject} {verb} {state}")
     }
 }

@@ -3,18 +3,45 @@
 use std::collections::BTreeMap;
 
 use sitrep_model::format::{clip_middle, latency};
-use sitrep_model::{Claim, Share, Span};
+use sitrep_model::{Claim, Share, Span, SuspectKind};
 
+use super::backends::{self, Backend};
 use super::context::Context;
-use super::finding::{Finding, FindingKind, SlowPart};
-use super::regression::{Slowdown, Timing, fails_more, slowdown};
-use crate::profile::{Call, Profile, ServiceProfile};
+use super::finding::{Finding, FindingKind, SlowPart, Strength};
+use super::regression::{Slowdown, Timing, ended_at, fails_more, failure_harm, slowdown};
+use crate::profile::{Call, Profile, Sampled, kind_of_callee};
+
+type Backends = BTreeMap<String, Backend>;
 
 pub fn findings(context: &Context) -> Vec<Finding> {
-    [failures, lost_calls, slow_operations, slow_calls]
-        .into_iter()
-        .flat_map(|detect| detect(context))
-        .collect()
+    let backends = backends::at_fault(context);
+    let mut findings = failures(context, &backends);
+    findings.extend(lost_calls(context));
+    findings.extend(slow_operations(context, &backends));
+    findings.extend(slow_calls(context));
+    for (name, Backend { kind, reason }) in backends {
+        findings.push(Finding {
+            suspect: kind,
+            ..Finding::new(&name, FindingKind::BadMetrics, Strength::Supporting, reason)
+        });
+    }
+    findings
+}
+
+/// Returns the backend that a span calls, if that is at fault.
+fn backend_of<'b>(span: &Span, backends: &'b Backends) -> Option<(&'b String, &'b Backend)> {
+    if backends.is_empty() {
+        return None;
+    }
+    backends.get_key_value(&span.database_name().or_else(|| span.queue_name())?)
+}
+
+fn kind_of(context: &Context, callee: &str) -> SuspectKind {
+    if context.is_traced(callee) || context.observed.services.iter().any(|name| name == callee) {
+        SuspectKind::Service
+    } else {
+        kind_of_callee(callee)
+    }
 }
 
 /// Picks a span with the most common name and failure message.
@@ -38,51 +65,68 @@ fn quoted_failure(span: &Span) -> String {
         .unwrap_or_default()
 }
 
-/// Finds the services in which more failures start than in the baseline.
-fn failures(context: &Context) -> Vec<Finding> {
-    let failing = |profile: &ServiceProfile| Share {
-        bad: profile.failure_origins.len().min(profile.requests.len()),
-        of: profile.requests.len(),
-    };
-    let finding = |(service, profile): (&&str, &ServiceProfile)| {
-        let during = failing(profile);
-        let before = failing(context.before.services.get(service)?);
-        if !fails_more(during, before) {
-            return None;
-        }
-        let example = most_common(profile.failure_origins.iter().copied())?;
-        let text = format!(
-            "Errors originate in {service} in {} of {} sampled requests (was {}), most often in {}{}.",
-            during.percent(),
-            during.of,
-            before.percent(),
-            clip_middle(&example.name, 60),
-            quoted_failure(example)
-        );
-        let claim = Claim {
-            text,
-            link: context.observed.links.span(example),
+/// Finds the services and the backends in which more failures start than in the baseline.
+fn failures(context: &Context, backends: &Backends) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for (service, profile) in &context.during.services {
+        let Some(baseline) = context.before.services.get(service) else {
+            continue;
         };
-        Some(Finding {
-            service: (*service).to_owned(),
-            kind: FindingKind::Failing,
-            weight: 8.0 + 2.0 * during.rate(),
-            claim,
-            impact: Some(format!(
-                "{} of sampled requests fail in the service itself (was {})",
-                during.percent(),
-                before.percent()
-            )),
-            slow_part: None,
-        })
-    };
-    context.during.services.iter().filter_map(finding).collect()
+        let blamed = |origin: &Sampled| backend_of(origin.span, backends).map(|(name, _)| name);
+        let mut by_backend: BTreeMap<Option<&String>, Vec<&Sampled>> = BTreeMap::new();
+        for origin in &profile.failure_origins {
+            by_backend.entry(blamed(origin)).or_default().push(origin);
+        }
+        for (backend, origins) in by_backend {
+            let share = |bad: usize, of: usize| Share {
+                bad: bad.min(of),
+                of,
+            };
+            let usual = baseline
+                .failure_origins
+                .iter()
+                .filter(|it| blamed(it) == backend);
+            let during = share(origins.len(), profile.requests.len());
+            let before = share(usual.count(), baseline.requests.len());
+            let example = most_common(origins.iter().map(|it| it.span));
+            let Some(example) = example.filter(|_| fails_more(during, before)) else {
+                continue;
+            };
+            let name = backend.map_or(*service, String::as_str);
+            let (now, was) = (during.percent(), before.percent());
+            let of_whom = backend
+                .map(|_| format!(" to {service}"))
+                .unwrap_or_default();
+            let text = format!(
+                "Errors originate in {name} in {now} of {} sampled requests{of_whom} (was {was}), most often in {}{}.",
+                during.of,
+                clip_middle(&example.name, 60),
+                quoted_failure(example)
+            );
+            let claim = Claim::new(text, context.observed.links.span(example));
+            let harm = failure_harm(context, origins.iter().copied(), during, before);
+            findings.push(Finding {
+                ended_at: ended_at(context, origins.iter().map(|it| it.span.start)),
+                suspect: backend.map_or(SuspectKind::Service, |name| backends[name].kind),
+                impact: Some(match backend {
+                    Some(_) => {
+                        format!("{now} of sampled requests to {service} fail in it (was {was})")
+                    }
+                    None => {
+                        format!("{now} of sampled requests fail in the service itself (was {was})")
+                    }
+                }),
+                ..Finding::new(name, FindingKind::Failing, Strength::Harm(harm), claim)
+            });
+        }
+    }
+    findings
 }
 
-fn calls_by_callee<'p, 'a>(profile: &'p Profile<'a>) -> BTreeMap<&'a str, Vec<&'p Call<'a>>> {
+fn calls_by_callee<'p, 'a>(profile: &'p Profile<'a>) -> BTreeMap<&'p str, Vec<&'p Call<'a>>> {
     let mut by_callee: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for ((_, callee), calls) in &profile.calls {
-        by_callee.entry(*callee).or_default().extend(calls);
+        by_callee.entry(callee.as_str()).or_default().extend(calls);
     }
     by_callee
 }
@@ -90,50 +134,49 @@ fn calls_by_callee<'p, 'a>(profile: &'p Profile<'a>) -> BTreeMap<&'a str, Vec<&'
 /// Finds the services whose calls fail at the caller. A service that is down sends no failed span of its own.
 fn lost_calls(context: &Context) -> Vec<Finding> {
     let baseline = calls_by_callee(&context.before);
-    let lost = |calls: &[&Call]| Share {
-        bad: calls.iter().filter(|call| call.is_lost).count(),
-        of: calls.len(),
-    };
-    let failed = |calls: &[&Call]| Share {
-        bad: calls.iter().filter(|call| call.span.failed).count(),
+    let share = |calls: &[&Call], is_bad: fn(&Call) -> bool| Share {
+        bad: calls.iter().filter(|call| is_bad(call)).count(),
         of: calls.len(),
     };
     let finding = |(callee, calls): (&str, Vec<&Call>)| {
         let baseline_calls = baseline.get(callee)?;
-        let during = lost(&calls);
-        let before = lost(baseline_calls);
+        let [during, before] =
+            [&calls, baseline_calls].map(|calls| share(calls, |call| call.is_lost));
+        let [failed, failed_before] =
+            [&calls, baseline_calls].map(|calls| share(calls, |call| call.sampled.span.failed));
         // All failures must rise too: once a callee stops reporting, even its usual few show only at the caller.
-        if !fails_more(failed(&calls), failed(baseline_calls)) || !fails_more(during, before) {
+        if !fails_more(failed, failed_before) || !fails_more(during, before) {
             return None;
         }
-        let example = most_common(
+        let lost = || {
             calls
                 .iter()
                 .filter(|call| call.is_lost)
-                .map(|call| call.span),
-        )?;
+                .map(|call| &call.sampled)
+        };
+        let example = most_common(lost().map(|it| it.span))?;
+        let (now, was) = (during.percent(), before.percent());
         let text = format!(
-            "{} of {} sampled calls to {callee} fail on the caller's side (was {}){}.",
-            during.percent(),
+            "{now} of {} sampled calls to {callee} fail on the caller's side (was {was}){}.",
             during.of,
-            before.percent(),
             quoted_failure(example)
         );
-        let claim = Claim {
-            text,
-            link: context.observed.links.span(example),
+        let claim = Claim::new(text, context.observed.links.span(example));
+        let harm = failure_harm(context, lost(), during, before);
+        let suspect = kind_of(context, callee);
+        // A host that answers with an error sends no span either.
+        let has_answered =
+            sitrep_model::attribute(&example.attributes, &sitrep_model::HTTP_STATUS).is_some();
+        let kind = if has_answered && suspect == SuspectKind::External {
+            FindingKind::Failing
+        } else {
+            FindingKind::Unreachable
         };
         Some(Finding {
-            service: callee.to_owned(),
-            kind: FindingKind::Unreachable,
-            weight: 8.0 + 2.0 * during.rate(),
-            claim,
-            impact: Some(format!(
-                "{} of sampled calls to it fail (was {})",
-                during.percent(),
-                before.percent()
-            )),
-            slow_part: None,
+            suspect,
+            ended_at: ended_at(context, lost().map(|it| it.span.start)),
+            impact: Some(format!("{now} of sampled calls to it fail (was {was})")),
+            ..Finding::new(callee, kind, Strength::Harm(harm), claim)
         })
     };
     calls_by_callee(&context.during)
@@ -143,61 +186,46 @@ fn lost_calls(context: &Context) -> Vec<Finding> {
 }
 
 /// Finds the operations whose self time rose.
-fn slow_operations(context: &Context) -> Vec<Finding> {
+fn slow_operations(context: &Context, backends: &Backends) -> Vec<Finding> {
     let mut findings = Vec::new();
     for (key @ (service, name), operation) in &context.during.operations {
         let Some(baseline) = context.before.operations.get(key) else {
             continue;
         };
-        let during = operation
-            .spans
-            .iter()
-            .map(|placed| Timing {
-                time: placed.self_time,
-                span: &placed.span,
-            })
-            .collect();
-        let before = baseline
-            .spans
-            .iter()
-            .map(|placed| placed.self_time)
-            .collect();
-        let Some(Slowdown {
-            slow,
-            slow_median,
-            baseline_median,
-            example,
-            weight,
-        }) = slowdown(context, service, during, before)
-        else {
+        let timing = |sampled: &Sampled<'_>| sampled.self_time;
+        let during = operation.spans.iter().map(|it| Timing {
+            time: timing(it),
+            sampled: *it,
+        });
+        let before = Vec::from_iter(baseline.spans.iter().map(timing));
+        let Some(found) = slowdown(context, service, during.collect(), &before) else {
             continue;
         };
-        let is_query = example.database().is_some();
+        let backend = backend_of(found.example, backends);
+        let is_query = found.example.database().is_some();
         let noun = if is_query { "database calls" } else { "spans" };
-        let text = format!(
-            "{} of sampled {} {noun} in {service} are slow: median self time {} (was {}).",
-            slow.percent(),
-            clip_middle(name, 60),
-            latency(slow_median),
-            latency(baseline_median)
-        );
-        let claim = Claim {
-            text,
-            link: context.observed.links.span(example),
+        let share = found.slow.percent();
+        let (now, was) = (latency(found.slow_median), latency(found.baseline_median));
+        let name = clip_middle(name, 60);
+        let text = match backend {
+            Some((backend, _)) => format!(
+                "{share} of sampled {name} calls from {service} to {backend} are slow: median {now} (was {was})."
+            ),
+            None => format!(
+                "{share} of sampled {name} {noun} in {service} are slow: median self time {now} (was {was})."
+            ),
         };
+        let claim = Claim::new(text, context.observed.links.span(found.example));
+        let blamed = backend.map_or(*service, |(name, _)| name);
         findings.push(Finding {
-            service: (*service).to_owned(),
-            kind: FindingKind::Slow,
-            weight,
-            claim,
+            suspect: backend.map_or(SuspectKind::Service, |(_, backend)| backend.kind),
             impact: Some(format!(
-                "{} of sampled {} {noun} are slow, at {} (was {})",
-                slow.percent(),
-                clip_middle(name, 40),
-                latency(slow_median),
-                latency(baseline_median)
+                "{share} of sampled {} {noun} are slow, at {now} (was {was})",
+                clip_middle(&name, 40)
             )),
-            slow_part: is_query.then_some(SlowPart::Database),
+            ended_at: found.ended_at,
+            slow_part: (is_query && backend.is_none()).then_some(SlowPart::Database),
+            ..Finding::new(blamed, FindingKind::Slow, Strength::Harm(found.harm), claim)
         });
     }
     findings
@@ -210,9 +238,9 @@ struct SlowEdge<'a> {
     slowdown: Slowdown<'a>,
 }
 
-fn slow_edges<'a>(context: &Context<'a>) -> Vec<SlowEdge<'a>> {
+fn slow_edges<'a>(context: &'a Context) -> Vec<SlowEdge<'a>> {
     let mut edges = Vec::new();
-    for (edge @ &(caller, callee), calls) in &context.during.calls {
+    for (edge @ (caller, callee), calls) in &context.during.calls {
         let Some(baseline_calls) = context.before.calls.get(edge) else {
             continue;
         };
@@ -221,7 +249,7 @@ fn slow_edges<'a>(context: &Context<'a>) -> Vec<SlowEdge<'a>> {
             2 * calls.iter().filter(|call| call.is_answered).count() > calls.len();
         let time = |call: &Call| {
             if !is_mostly_answered {
-                Some(call.span.duration)
+                Some(call.sampled.span.duration)
             } else if call.is_answered {
                 call.wait
             } else {
@@ -233,12 +261,12 @@ fn slow_edges<'a>(context: &Context<'a>) -> Vec<SlowEdge<'a>> {
             .filter_map(|call| {
                 Some(Timing {
                     time: time(call)?,
-                    span: call.span,
+                    sampled: call.sampled,
                 })
             })
             .collect();
-        let before = baseline_calls.iter().filter_map(time).collect();
-        if let Some(slowdown) = slowdown(context, caller, during, before) {
+        let before = Vec::from_iter(baseline_calls.iter().filter_map(time));
+        if let Some(slowdown) = slowdown(context, caller, during, &before) {
             edges.push(SlowEdge {
                 caller,
                 callee,
@@ -258,23 +286,19 @@ fn slow_calls(context: &Context) -> Vec<Finding> {
             .filter(|edge| edge.caller == service || edge.callee == service)
             .count()
     };
-    let finding = |edge: &SlowEdge| {
-        let SlowEdge { caller, callee, .. } = *edge;
-        let Slowdown {
-            slow,
-            slow_median,
-            baseline_median,
-            example,
-            weight,
-        } = edge.slowdown;
+    let finding = |SlowEdge {
+                       caller,
+                       callee,
+                       slowdown,
+                   }: &SlowEdge| {
         let blames_caller = degree(caller) > degree(callee);
         let service = if blames_caller { caller } else { callee };
         let calls = format!(
             "{} of sampled calls from {caller} to {callee}",
-            slow.percent()
+            slowdown.slow.percent()
         );
-        let time = latency(slow_median);
-        let usual = latency(baseline_median);
+        let time = latency(slowdown.slow_median);
+        let usual = latency(slowdown.baseline_median);
         let text = if context.during.services.contains_key(callee) {
             format!("{calls} are slow: {time} is spent outside {callee}'s spans (was {usual}).")
         } else {
@@ -282,17 +306,18 @@ fn slow_calls(context: &Context) -> Vec<Finding> {
                 "{calls} are slow: {time} (was {usual}), with no spans from {callee} to show why."
             )
         };
-        let claim = Claim {
-            text,
-            link: context.observed.links.span(example),
-        };
+        let claim = Claim::new(text, context.observed.links.span(slowdown.example));
         Finding {
-            service: service.to_owned(),
-            kind: FindingKind::SlowToReach,
-            weight,
-            claim,
+            suspect: kind_of(context, service),
             impact: Some(format!("{calls} wait {time} (was {usual})")),
+            ended_at: slowdown.ended_at,
             slow_part: blames_caller.then_some(SlowPart::OutgoingCalls),
+            ..Finding::new(
+                service,
+                FindingKind::SlowToReach,
+                Strength::Harm(slowdown.harm),
+                claim,
+            )
         }
     };
     edges.iter().map(finding).collect()

@@ -13,7 +13,8 @@ pub fn describe(context: &Context) -> Vec<Claim> {
     let Observed {
         links,
         silent,
-        baseline,
+        episode,
+        cluster,
         window,
         patterns,
         gauges,
@@ -50,11 +51,11 @@ pub fn describe(context: &Context) -> Vec<Claim> {
     } else if context.before.traces == 0 {
         let text = format!(
             "There are no baseline traces from {} to compare with.",
-            format::window(*baseline, window.to)
+            format::window(episode.baseline, window.to)
         );
         gaps.push(Claim {
             text,
-            link: links.during(*baseline).traces(None, None),
+            link: links.during(episode.baseline).traces(None, None),
         });
     }
     let new_services: Vec<&str> = context.new_services().collect();
@@ -82,6 +83,13 @@ pub fn describe(context: &Context) -> Vec<Claim> {
             link: links.charts(focus),
         });
     }
+    if let Some(cluster) = cluster.as_ref().filter(|it| it.as_of < window.from) {
+        let text = format!(
+            "Kubernetes was last seen at {}.",
+            context.format_time(cluster.as_of)
+        );
+        gaps.push(Claim::new(text, links.infrastructure(None)));
+    }
     gaps.extend(skipped.iter().cloned());
     gaps
 }
@@ -104,13 +112,13 @@ impl Silence {
             .during
             .calls
             .iter()
-            .filter(|((_, callee), _)| *callee == service)
+            .filter(|((_, callee), _)| callee == service)
             .flat_map(|(_, calls)| calls);
         let mut failing = Share::default();
         let mut succeeding = Share::default();
-        for call in calls.filter(|call| call.span.start >= since) {
-            failing.count(call.span.failed);
-            succeeding.count(!call.span.failed);
+        for call in calls.filter(|call| call.sampled.span.start >= since) {
+            failing.count(call.sampled.span.failed);
+            succeeding.count(!call.sampled.span.failed);
         }
         if succeeding.bad > failing.bad {
             Silence::TelemetryLost { succeeding }

@@ -1,14 +1,20 @@
-//! Recognises ingested metrics that measure a resource, and detects its saturation.
+//! Recognises ingested metrics that measure a resource, and detects a rise in its use.
 
-use sitrep_model::{Window, finite};
+use std::collections::BTreeMap;
+
+use sitrep_model::{Series, Time, Window, finite};
 
 use crate::onset::{History, Shift, Threshold, rise};
+use crate::stats::median;
 
 /// What an ingested metric measures.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Resource {
     Cpu,
+    /// The time for which a CPU limit held a container back.
+    Throttling,
     Memory,
+    Restarts,
     /// Connections, threads and queues.
     Capacity,
     /// The service's latency as something else measured it, such as a mesh.
@@ -26,13 +32,28 @@ impl Resource {
             .collect();
         let has = |any: &[&str]| any.iter().any(|word| words.contains(word));
         let is_share = has(&["utilization", "utilisation", "percent", "ratio"]);
-        // Limits and headroom do not measure use.
-        if has(&["free", "idle", "available", "max", "min", "committed"])
-            || (has(&["limit", "request", "requests"]) && has(&["cpu", "memory"]) && !is_share)
+        // Limits and headroom do not measure use, and neither does address space that was only reserved.
+        if has(&[
+            "free",
+            "idle",
+            "available",
+            "max",
+            "min",
+            "committed",
+            "virtual",
+            "vms",
+            "faults",
+            "cache",
+            "info",
+        ]) || (has(&["limit", "request", "requests"]) && has(&["cpu", "memory"]) && !is_share)
         {
             return None;
         }
-        if has(&["cpu"]) && !has(&["count"]) {
+        if has(&["throttled"]) && has(&["cpu"]) {
+            Some(Resource::Throttling)
+        } else if has(&["restarts", "restart"]) && has(&["container"]) {
+            Some(Resource::Restarts)
+        } else if has(&["cpu"]) && !has(&["count", "periods", "shares", "quota", "period"]) {
             Some(Resource::Cpu)
         } else if has(&["memory", "mem", "heap", "rss"]) {
             Some(Resource::Memory)
@@ -54,6 +75,17 @@ impl Resource {
             None
         }
     }
+
+    pub(super) fn label(self) -> &'static str {
+        match self {
+            Resource::Cpu => "CPU",
+            Resource::Throttling => "CPU throttling",
+            Resource::Memory => "Memory",
+            Resource::Restarts => "The restart count",
+            Resource::Capacity => "A pool or queue",
+            Resource::Time | Resource::TimeOfCallees => "Latency",
+        }
+    }
 }
 
 /// An ingested metric that measures a resource of one service.
@@ -62,124 +94,145 @@ pub struct Gauge {
     pub(super) name: String,
     pub(super) unit: String,
     pub resource: Resource,
+    /// Whether it measures against a limit, so that a high value is a shortage by itself.
+    pub(super) is_of_limit: bool,
     /// Whether the metric has points in the window.
     pub is_reported: bool,
-    pub(super) saturation: Option<Saturation>,
+    pub(super) rise: Option<Rise>,
 }
 
 /// A rise in the use of a resource that is large enough to be a finding.
-pub(super) struct Saturation {
+pub(super) struct Rise {
     pub shift: Shift,
-    pub weight: f64,
+    /// The instance that has it, if the service has others that do not.
+    pub instance: Option<String>,
 }
 
-/// When a rise counts as saturation, and the weight that it then has.
-struct SaturationRule {
-    factor: f64,
-    min_increase: f64,
-    min_value: f64,
-    weight: f64,
-}
-
-impl SaturationRule {
-    fn of(resource: Resource, unit: &str) -> SaturationRule {
-        match (resource, unit) {
-            (Resource::Cpu, "%") => SaturationRule {
-                factor: 1.5,
-                min_increase: 25.0,
-                min_value: 60.0,
-                weight: 10.0,
-            },
-            (Resource::Cpu, _) => SaturationRule {
-                factor: 3.0,
-                min_increase: 0.25,
-                min_value: 0.0,
-                weight: 6.0,
-            },
-            (Resource::Memory, "%") => SaturationRule {
-                factor: 1.2,
-                min_increase: 20.0,
-                min_value: 85.0,
-                weight: 7.0,
-            },
-            (Resource::Memory, _) => SaturationRule {
-                factor: 1.75,
-                min_increase: 100e6,
-                min_value: 0.0,
-                weight: 4.0,
-            },
-            (Resource::Capacity, _) => SaturationRule {
-                factor: 3.0,
-                min_increase: 10.0,
-                min_value: 0.0,
-                weight: 2.0,
-            },
-            (Resource::Time | Resource::TimeOfCallees, _) => SaturationRule {
-                factor: 4.0,
-                min_increase: 100.0,
-                min_value: 0.0,
-                weight: 3.0,
-            },
-        }
-    }
+/// When a rise counts: it has to pass the threshold, and reach the value.
+fn rule(resource: Resource, unit: &str, is_of_limit: bool) -> (Threshold, f64) {
+    let (factor, min_increase, min_value) = match (resource, unit) {
+        (Resource::Cpu, _) if is_of_limit => (1.5, 25.0, 60.0),
+        (Resource::Cpu, "%") => (3.0, 20.0, 0.0),
+        (Resource::Cpu, _) => (3.0, 0.25, 0.0),
+        (Resource::Throttling, "cores") => (3.0, 0.25, 0.0),
+        // Likewise a quarter, of the 600 periods in a minute.
+        (Resource::Throttling, _) => (3.0, 150.0, 0.0),
+        (Resource::Memory, _) if is_of_limit => (1.2, 20.0, 85.0),
+        (Resource::Memory, "%") => (1.75, 10.0, 0.0),
+        (Resource::Memory, _) => (1.75, 100e6, 0.0),
+        (Resource::Restarts, "/min") => (2.0, 0.3, 0.0),
+        (Resource::Restarts, _) => (1.0, 2.0, 0.0),
+        (Resource::Capacity, _) => (3.0, 10.0, 0.0),
+        (Resource::Time | Resource::TimeOfCallees, _) => (4.0, 100.0, 0.0),
+    };
+    (
+        Threshold {
+            factor,
+            min_increase,
+        },
+        min_value,
+    )
 }
 
 impl Gauge {
-    /// Converts a metric's history to percent, milliseconds or cores where it can, and looks for saturation in the window.
+    /// Checks whether a metric is of the whole host, which an SDK reports from each process on it.
+    pub fn is_of_host(name: &str) -> bool {
+        ["system.", "system_", "node_", "k8s.node.", "k8s_node_"]
+            .iter()
+            .any(|prefix| name.starts_with(prefix))
+    }
+
+    /// Looks for a rise in the window. `instances` has a series for each instance, by its id. The highest counts, as
+    /// a sum grows with the number of pods and a mean hides the hot one.
     pub fn read(
         service: &str,
         name: &str,
         resource: Resource,
-        mut history: History,
+        instances: &[(String, Series)],
+        day_earlier: Option<f64>,
         window: Window,
-    ) -> Gauge {
-        let is_reported = history.series.points.len() > history.before(window.from).len();
-        let mut unit = history.series.unit.clone();
-        let conversion = match unit.as_str() {
-            "" | "1" if name.contains("utili") || name.contains("ratio") => Some((100.0, "%")),
-            "s" => Some((1000.0, "ms")),
-            "s/min" if resource == Resource::Cpu => Some((1.0 / 60.0, "cores")),
-            "{cpu}" => Some((1.0, "cores")),
-            _ => None,
+    ) -> Option<Gauge> {
+        let (_, first) = instances.first()?;
+        let is_time = matches!(resource, Resource::Cpu | Resource::Throttling);
+        let (factor, unit) = match first.unit.as_str() {
+            "" | "1" if name.contains("utili") || name.contains("ratio") => (100.0, "%"),
+            "s" => (1000.0, "ms"),
+            "s/min" if is_time => (1.0 / 60.0, "cores"),
+            "/min" if is_time && name.contains("seconds") => (1.0 / 60.0, "cores"),
+            "{cpu}" => (1.0, "cores"),
+            unit => (1.0, unit),
         };
-        if let Some((factor, converted_unit)) = conversion {
-            for (_, value) in &mut history.series.points {
-                *value *= factor;
-            }
-            history.series = history.series.into_finite();
-            history.day_earlier = history.day_earlier.and_then(|value| finite(value * factor));
-            unit = converted_unit.to_owned();
+        let mut highest: BTreeMap<Time, f64> = BTreeMap::new();
+        for (time, value) in instances.iter().flat_map(|(_, series)| &series.points) {
+            let known = highest.entry(*time).or_insert(f64::MIN);
+            *known = known.max(value * factor);
         }
-        let SaturationRule {
-            factor,
-            min_increase,
-            min_value,
-            weight,
-        } = SaturationRule::of(resource, &unit);
-        let saturation = rise(
-            &history,
-            window,
-            Threshold {
-                factor,
-                min_increase,
-            },
-        )
-        .filter(|shift| shift.value >= min_value)
-        .map(|shift| Saturation { shift, weight });
-        Gauge {
+        let series = Series {
+            points: highest.into_iter().collect(),
+            ..first.clone()
+        };
+        let history = History {
+            series: series.into_finite(),
+            day_earlier: day_earlier.and_then(|value| finite(value * factor)),
+        };
+        // A process's utilisation is of all the host's cores, which it may never be able to use.
+        let is_of_process = ["process", "jvm", "dotnet", "nodejs"]
+            .iter()
+            .any(|it| name.starts_with(it));
+        let is_of_limit = match resource {
+            Resource::Cpu | Resource::Memory => {
+                unit == "%" && !is_of_process && !name.contains("request")
+            }
+            _ => matches!(resource, Resource::Throttling | Resource::Restarts),
+        };
+        let (threshold, min_value) = rule(resource, unit, is_of_limit);
+        let shift = rise(&history, window, threshold).filter(|shift| shift.value >= min_value);
+        Some(Gauge {
             service: service.to_owned(),
             name: name.to_owned(),
-            unit,
+            unit: unit.to_owned(),
             resource,
-            is_reported,
-            saturation,
+            is_of_limit,
+            is_reported: !history.within(window).is_empty(),
+            rise: shift.map(|shift| Rise {
+                instance: only_instance(instances, &shift, factor),
+                shift,
+            }),
+        })
+    }
+
+    pub fn has_risen(&self) -> bool {
+        self.rise.is_some()
+    }
+
+    pub(super) fn is_short_of_cpu(&self) -> bool {
+        matches!(self.resource, Resource::Cpu | Resource::Throttling) && self.rise.is_some()
+    }
+}
+
+/// Returns the one instance that got more than halfway to the raised level, if there are others that did not.
+fn only_instance(instances: &[(String, Series)], shift: &Shift, factor: f64) -> Option<String> {
+    let mut hot = Vec::new();
+    let mut reporting = 0;
+    for (id, series) in instances {
+        let raised = series
+            .points
+            .iter()
+            .filter(|(time, _)| (shift.since..shift.end).contains(time));
+        if let Some(level) = median(raised.map(|(_, value)| value * factor)) {
+            reporting += 1;
+            hot.extend((level >= shift.normal.midpoint(shift.value)).then_some(id));
         }
+    }
+    match hot[..] {
+        [only] if reporting > 1 && !only.is_empty() => Some(only.clone()),
+        _ => None,
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use sitrep_model::{MINUTE, Series, Time};
+    use sitrep_model::MINUTE;
 
     use super::*;
 
@@ -191,20 +244,24 @@ mod tests {
             to: at(30),
         };
         let value = |minute: i64| if minute < 20 { 0.1 } else { 1.7e308 };
-        let history = History {
-            series: Series {
-                source: String::new(),
-                unit: "1".to_owned(),
-                basis: String::new(),
-                window,
-                step: MINUTE,
-                points: (0..30).map(|minute| (at(minute), value(minute))).collect(),
-                overall: None,
-                provisional_from: None,
-            },
-            day_earlier: None,
+        let series = Series {
+            source: String::new(),
+            unit: "1".to_owned(),
+            basis: String::new(),
+            window,
+            step: MINUTE,
+            points: (0..30).map(|minute| (at(minute), value(minute))).collect(),
+            overall: None,
+            provisional_from: None,
         };
-        let gauge = Gauge::read("api", "cpu.utilization", Resource::Cpu, history, window);
-        assert_eq!(gauge.saturation.unwrap().shift.value, f64::MAX);
+        let gauge = Gauge::read(
+            "api",
+            "cpu.utilization",
+            Resource::Cpu,
+            &[(String::new(), series)],
+            None,
+            window,
+        );
+        assert_eq!(gauge.unwrap().rise.unwrap().shift.value, f64::MAX);
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use sitrep_model::format::{count, value};
+use sitrep_model::format::{clip, count, value};
 use sitrep_model::{Claim, Metric, Share};
 
 use super::candidates::Candidate;
@@ -10,6 +10,7 @@ use super::context::Context;
 use super::observed::Shifted;
 use super::symptoms::{describe_normal, describe_period};
 use super::verdict::{Verdict, relevant_new_service};
+use crate::cluster::Severity;
 
 const NO_RISE: &str = "No significant rise in error rate or latency.";
 const UNREAD: &str = "Unknown: some telemetry could not be read.";
@@ -29,10 +30,22 @@ pub fn describe(context: &Context, verdict: &Verdict, suspect: Option<&Candidate
             observed.links.metric(service, &Metric::RequestRate),
         );
     }
-    let has_baseline = observed
-        .reporting
-        .iter()
-        .any(|(_, has_baseline)| *has_baseline);
+    if let Some(fault) = suspect
+        .and_then(Candidate::fault)
+        .filter(|it| it.severity == Severity::Outage)
+    {
+        let down = match &fault.affected[..] {
+            [] => fault.name.clone(),
+            affected => clip(&affected.join(", "), 120),
+        };
+        let text = format!(
+            "Unknown, as no request shows it. {down} may be unable to serve, since {}.",
+            context.format_time(fault.since)
+        );
+        return Claim::new(text, observed.links.infrastructure(None));
+    }
+    let has_baseline = context.reporting().any(|(_, has_baseline)| has_baseline);
+    let has_requests = context.during.traces > 0 || context.reporting().next().is_some();
     match verdict {
         Verdict::SourceFailed(_) | Verdict::TooLittleRead(_) => context.overview(UNREAD),
         Verdict::NoData => context.overview("Unknown: there is no telemetry in this window."),
@@ -41,6 +54,9 @@ pub fn describe(context: &Context, verdict: &Verdict, suspect: Option<&Candidate
         )),
         Verdict::PartlyRead(_) => context
             .overview("No significant rise in error rate or latency in the data that was read."),
+        Verdict::NoChange | Verdict::SuspectFound(_) if !has_requests => {
+            context.overview("Unknown: no traces or metrics count the requests.")
+        }
         Verdict::NoChange => context.overview(NO_RISE),
         Verdict::SuspectFound(_) if has_baseline => context.overview(NO_RISE),
         _ => without_baseline(context),
@@ -118,6 +134,7 @@ fn describe_figure(Shifted { metric, shift, .. }: &Shifted) -> String {
     match metric {
         Metric::ErrorRate if is_over => format!("{figure} of requests failed {normal}"),
         Metric::ErrorRate => format!("{figure} of requests fail {normal}"),
+        Metric::P50Latency => format!("p50 {verb} {figure} {normal}"),
         Metric::P95Latency => format!("p95 {verb} {figure} {normal}"),
         other => format!("{} {verb} {figure} {normal}", other.label().to_lowercase()),
     }

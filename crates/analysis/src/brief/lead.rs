@@ -3,11 +3,12 @@
 use sitrep_model::format::{capitalised, clip, value};
 use sitrep_model::{
     Blame, Cause, ChangeKind, Claim, Deployment, Lead, Metric, Origin, Outlier, Share, Suspect,
-    Time, WeighedChange,
+    SuspectKind, Time, WeighedChange,
 };
 
-use super::candidates::{Alternative, Candidate};
+use super::candidates::Candidate;
 use super::context::Context;
+use super::explanations::Alternative;
 use super::finding::{Finding, FindingKind, SlowPart};
 use super::gaps::Silence;
 use super::gauge::Resource;
@@ -112,12 +113,25 @@ fn for_suspect(
     changes: &[WeighedChange],
 ) -> Advice {
     let service = &candidate.service;
-    let recovered_at = suspects::recovered_at(context, service);
+    let recovered_at = candidate.ended_at;
     let finding = &candidate.findings[0];
     let headline = finding.headline(recovered_at.is_some());
     let link = &suspect.evidence[0].link;
     let blamed = candidate.likely_change(changes);
 
+    if let Some(fault) = candidate.fault() {
+        let cause = Claim::new(
+            format!("{}.", fault.with_start(context.observed.window.to)),
+            link,
+        );
+        let next_step = match blamed {
+            Some(WeighedChange { change, .. }) => {
+                Claim::new(undo(change, suspect), context.observed.links.change(change))
+            }
+            None => Claim::new(&fault.next_step, link),
+        };
+        return Advice { cause, next_step };
+    }
     let mut advice = if let Some(WeighedChange { change, .. }) = blamed {
         let name = capitalised(&changes::name_with_time(context, change));
         Advice {
@@ -125,10 +139,28 @@ fn for_suspect(
             next_step: Claim::new(undo(change, suspect), context.observed.links.change(change)),
         }
     } else if let Some(location) = candidate.location() {
-        for_location(service, location, link)
+        let mut advice = for_location(service, location, link);
+        if let Some(instance) = candidate.of_one_instance() {
+            advice.cause = Claim::new(
+                format!("{}.", instance.headline(recovered_at.is_some())),
+                &instance.claim.link,
+            );
+        }
+        advice
     } else if let Some(surge) = candidate.surge {
         for_surge(context, surge)
+    } else if candidate.kind != SuspectKind::Service {
+        Advice {
+            cause: Claim::new(format!("{headline}."), link),
+            next_step: Claim::new(
+                format!("Check the health of {service}."),
+                &finding.claim.link,
+            ),
+        }
     } else if suspect.cause == Cause::Unreachable {
+        let headline = candidate
+            .of_one_instance()
+            .map_or(headline, |it| it.headline(recovered_at.is_some()));
         Advice::new(
             Claim::new(format!("{headline} to its callers."), link),
             format!("Check that {service} is running and reachable."),
@@ -251,14 +283,23 @@ fn inspect(context: &Context, finding: &Finding) -> Claim {
         FindingKind::SlowToReach => {
             format!("Check {service} for network delay and request queueing.")
         }
-        FindingKind::Saturated(Resource::Cpu) => {
-            format!("Check {service} for CPU throttling, and scale it up if needed.")
+        FindingKind::AtLimit(Resource::Restarts) | FindingKind::CrashLogs => {
+            format!("Read what {service} logged before it last exited.")
         }
-        FindingKind::Saturated(Resource::Memory) => {
+        FindingKind::AtLimit(Resource::Memory) | FindingKind::Growth(Resource::Memory) => {
             format!("Check {service} for a memory leak or OOM kills.")
         }
-        FindingKind::Saturated(_) => {
+        FindingKind::AtLimit(_) | FindingKind::Growth(Resource::Cpu) => {
+            format!("Check {service} for CPU throttling, and scale it up if needed.")
+        }
+        FindingKind::Growth(_) => {
             format!("Check {service}'s pools and queues against their limits.")
+        }
+        FindingKind::Kubernetes
+        | FindingKind::NamedInLogs
+        | FindingKind::LogsStopped
+        | FindingKind::LastSeen => {
+            format!("Check that {service} is running and reachable.")
         }
         FindingKind::SkippedSteps => {
             format!("Check {service} for an early return or a swallowed exception.")

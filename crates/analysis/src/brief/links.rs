@@ -10,6 +10,9 @@ pub struct Links {
     base: View,
     /// The place's own service, which a view need not name.
     own_service: Option<String>,
+    /// The window and the environment that the place shows, for links to other pages.
+    shown: Window,
+    environment: Option<String>,
 }
 
 impl Links {
@@ -21,12 +24,21 @@ impl Links {
                 ..View::at(place)
             },
             own_service,
+            shown: Window::NONE,
+            environment: None,
         }
     }
 
     /// Returns the same links in an environment. Without one they show the default.
     pub fn in_environment(mut self, environment: Option<String>) -> Links {
         self.base.environment = environment;
+        self
+    }
+
+    /// Says which window and environment the place shows, as a link to another page has to name them.
+    pub fn showing(mut self, window: Window, environment: Option<String>) -> Links {
+        self.shown = window;
+        self.environment = environment;
         self
     }
 
@@ -102,6 +114,27 @@ impl Links {
         View {
             query: Some(query).filter(|query| !query.is_empty()),
             ..self.view(Tab::Logs, Some(service))
+        }
+        .href()
+    }
+
+    fn page(&self, place: Place) -> View {
+        View {
+            window: Some(self.shown),
+            environment: self.environment.clone(),
+            ..View::at(place)
+        }
+    }
+
+    pub fn dependency(&self, name: &str) -> String {
+        self.page(Place::Dependency(name.to_owned())).href()
+    }
+
+    /// Links to the cluster as it was at the window's end: to one service's pods, or to all of it.
+    pub fn infrastructure(&self, service: Option<&str>) -> String {
+        View {
+            service: service.map(str::to_owned),
+            ..self.page(Place::Infrastructure)
         }
         .href()
     }

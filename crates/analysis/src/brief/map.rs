@@ -21,10 +21,18 @@ pub fn build(context: &Context, candidates: &[Candidate]) -> ServiceMap {
                 .get(key)
                 .into_iter()
                 .flatten()
-                .map(|call| call.span)
+                .map(|call| call.sampled.span)
                 .collect()
         });
         edges.push(edge(context, caller, callee, &spans, &baseline));
+    }
+    for (caller, callee) in &context.observed.edges {
+        if edges
+            .iter()
+            .all(|it| it.from != *caller || it.to != *callee)
+        {
+            edges.push(edge(context, caller, callee, &[], &[]));
+        }
     }
     let call_count = edges.len();
     let query_keys: BTreeSet<_> = during.queries.keys().chain(before.queries.keys()).collect();
@@ -35,7 +43,9 @@ pub fn build(context: &Context, candidates: &[Candidate]) -> ServiceMap {
     }
     let (call_edges, query_edges) = edges.split_at(call_count);
 
-    let callees = call_edges.iter().map(|edge| edge.to.as_str());
+    let callees = call_edges
+        .iter()
+        .flat_map(|edge| [edge.from.as_str(), &edge.to]);
     let services: BTreeSet<&str> = during
         .services
         .keys()
@@ -57,7 +67,7 @@ pub fn build(context: &Context, candidates: &[Candidate]) -> ServiceMap {
         nodes.push(Node {
             name: database.to_owned(),
             is_database: true,
-            role: database_role(context, database, query_edges),
+            role: database_role(context, candidates, database, query_edges),
         });
     }
     ServiceMap {
@@ -104,7 +114,7 @@ fn service_role(
             .iter()
             .any(|edge| edge.troubled && (edge.from == service || edge.to == service));
     if is_degraded {
-        let calls_suspect = context.downstream(service).into_iter().any(is_suspect);
+        let calls_suspect = context.graph.downstream(service).any(is_suspect);
         return if calls_suspect {
             MapRole::Inherits
         } else {
@@ -117,15 +127,25 @@ fn service_role(
         .any(|edge| edge.to == service);
     let has_baseline =
         context.before.services.contains_key(service) || (is_called && context.before.traces > 0);
-    if has_baseline && context.during.traces > 0 {
+    let has_metrics = context
+        .reporting()
+        .any(|reporting| reporting == (service, true));
+    if has_metrics || has_baseline && context.during.traces > 0 {
         MapRole::Fine
     } else {
         MapRole::Unjudged
     }
 }
 
-fn database_role(context: &Context, database: &str, query_edges: &[Edge]) -> MapRole {
-    if query_edges
+fn database_role(
+    context: &Context,
+    candidates: &[Candidate],
+    database: &str,
+    query_edges: &[Edge],
+) -> MapRole {
+    if candidates.iter().any(|it| it.service == database) {
+        MapRole::Causes
+    } else if query_edges
         .iter()
         .any(|edge| edge.to == database && edge.troubled)
     {

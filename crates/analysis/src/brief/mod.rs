@@ -1,18 +1,26 @@
 //! Combines the analyses of a window and of its baseline into a brief.
 
+mod backends;
 mod candidates;
 mod changes;
 mod context;
+mod episode;
+mod explanations;
 mod finding;
+mod from_cluster;
+mod from_gauges;
+mod from_logs;
 mod from_metrics;
 mod from_traces;
 mod gaps;
 mod gauge;
+mod graph;
 mod impact;
 mod lead;
 mod links;
 mod map;
 mod observed;
+mod ranking;
 mod regression;
 mod skipped_steps;
 mod suspects;
@@ -21,35 +29,38 @@ mod verdict;
 
 use std::mem;
 
-use sitrep_model::{Brief, Metric};
+use sitrep_model::Brief;
 
 use crate::profile::{Profile, Routes, Traces};
 use context::Context;
+pub use episode::Episode;
 pub use gauge::{Gauge, Resource};
 use lead::Ranking;
 pub use links::Links;
-pub use observed::{Observed, Shifted, baseline};
+pub use observed::{Observed, Shifted, Vitals};
 
 /// Computes the brief: its lead, symptoms, ranked suspects, weighed changes and the service map.
 pub fn write(mut observed: Observed) -> Brief {
     let during = Traces::from(mem::take(&mut observed.during));
     let before = Traces::from(mem::take(&mut observed.before));
     let routes = Routes::learn([&during, &before]);
-    let context = Context {
-        observed: &observed,
-        during: Profile::of(&during, &routes),
-        before: Profile::of(&before, &routes),
-    };
+    let earlier_shifts = observed.take_earlier_shifts();
+    let context = Context::new(
+        &observed,
+        Profile::of(&during, &routes),
+        Profile::of(&before, &routes),
+    );
 
     let mut findings = from_traces::findings(&context);
+    findings.extend(from_metrics::findings(&context, &findings));
     findings.extend(skipped_steps::findings(&context));
-    findings.extend(from_metrics::findings(&context));
-    let candidates = candidates::rank(&context, findings);
-    let symptoms = symptoms::describe(&context);
+    findings.extend(from_gauges::findings(&context));
+    findings.extend(from_logs::findings(&context));
+    findings.extend(from_cluster::findings(&context));
+    let candidates = ranking::rank(&context, findings);
+    let symptoms = symptoms::describe(&context, &earlier_shifts);
     let unchecked = gaps::describe(&context);
-    let is_degraded = symptoms
-        .iter()
-        .any(|symptom| symptom.metric != Metric::RequestRate);
+    let is_degraded = observed.shifts.iter().any(|shifted| !shifted.is_surge());
     let has_trouble = is_degraded || !candidates.is_empty() || !observed.silent.is_empty();
     let changes = if has_trouble {
         changes::weigh(&context, &candidates)
@@ -71,7 +82,8 @@ pub fn write(mut observed: Observed) -> Brief {
         lead: lead::write(&context, &verdict, &ranking),
         summary: verdict.summary(&context),
         window: observed.window,
-        baseline: observed.baseline,
+        episode: observed.episode.window,
+        baseline: observed.episode.baseline,
         symptoms,
         suspects,
         changes,

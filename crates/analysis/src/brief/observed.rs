@@ -1,35 +1,60 @@
-//! The input of a brief, and the choice of its baseline.
+//! The input of a brief.
 
-use sitrep_model::{Claim, DAY, Deployment, HOUR, MINUTE, Metric, Patterns, Sample, Time, Window};
+use sitrep_model::{Claim, Deployment, Metric, Patterns, Sample, Time, Window};
 
+use super::episode::Episode;
 use super::gauge::Gauge;
 use super::links::Links;
-use crate::onset::Shift;
+use crate::cluster::Cluster;
+use crate::onset::{History, Shift};
 
 /// Everything that a brief is computed from.
 pub struct Observed {
+    /// The window that was asked about.
     pub window: Window,
-    pub baseline: Window,
+    pub episode: Episode,
     /// The service that the incident is on.
     pub focus: Option<String>,
     pub links: Links,
+    /// The names of all services that reported lately.
+    pub services: Vec<String>,
+    pub vitals: Vec<Vitals>,
+    /// The rises in the services' metrics, also those of earlier episodes.
     pub shifts: Vec<Shifted>,
     /// The services that stopped reporting requests, each with the time at which it stopped.
     pub silent: Vec<(String, Time)>,
-    /// The services with request metrics in the window, each with whether those have a baseline.
-    pub reporting: Vec<(String, bool)>,
     pub gauges: Vec<Gauge>,
-    /// Traces sampled from the window.
+    /// The callers and callees that metrics name.
+    pub edges: Vec<(String, String)>,
+    /// Traces sampled from the episode.
     pub during: Sample,
     /// Traces sampled from the baseline.
     pub before: Sample,
     pub patterns: Patterns,
+    /// The services that stopped logging, each with the time of its last line.
+    pub stopped_logging: Vec<(String, Time)>,
+    pub cluster: Option<Cluster>,
     /// Recent changes, the newest first.
     pub changes: Vec<Deployment>,
     /// What had to be left out while the telemetry was gathered.
     pub skipped: Vec<Claim>,
     /// Why a whole kind of telemetry could not be read. If there is any such reason, missing data proves nothing.
     pub unanswered: Vec<Claim>,
+}
+
+/// A service's standard metrics.
+pub struct Vitals {
+    pub service: String,
+    pub traffic: History,
+    /// The error rate and the percentiles, each if it could be read.
+    pub others: Vec<(Metric, History)>,
+}
+
+impl Vitals {
+    pub(super) fn history(&self, metric: &Metric) -> Option<&History> {
+        let found = self.others.iter().find(|(name, _)| name == metric);
+        found.map(|(_, history)| history)
+    }
 }
 
 /// A rise in one of a service's standard metrics.
@@ -51,16 +76,35 @@ impl Shifted {
     }
 }
 
-/// Chooses the baseline: the hour before anything changed, or the previous day if the whole history was already bad.
-pub fn baseline(window: Window, shifts: &[Shifted], silent: &[(String, Time)]) -> Window {
-    let onsets = shifts
-        .iter()
-        .filter_map(|shifted| shifted.shift.normal_until)
-        .chain(silent.iter().map(|(_, since)| *since));
-    match onsets.min() {
-        // A fault can begin in the last seconds of a minute that still looks normal.
-        Some(onset) => Window::ending(window.from.min(onset - MINUTE), HOUR),
-        None if shifts.is_empty() => Window::ending(window.from, HOUR),
-        None => window.earlier(DAY).widened(HOUR / 2),
+impl Observed {
+    /// Leaves the episode's shifts in `shifts`, the latest of each metric. Returns the window's others.
+    pub(super) fn take_earlier_shifts(&mut self) -> Vec<Shifted> {
+        let mut earlier = Vec::new();
+        let mut current: Vec<Shifted> = Vec::new();
+        self.shifts
+            .sort_by_key(|it| std::cmp::Reverse(it.shift.since));
+        for shifted in self.shifts.drain(..) {
+            let is_same =
+                |it: &Shifted| it.service == shifted.service && it.metric == shifted.metric;
+            if shifted.shift.reaches(self.episode.window) && !current.iter().any(is_same) {
+                current.push(shifted);
+            } else if shifted.shift.reaches(self.window) && !shifted.is_surge() {
+                earlier.push(shifted);
+            }
+        }
+        let order = [
+            Metric::DbLatency,
+            Metric::P95Latency,
+            Metric::P50Latency,
+            Metric::ErrorRate,
+        ];
+        current.sort_by_key(|it| {
+            (
+                it.service.clone(),
+                order.iter().position(|metric| *metric == it.metric),
+            )
+        });
+        self.shifts = current;
+        earlier
     }
 }

@@ -6,12 +6,13 @@ use sitrep_model::format::clip;
 use sitrep_model::{Claim, Share, Span};
 
 use super::context::Context;
-use super::finding::{Finding, FindingKind};
+use super::finding::{Finding, FindingKind, Strength};
 use crate::profile::Step;
 use crate::stats::{SIGNIFICANT, surprise};
 
 /// A step that this share of spans took is unconditional, and not a branch.
 const UNCONDITIONAL_SHARE: f64 = 0.98;
+const USUAL_SHARE: f64 = 0.75;
 
 /// How many of a service's spans skipped one step.
 struct Skips<'a> {
@@ -30,11 +31,7 @@ pub fn findings(context: &Context) -> Vec<Finding> {
             continue;
         };
         // A failed request stops early, which is an effect of the failure and no finding of its own.
-        let failed = operation
-            .spans
-            .iter()
-            .filter(|placed| placed.span.failed)
-            .count();
+        let failed = operation.failed;
         for (step, taken_before) in baseline
             .steps
             .iter()
@@ -81,10 +78,11 @@ fn finding(context: &Context, service: &str, step: &Step, skips: Skips) -> Optio
     let taken = 1.0 - during.rate();
     let taken_before = 1.0 - before.rate();
     // A branch can be taken less because users ask for other things, so it needs far stronger evidence.
-    let (max_taken, min_surprise, max_weight) = match taken_before {
-        UNCONDITIONAL_SHARE.. => (0.9, SIGNIFICANT, 7.0),
-        0.75.. => (taken_before / 2.0, SIGNIFICANT, 7.0),
-        _ => (taken_before / 4.0, 2.0 * SIGNIFICANT, 4.0),
+    let is_branch = taken_before < USUAL_SHARE;
+    let (max_taken, min_surprise) = match taken_before {
+        UNCONDITIONAL_SHARE.. => (0.9, SIGNIFICANT),
+        USUAL_SHARE.. => (taken_before / 2.0, SIGNIFICANT),
+        _ => (taken_before / 4.0, 2.0 * SIGNIFICANT),
     };
     let surprise = surprise(during, before);
     if taken > max_taken || surprise < min_surprise {
@@ -105,20 +103,21 @@ fn finding(context: &Context, service: &str, step: &Step, skips: Skips) -> Optio
         before.percent(),
         clip(&example.name, 60),
     );
+    let claim = Claim::new(text, context.observed.links.span(example));
+    // Nothing shows what the user got, so a request that skips its work counts as a failed one.
+    let skipping = (taken_before - taken) * during.of as f64;
+    let strength = if is_branch {
+        Strength::Sign(surprise)
+    } else {
+        Strength::Harm((skipping / context.during.traces as f64).min(1.0))
+    };
     Some(Finding {
-        service: service.to_owned(),
-        kind: FindingKind::SkippedSteps,
-        weight: (surprise - min_surprise + SIGNIFICANT).min(max_weight),
-        claim: Claim {
-            text,
-            link: context.observed.links.span(example),
-        },
         impact: Some(format!(
             "a usual step is skipped in {} of sampled spans (was {})",
             during.percent(),
             before.percent()
         )),
-        slow_part: None,
+        ..Finding::new(service, FindingKind::SkippedSteps, strength, claim)
     })
 }
 

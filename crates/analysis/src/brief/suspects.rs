@@ -12,7 +12,7 @@ use crate::outliers::place_name;
 const MAX_EVIDENCE: usize = 4;
 
 pub fn explain(context: &Context, candidate: &Candidate, changes: &[WeighedChange]) -> Suspect {
-    let recovered_at = recovered_at(context, &candidate.service);
+    let recovered_at = candidate.ended_at;
     let Diagnosis {
         cause,
         mut summary,
@@ -21,15 +21,17 @@ pub fn explain(context: &Context, candidate: &Candidate, changes: &[WeighedChang
     if let Some(end) = recovered_at {
         summary += &format!(" {}.", describe_recovery(context, &candidate.service, end));
     }
-    let findings = candidate
-        .findings
-        .iter()
-        .map(|finding| finding.claim.clone());
-    let mut evidence: Vec<Claim> = reason
-        .into_iter()
-        .chain(findings)
-        .take(MAX_EVIDENCE)
-        .collect();
+    let findings = candidate.findings.iter().map(|finding| &finding.claim);
+    let instance = candidate.of_one_instance().map(|finding| &finding.claim);
+    let main = findings
+        .clone()
+        .take(usize::from(reason.is_none() || candidate.fault().is_some()));
+    let mut evidence: Vec<Claim> = Vec::new();
+    for claim in main.chain(&reason).chain(instance).chain(findings) {
+        if evidence.len() < MAX_EVIDENCE && !evidence.contains(claim) {
+            evidence.push(claim.clone());
+        }
+    }
     if let Some(outlier) = candidate.outliers.first() {
         let claim = candidate.outlier_claim(context, outlier);
         if evidence.iter().all(|listed| listed.link != claim.link) {
@@ -38,6 +40,7 @@ pub fn explain(context: &Context, candidate: &Candidate, changes: &[WeighedChang
     }
     Suspect {
         service: candidate.service.clone(),
+        kind: candidate.kind,
         cause,
         summary,
         evidence,
@@ -52,7 +55,7 @@ struct Diagnosis {
     reason: Option<Claim>,
 }
 
-/// Picks the cause: a likely change, or else a location, or else a surge in traffic, or else the service itself.
+/// Picks the cause: what the cluster shows, or else a likely change, or else a location, or else a surge in traffic, or else the service itself.
 fn diagnose(
     context: &Context,
     candidate: &Candidate,
@@ -61,7 +64,14 @@ fn diagnose(
 ) -> Diagnosis {
     let finding = &candidate.findings[0];
     let headline = finding.headline(is_over);
-    if let Some(WeighedChange { change, reason, .. }) = candidate.likely_change(changes) {
+    let likely = candidate.likely_change(changes);
+    if let Some(fault) = candidate.fault() {
+        Diagnosis {
+            cause: likely.map_or(Cause::Kubernetes, |weighed| Cause::of(&weighed.change)),
+            summary: format!("{}.", fault.with_start(context.observed.window.to)),
+            reason: likely.map(|weighed| weighed.reason.clone()),
+        }
+    } else if let Some(WeighedChange { change, reason, .. }) = likely {
         Diagnosis {
             cause: Cause::of(change),
             summary: format!(
@@ -76,10 +86,15 @@ fn diagnose(
                 key: key.clone(),
                 value: value.clone(),
             },
-            summary: format!(
-                "{headline}. Likely cause: a fault in {}.",
-                place_name(key, value)
-            ),
+            summary: match candidate.of_one_instance() {
+                Some(instance) => {
+                    format!("{headline}. Likely cause: {}.", instance.headline(is_over))
+                }
+                None => format!(
+                    "{headline}. Likely cause: a fault in {}.",
+                    place_name(key, value)
+                ),
+            },
             reason: Some(candidate.outlier_claim(context, location)),
         }
     } else if let Some(surge) = candidate.surge {
@@ -89,14 +104,20 @@ fn diagnose(
             reason: Some(symptoms::claim(context, surge)),
         }
     } else {
-        let cause = if finding.kind == FindingKind::Unreachable {
+        let cause = if matches!(
+            finding.kind,
+            FindingKind::Unreachable | FindingKind::NamedInLogs
+        ) {
             Cause::Unreachable
         } else {
             Cause::Service
         };
         Diagnosis {
             cause,
-            summary: format!("{headline}."),
+            summary: match candidate.of_one_instance() {
+                Some(instance) => format!("{}.", instance.headline(is_over)),
+                None => format!("{headline}."),
+            },
             reason: None,
         }
     }
@@ -112,10 +133,9 @@ fn counter_evidence(context: &Context, candidate: &Candidate) -> Vec<Claim> {
         .chain(&candidate.against)
         .cloned()
         .collect();
-    let has_baseline = observed
-        .reporting
-        .iter()
-        .any(|(name, has_baseline)| name == service && *has_baseline);
+    let has_baseline = context
+        .reporting()
+        .any(|reporting| reporting == (service, true));
     if has_baseline && observed.shifts.iter().all(Shifted::is_surge) {
         let text =
             "No service's error rate or p95 rose significantly, so users may not be affected."
@@ -144,30 +164,14 @@ fn counter_evidence(context: &Context, candidate: &Candidate) -> Vec<Claim> {
     against
 }
 
-/// Returns when the last of a service's degradations ended, if all of them have.
-pub fn recovered_at(context: &Context, service: &str) -> Option<Time> {
-    // A service that is down has no metrics of its own, so its callers' stand in.
-    let uses_callers = context.degradations(service).next().is_none();
-    let is_relevant = |shifted: &&Shifted| {
-        !shifted.is_surge()
-            && (shifted.service == service
-                || uses_callers && context.depends_on(&shifted.service, service))
-    };
-    let ends: Option<Vec<Time>> = context
-        .observed
-        .shifts
-        .iter()
-        .filter(is_relevant)
-        .map(|shifted| shifted.shift.until)
-        .collect();
-    ends?.into_iter().max()
-}
-
 /// Says that a service recovered at `end`, or its callers if it has no symptoms of its own.
 pub fn describe_recovery(context: &Context, service: &str, end: Time) -> String {
     let time = context.format_time(end);
-    match context.degradations(service).next() {
-        Some(_) => format!("{service} recovered at {time}"),
-        None => format!("{service}'s callers recovered at {time}"),
+    let is_by_callers =
+        context.degradations(service).next().is_none() && context.recovered_at(service).is_some();
+    if is_by_callers {
+        format!("{service}'s callers recovered at {time}")
+    } else {
+        format!("{service} recovered at {time}")
     }
 }

@@ -70,7 +70,8 @@ pub fn describe_period(context: &Context, shift: &Shift, until: Option<Time>) ->
 }
 
 /// Lists the symptoms in the order in which they began. Those of the incident's own service are never left out.
-pub fn describe(context: &Context) -> Vec<Symptom> {
+/// `earlier` are those of the window's earlier episodes.
+pub fn describe(context: &Context, earlier: &[Shifted]) -> Vec<Symptom> {
     let observed = context.observed;
     // A surge at the edge reaches every service behind it, so only the outermost one is listed.
     let is_inherited_surge = |shifted: &Shifted| {
@@ -83,6 +84,7 @@ pub fn describe(context: &Context) -> Vec<Symptom> {
         .shifts
         .iter()
         .filter(|shifted| !is_inherited_surge(shifted))
+        .chain(earlier)
         .collect();
     shifts.sort_by_key(|shifted| {
         (

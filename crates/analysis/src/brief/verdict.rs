@@ -124,17 +124,31 @@ fn has_data(context: &Context) -> bool {
     let observed = context.observed;
     context.during.traces > 0
         || observed.patterns.total > 0
-        || !observed.reporting.is_empty()
+        || context.reporting().next().is_some()
+        || has_cluster(context)
         || observed.gauges.iter().any(|gauge| gauge.is_reported)
 }
 
+/// The state of a cluster can be judged without a baseline.
+fn has_cluster(context: &Context) -> bool {
+    let observed = context.observed;
+    observed
+        .cluster
+        .as_ref()
+        .is_some_and(|it| it.as_of >= observed.window.from)
+}
+
 fn has_baseline(context: &Context) -> bool {
+    let observed = context.observed;
+    let has_requests = context.during.traces > 0 || context.reporting().next().is_some();
+    let has_earlier_logs = observed
+        .patterns
+        .items
+        .iter()
+        .any(|it| it.baseline_count > 0);
     (context.during.traces > 0 && context.before.traces > 0)
-        || context
-            .observed
-            .reporting
-            .iter()
-            .any(|(_, has_baseline)| *has_baseline)
+        || context.reporting().any(|(_, has_baseline)| has_baseline)
+        || !has_requests && (has_cluster(context) || has_earlier_logs)
 }
 
 /// Finds a service without a baseline that matters: the incident is on it, or most of its requests fail.
@@ -149,9 +163,5 @@ pub fn relevant_new_service<'a>(context: &'a Context) -> Option<&'a str> {
 
 fn has_requests(context: &Context, service: &str) -> bool {
     !context.during.requests(service).is_empty()
-        || context
-            .observed
-            .reporting
-            .iter()
-            .any(|(name, _)| name == service)
+        || context.reporting().any(|(name, _)| name == service)
 }

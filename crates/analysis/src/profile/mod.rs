@@ -1,21 +1,39 @@
 //! Aggregates a sample of traces by service, by operation and by call between services.
 
+mod failures;
 mod routes;
 mod traces;
 mod tree;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use sitrep_model::{Level, Log, PlacedSpan, Span, TimeDelta, Trace, is_callers_fault, shape};
+use sitrep_model::{Level, Log, Span, Time, TimeDelta, Trace, shape};
 
-pub(crate) use routes::Routes;
+pub use routes::service_in_host;
+pub(crate) use routes::{Routes, kind_of_callee};
 pub use traces::Traces;
-use tree::{SpanNode, service};
+use tree::{Role, SpanNode, service};
 
 /// The leading words that identify a log statement without a call site. Later ones tend to be data.
 const STATEMENT_KEY_WORDS: usize = 12;
 /// Bounds the edges to hosts and to databases, as a crawler or a sender of webhooks calls any number of hosts.
 const MAX_EDGES: usize = 300;
+
+/// What a failure or a delay counts for if the user's request did not fail or did not wait for it.
+const UNFELT_SHARE: f64 = 0.2;
+
+/// A span, with what its outcome means to the user whose request it is a part of.
+#[derive(Clone, Copy)]
+pub(crate) struct Sampled<'a> {
+    pub span: &'a Span,
+    pub self_time: TimeDelta,
+    /// How long the user's request took.
+    pub trace_duration: TimeDelta,
+    /// How much of a delay in this span the user feels, from 0 to 1.
+    pub delay_felt: f64,
+    /// The same for a failure.
+    pub failure_felt: f64,
+}
 
 /// Something that an operation does.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -23,7 +41,7 @@ pub(crate) enum Step<'a> {
     /// Runs a child span of this name.
     Runs(&'a str),
     /// Calls this service.
-    Calls(&'a str),
+    Calls(String),
     /// Logs the statement with this key in [`Profile::statements`].
     Logs(String),
 }
@@ -31,7 +49,9 @@ pub(crate) enum Step<'a> {
 /// The spans of one name in one service.
 #[derive(Default)]
 pub(crate) struct Operation<'a> {
-    pub spans: Vec<&'a PlacedSpan>,
+    pub spans: Vec<Sampled<'a>>,
+    /// How many of the spans are of a request that failed.
+    pub failed: usize,
     pub steps: BTreeMap<Step<'a>, StepCount>,
 }
 
@@ -47,20 +67,20 @@ impl<'a> Operation<'a> {
     /// Returns the first span that did not take the step, or the last span if they all did.
     pub fn span_without(&self, step: &Step<'a>) -> &'a Span {
         let index = self.steps.get(step).map_or(0, |taken| taken.leading);
-        &self.spans[index.min(self.spans.len() - 1)].span
+        self.spans[index.min(self.spans.len() - 1)].span
     }
 }
 
 /// One call from a service to another.
 pub(crate) struct Call<'a> {
     /// The caller's client span, or the callee's span if there is none.
-    pub span: &'a Span,
+    pub sampled: Sampled<'a>,
     /// The time that the callee's span does not account for: the network, a proxy or a queue. It is the whole
     /// duration of an unanswered call, and `None` without a client span.
     pub wait: Option<TimeDelta>,
     /// Whether the trace has the callee's span.
     pub is_answered: bool,
-    /// Whether the call failed although the callee neither reported a failure nor rejected the request.
+    /// Whether the call failed although the callee neither failed, nor rejected the request, nor ran out of time.
     pub is_lost: bool,
 }
 
@@ -68,8 +88,8 @@ pub(crate) struct Call<'a> {
 pub(crate) struct ServiceProfile<'a> {
     /// The spans at which requests entered the service.
     pub requests: Vec<&'a Span>,
-    /// Failed spans with no failed child.
-    pub failure_origins: Vec<&'a Span>,
+    /// One span for each request whose failure starts in the service, or in a database or a queue that it calls.
+    pub failure_origins: Vec<Sampled<'a>>,
     /// The duration, in nanoseconds, of each whole trace in which the service took part.
     pub trace_durations: Vec<f64>,
     pub has_logs: bool,
@@ -79,12 +99,14 @@ pub(crate) struct ServiceProfile<'a> {
 #[derive(Default)]
 pub(crate) struct Profile<'a> {
     pub traces: usize,
+    /// When each trace started, in order.
+    pub starts: Vec<Time>,
     pub services: BTreeMap<&'a str, ServiceProfile<'a>>,
     /// Operations by service and span name. A span that only stands for a call is in `calls` instead.
     pub operations: BTreeMap<(&'a str, &'a str), Operation<'a>>,
     /// Calls by caller and callee.
-    pub calls: BTreeMap<(&'a str, &'a str), Vec<Call<'a>>>,
-    /// Database spans by service and database.
+    pub calls: BTreeMap<(&'a str, String), Vec<Call<'a>>>,
+    /// The calls to databases and queues, by service and by the name of what it calls.
     pub queries: BTreeMap<(&'a str, String), Vec<&'a Span>>,
     /// The whole shape of each log statement, by the start of that shape.
     pub statements: BTreeMap<String, String>,
@@ -97,8 +119,10 @@ impl<'a> Profile<'a> {
             ..Profile::default()
         };
         for trace in &sample.traces {
+            profile.starts.push(trace.summary.start);
             profile.add_trace(trace, sample, routes);
         }
+        profile.starts.sort();
         profile
     }
 
@@ -122,58 +146,61 @@ impl<'a> Profile<'a> {
                 .push(trace.summary.duration.nanos() as f64);
         }
         let nodes = tree::nodes(trace);
-        for node in &nodes {
+        let callees = Vec::from_iter(nodes.iter().map(|node| routes.callee(node)));
+        let sampled = |node: &SpanNode<'a>| {
+            let felt = |is_felt: bool| if is_felt { 1.0 } else { UNFELT_SHARE };
+            Sampled {
+                span: node.span(),
+                self_time: node.placed.self_time,
+                trace_duration: nodes[0].span().duration,
+                delay_felt: felt(node.placed.critical_time > TimeDelta::ZERO),
+                failure_felt: felt(nodes[0].span().failed),
+            }
+        };
+        for index in failures::origins(&nodes, |index| callees[index].is_some()) {
+            let profile = self.services.entry(service(nodes[index].span()));
+            profile
+                .or_default()
+                .failure_origins
+                .push(sampled(&nodes[index]));
+        }
+        for (node, callee) in nodes.iter().zip(&callees) {
             let span = node.span();
             let owner = service(span);
-            let callee = routes.callee(trace, node);
-            let is_origin = span.failed
-                && !node
-                    .children
-                    .iter()
-                    .any(|child| trace.spans[*child].span.failed);
-            let is_rejected = callee.is_some() && is_callers_fault(&span.attributes);
-            let is_lost = is_origin && callee.is_some() && !is_rejected;
-            // A 404 that the caller handles does not fail the request.
-            let is_handled = is_rejected && node.parent.is_some_and(|parent| !parent.failed);
             let profile = self.services.entry(owner).or_default();
             if node.is_entry() {
                 profile.requests.push(span);
             }
-            if is_origin && !is_lost && !is_handled {
-                profile.failure_origins.push(span);
-            }
-            if let Some(callee) = callee {
-                self.add_call(span, callee, node.callee_span(trace), is_lost);
-                continue;
-            }
             let logs = sample.logs_of(span);
             profile.has_logs |= !logs.is_empty();
-            if let Some(database) = span.database_name() {
-                self.add_query(span, database);
+            match (&node.role, callee) {
+                (Role::PartOfCall, _) => continue,
+                (Role::Call(answers), Some(callee)) => {
+                    self.add_call(sampled(node), callee.clone(), answers);
+                    continue;
+                }
+                (Role::Backend(name), _) => self.add_query(span, name.clone()),
+                _ => {}
             }
 
             let mut steps = BTreeSet::new();
-            for child in node.children.iter().map(|child| &nodes[*child]) {
-                let span = child.span();
-                if service(span) == owner {
-                    steps.insert(
-                        routes
-                            .callee(trace, child)
-                            .map_or(Step::Runs(&span.name), Step::Calls),
-                    );
-                } else {
-                    let call = Call {
-                        span,
-                        wait: None,
-                        is_answered: true,
-                        is_lost: false,
-                    };
-                    self.calls
-                        .entry((owner, service(span)))
-                        .or_default()
-                        .push(call);
-                    steps.insert(Step::Calls(service(span)));
+            for index in &node.children {
+                let child = &nodes[*index];
+                let name = service(child.span());
+                if name == owner {
+                    let callee = callees[*index].clone();
+                    steps.insert(callee.map_or(Step::Runs(&child.span().name), Step::Calls));
+                    continue;
                 }
+                let call = Call {
+                    sampled: sampled(child),
+                    wait: None,
+                    is_answered: true,
+                    is_lost: false,
+                };
+                let edge = (owner, name.to_owned());
+                self.calls.entry(edge).or_default().push(call);
+                steps.insert(Step::Calls(name.to_owned()));
             }
             // Warnings are no steps, as one that stops is good news.
             steps.extend(
@@ -181,34 +208,26 @@ impl<'a> Profile<'a> {
                     .filter(|log| log.level < Level::Warn)
                     .map(|log| self.add_statement(log)),
             );
-            self.add_operation(node, steps);
+            let has_failed = span.failed || nodes[node.request].span().failed;
+            self.add_operation(sampled(node), has_failed, steps);
         }
     }
 
-    fn add_call(
-        &mut self,
-        span: &'a Span,
-        callee: &'a str,
-        callee_span: Option<&Span>,
-        is_lost: bool,
-    ) {
-        let caller = service(span);
-        let is_answered = callee_span.is_some();
-        let is_over_limit = !is_answered
-            && self.calls.len() >= MAX_EDGES
-            && !self.calls.contains_key(&(caller, callee));
-        let callee = if is_over_limit {
-            "(other hosts)"
-        } else {
-            callee
-        };
-        let callee_time = callee_span.map_or(TimeDelta::ZERO, |callee_span| callee_span.duration);
-        let wait = Some((span.duration - callee_time).max(TimeDelta::ZERO));
-        self.calls.entry((caller, callee)).or_default().push(Call {
-            span,
-            wait,
+    fn add_call(&mut self, sampled: Sampled<'a>, callee: String, answers: &[&Span]) {
+        let span = sampled.span;
+        let is_answered = !answers.is_empty();
+        let mut edge = (service(span), callee);
+        if !is_answered && self.calls.len() >= MAX_EDGES && !self.calls.contains_key(&edge) {
+            edge.1 = "(other hosts)".to_owned();
+        }
+        let wait = answers
+            .iter()
+            .fold(span.duration, |rest, answer| rest - answer.duration);
+        self.calls.entry(edge).or_default().push(Call {
+            sampled,
+            wait: Some(wait.max(TimeDelta::ZERO)),
             is_answered,
-            is_lost,
+            is_lost: failures::is_lost(span, answers),
         });
     }
 
@@ -220,8 +239,8 @@ impl<'a> Profile<'a> {
         self.queries.entry(edge).or_default().push(span);
     }
 
-    fn add_operation(&mut self, node: &SpanNode<'a>, steps: BTreeSet<Step<'a>>) {
-        let span = node.span();
+    fn add_operation(&mut self, sampled: Sampled<'a>, has_failed: bool, steps: BTreeSet<Step<'a>>) {
+        let span = sampled.span;
         let operation = self
             .operations
             .entry((service(span), &span.name))
@@ -231,7 +250,8 @@ impl<'a> Profile<'a> {
             taken.count += 1;
             taken.leading += usize::from(taken.leading == operation.spans.len());
         }
-        operation.spans.push(node.placed);
+        operation.spans.push(sampled);
+        operation.failed += usize::from(has_failed);
     }
 
     /// Records the statement that wrote a log line, and returns it as a step.

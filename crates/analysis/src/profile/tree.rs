@@ -1,4 +1,4 @@
-//! The spans of a trace, each with its parent and its children.
+//! The spans of a trace, each with its place and its part in a request.
 
 use sitrep_model::{PlacedSpan, Span, SpanKind, Trace};
 
@@ -7,6 +7,20 @@ pub struct SpanNode<'a> {
     pub parent: Option<&'a Span>,
     /// Indexes into the trace's spans, and so into [`nodes`].
     pub children: Vec<usize>,
+    /// The index of the span at which its request entered its service.
+    pub request: usize,
+    pub role: Role<'a>,
+}
+
+pub enum Role<'a> {
+    /// The service's own work.
+    Work,
+    /// A call that only waits for another service. It has that service's spans, several if it was retried.
+    Call(Vec<&'a Span>),
+    /// A call to a database or a queue, with that one's name.
+    Backend(String),
+    /// A part of a call, such as a DNS lookup or the opening of a connection.
+    PartOfCall,
 }
 
 pub fn service(span: &Span) -> &str {
@@ -19,18 +33,68 @@ pub fn nodes(trace: &Trace) -> Vec<SpanNode<'_>> {
     let mut ancestors: Vec<usize> = Vec::new();
     for (index, placed) in trace.spans.iter().enumerate() {
         ancestors.truncate(placed.depth);
-        if let Some(parent) = ancestors.last() {
-            nodes[*parent].children.push(index);
-        }
-        let parent = ancestors.last().map(|parent| &trace.spans[*parent].span);
-        nodes.push(SpanNode {
+        let mut node = SpanNode {
             placed,
-            parent,
+            parent: None,
             children: Vec::new(),
-        });
+            request: index,
+            role: Role::Work,
+        };
+        if let Some(parent) = ancestors.last().map(|parent| &mut nodes[*parent]) {
+            parent.children.push(index);
+            node.parent = Some(parent.span());
+            if !node.is_entry() {
+                node.request = parent.request;
+            }
+        }
+        nodes.push(node);
         ancestors.push(index);
     }
+    for index in 0..nodes.len() {
+        if matches!(nodes[index].role, Role::Work) {
+            assign_role(&mut nodes, index);
+        }
+    }
     nodes
+}
+
+fn assign_role(nodes: &mut [SpanNode], index: usize) {
+    let node = &nodes[index];
+    let span = node.span();
+    if let Some(name) = span.database_name().or_else(|| span.queue_name()) {
+        nodes[index].role = Role::Backend(name);
+        return;
+    }
+    let is_client = span.kind == SpanKind::Client;
+    // A span of no kind may be a call, unless it does anything else.
+    let may_be_client =
+        span.kind == SpanKind::Unspecified && !node.is_entry() && node.children.len() <= 1;
+    if !is_client && !may_be_client {
+        return;
+    }
+    let mut parts = Vec::new();
+    let mut answers: Vec<&Span> = Vec::new();
+    let mut open = node.children.clone();
+    while let Some(next) = open.pop() {
+        let inner = nodes[next].span();
+        if service(inner) != service(span) {
+            answers.push(inner);
+        } else if !is_client || inner.database().is_some() || inner.kind == SpanKind::Server {
+            return;
+        } else {
+            parts.push(next);
+            open.extend(&nodes[next].children);
+        }
+    }
+    if answers
+        .iter()
+        .all(|answer| service(answer) == service(answers[0]))
+    {
+        nodes[index].role = Role::Call(answers);
+        for part in parts {
+            nodes[part].role = Role::PartOfCall;
+        }
+    }
 }
 
 impl<'a> SpanNode<'a> {
@@ -43,17 +107,5 @@ impl<'a> SpanNode<'a> {
         self.parent.map_or(self.span().entry, |parent| {
             service(parent) != service(self.span())
         })
-    }
-
-    /// Returns the callee's span, if this span does nothing but wait for another service.
-    pub fn callee_span(&self, trace: &'a Trace) -> Option<&'a Span> {
-        let [only_child] = self.children[..] else {
-            return None;
-        };
-        let span = self.span();
-        let child = &trace.spans[only_child].span;
-        let is_client = span.kind == SpanKind::Client
-            || (span.kind == SpanKind::Unspecified && !self.is_entry());
-        (is_client && service(child) != service(span)).then_some(child)
     }
 }

@@ -4,11 +4,10 @@ use std::error::Error;
 use std::path::PathBuf;
 
 use http::StatusCode;
+use kube::Client;
 use kube::api::{GetParams, ListParams, Patch, PatchParams};
 use kube::client::Body;
-use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::core::{Request, Selector};
-use kube::{Client, Config};
 use serde::Deserialize;
 use serde_json::Value;
 use sitrep_http::{DEFAULT_TIMEOUT, innermost};
@@ -16,6 +15,7 @@ use sitrep_model::format::clip;
 use tokio::sync::OnceCell;
 use tokio::time::timeout;
 
+use super::client::connect;
 use super::mask::Secrets;
 use crate::error::ExecutorError;
 
@@ -26,8 +26,7 @@ const MAX_QUOTED_CHARS: usize = 500;
 pub struct KubernetesSettings {
     pub namespace: String,
     pub deployment: String,
-    /// If absent, Sitrep uses the service account of its own pod. It never uses the default kubeconfig, which points at
-    /// whichever cluster a shell last chose.
+    /// If absent, Sitrep uses the service account of its own pod.
     pub kubeconfig: Option<PathBuf>,
     pub context: Option<String>,
 }
@@ -123,7 +122,7 @@ impl DeploymentApi {
     pub async fn patch(&self, json_patch: &str) -> Result<(), ApiError> {
         // kube builds the URL. Its body is replaced, so that no serialiser touches the approved bytes.
         let params = PatchParams {
-            field_manager: Some("sitrep".to_owned()),
+            field_manager: Some(sitrep_model::FIELD_MANAGER.to_owned()),
             ..Default::default()
         };
         let request = self.resource("deployments").patch(
@@ -174,32 +173,14 @@ impl DeploymentApi {
     }
 
     async fn connect(&self) -> Result<Client, ApiError> {
-        let mut config = match &self.settings.kubeconfig {
-            Some(path) => {
-                let kubeconfig = Kubeconfig::read_from(path).map_err(not_sent)?;
-                let options = KubeConfigOptions {
-                    context: self.settings.context.clone(),
-                    ..Default::default()
-                };
-                Config::from_custom_kubeconfig(kubeconfig, &options)
-                    .await
-                    .map_err(not_sent)?
-            }
-            None => Config::incluster().map_err(|error| {
-                not_sent(
-                    ExecutorError::new(format!("{error}. Outside a pod, set kubeconfig"))
-                        .with_source(error),
-                )
-            })?,
-        };
-        config.default_retry = false;
-        Client::try_from(config).map_err(|error| match error {
-            // kube's message quotes the proxy's URL, which can hold a password.
-            kube::Error::ProxyProtocolUnsupported { .. } => not_sent(ExecutorError::new(
-                "the proxy's URL must start with http://, https:// or socks5://",
-            )),
-            error => not_sent(error),
-        })
+        let KubernetesSettings {
+            kubeconfig,
+            context,
+            ..
+        } = &self.settings;
+        connect(kubeconfig.as_deref(), context.as_deref())
+            .await
+            .map_err(not_sent)
     }
 }
 

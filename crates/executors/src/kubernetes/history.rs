@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 
 use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
-use sitrep_model::{DeploymentState, Target};
+use sitrep_model::{DeploymentState, Target, template_version};
 
 use super::mask::Secrets;
 use crate::executor::Progress;
@@ -261,22 +261,7 @@ fn first_image(object: &Value) -> &str {
 /// Names the version that an object runs: its version label, or else the first image's tag or the start of its digest.
 fn version_of(object: &Value) -> String {
     let labels = &object["spec"]["template"]["metadata"]["labels"];
-    let label = ["app.kubernetes.io/version", "version"]
-        .into_iter()
-        .find_map(|key| labels[key].as_str());
-    let image = first_image(object);
-    let (name, digest) = image.split_once("@sha256:").unwrap_or((image, ""));
-    // A colon before the last slash introduces a registry's port, not a tag.
-    let tag = name
-        .rsplit('/')
-        .next()
-        .and_then(|last| last.split_once(':'))
-        .map(|(_, tag)| tag);
-    label
-        .or(tag)
-        .or(digest.get(..12))
-        .unwrap_or("latest")
-        .to_owned()
+    template_version(|key| labels[key].as_str(), first_image(object))
 }
 
 #[cfg(test)]

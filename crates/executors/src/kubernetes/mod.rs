@@ -1,11 +1,14 @@
 //! The executor for Kubernetes: `kubectl rollout undo --to-revision`, guarded against a concurrent change.
 
 mod api;
+mod client;
 mod history;
 mod mask;
+mod watch;
 
 pub use api::KubernetesSettings;
 pub use mask::mask_patch;
+pub use watch::{ClusterSettings, ClusterWatch, WatchEvent};
 
 use std::sync::Arc;
 

@@ -3,6 +3,7 @@
 mod admin;
 mod approvals;
 mod home;
+mod infrastructure;
 mod live;
 mod report;
 mod search;
@@ -11,6 +12,7 @@ mod workspace;
 pub use admin::*;
 pub use approvals::*;
 pub use home::*;
+pub use infrastructure::*;
 pub use live::*;
 pub use report::*;
 pub use search::*;

@@ -94,6 +94,8 @@ pub struct Overview {
     pub charts: Result<ChartSet, Problem>,
     /// The endpoints and the instances, on a service's own page.
     pub tables: Vec<RequestTable>,
+    /// Its pods, likewise.
+    pub pods: Vec<super::StatusTable>,
     /// Changes of any service shortly before and during the window, newest first.
     pub changes: Vec<Deployment>,
     pub timeline: Vec<Event>,

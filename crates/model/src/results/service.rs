@@ -25,6 +25,15 @@ pub struct ServiceResult {
     pub endpoints_from: Option<String>,
     pub instances: Vec<InstanceRow>,
     pub instances_total: usize,
+    /// Present if a cluster runs the service.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub kubernetes: Option<KubernetesSummary>,
+    /// Those that are not ready first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub pods: Vec<PodRow>,
+    /// Kubernetes's events about its workloads and pods: the warnings first, and then the latest.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub events: Vec<ClusterEventRow>,
     pub filter_keys: FilterKeys,
     pub metrics: Vec<String>,
     /// The service's newest rollback request, if that belongs to no incident.
@@ -48,6 +57,40 @@ pub struct InstanceRow {
     pub name: Option<String>,
     pub version: Option<String>,
     pub last_seen: Time,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct KubernetesSummary {
+    /// When the cluster was last seen.
+    pub as_of: Time,
+    pub ready: u32,
+    pub desired: u32,
+    pub pods_total: usize,
+    pub events_total: usize,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub problem: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PodRow {
+    pub name: String,
+    pub status: String,
+    pub ready: bool,
+    pub restarts: u32,
+    /// Why a container last ended, such as `OOMKilled`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_exit: Option<String>,
+    pub node: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ClusterEventRow {
+    pub time: Time,
+    pub warning: bool,
+    pub reason: String,
+    pub object: String,
+    pub message: String,
+    pub count: u32,
 }
 
 /// The keys that tell a service's records apart, the most telling first.

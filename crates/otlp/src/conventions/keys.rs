@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use sitrep_model::{
     Attributes, DEPENDENCY_KEY, ENDPOINT_KEY, HTTP_STATUS, INSTANCE_KEY, Log, NAME_KEY,
-    OPERATION_KEY, Span, SpanEvent, attribute,
+    OPERATION_KEY, Span, SpanEvent, attribute, host_and_port,
 };
 
 /// The names that the conventions have given to one attribute. Either finds both, as a team has SDKs of many ages.
@@ -198,19 +198,6 @@ fn dependency<'a>(input: impl Fn(usize) -> &'a str) -> Cow<'a, str> {
         host.into()
     } else {
         format!("{host}:{port}").into()
-    }
-}
-
-fn host_and_port(url: &str) -> (&str, &str) {
-    let (_, after_scheme) = url.split_once("://").unwrap_or_default();
-    let authority = after_scheme
-        .split(['/', '?', '#'])
-        .next()
-        .unwrap_or_default();
-    let address = authority.rsplit('@').next().unwrap_or_default();
-    match address.rsplit_once(':') {
-        Some((host, port)) if port.bytes().all(|digit| digit.is_ascii_digit()) => (host, port),
-        _ => (address, ""),
     }
 }
 

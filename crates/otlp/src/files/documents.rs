@@ -1,10 +1,11 @@
-//! Reads JSON documents, one or many, in any layout: OTLP's and Jaeger's.
+//! Reads JSON documents, one or many, in any layout: OTLP's, Jaeger's and kubectl's.
 
 use std::io::Read;
 
 use super::chunks::Level::{List, Object};
 use super::chunks::{self, Chunk, Level, Requires};
 use super::jaeger;
+use super::kubectl;
 use super::scanner::{CompactJson, ScanResult, Scanner};
 use super::sink::Sink;
 use crate::json;
@@ -107,6 +108,7 @@ fn read_object(scanner: &mut Scanner, sink: &mut Sink, wrappers: usize) -> ScanR
     let mut spans = Vec::new();
     let mut span_bytes = 0;
     let mut processes = None;
+    let mut object = kubectl::Document::default();
     let mut has_known_field = false;
     let mut first_unknown_field = None;
     let mut has_more = scanner.open(b'}');
@@ -133,16 +135,23 @@ fn read_object(scanner: &mut Scanner, sink: &mut Sink, wrappers: usize) -> ScanR
                 spans.push(chunk);
                 chunks::check_pending(span_bytes)
             })?,
+            ("items", Some(b'[')) if wrappers == 0 => {
+                is_known = object.read_items(scanner, sink)?
+            }
             _ => {
                 let mut value = CompactJson::default();
                 scanner.value(&mut value, 0)?;
                 sink.recognised |= name == "traceID" && wrappers > 0;
                 if name == "processes" {
                     processes = Some(value.bytes);
+                } else {
+                    object.keep_field(&name, value.bytes);
                 }
-                first_unknown_field.get_or_insert(name);
                 is_known = false;
             }
+        }
+        if !is_known {
+            first_unknown_field.get_or_insert(name);
         }
         has_known_field |= is_known;
         has_more = scanner.has_more(b'}')?;
@@ -150,9 +159,11 @@ fn read_object(scanner: &mut Scanner, sink: &mut Sink, wrappers: usize) -> ScanR
     if !spans.is_empty() {
         read_jaeger_trace(sink, line, spans, processes.as_deref());
     }
+    has_known_field |= object.finish(sink);
     // An empty object is how OTLP writes a batch of nothing.
     if !has_known_field && let Some(name) = first_unknown_field {
-        let wanted = "resourceSpans, resourceLogs, resourceMetrics or Jaeger's spans";
+        let wanted =
+            "resourceSpans, resourceLogs, resourceMetrics, Jaeger's spans or Kubernetes objects";
         sink.fault(
             Some(line),
             format!("the JSON has {name:?}, but no {wanted}"),

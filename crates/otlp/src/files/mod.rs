@@ -3,6 +3,7 @@
 mod chunks;
 mod documents;
 mod jaeger;
+mod kubectl;
 mod protobuf;
 mod scanner;
 mod signal;
@@ -17,9 +18,8 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
 use memchr::memmem;
 
-use crate::wire::Export;
 use sink::Sink;
-pub use sink::{Fault, Verdict};
+pub use sink::{Fault, Piece, Verdict};
 use source::{GZIP_MAGIC, StopOnError, ZSTD_MAGIC, read_up_to};
 
 /// How much of a file is used to detect its format.
@@ -32,7 +32,7 @@ const MAX_LAYERS: usize = 3;
 ///
 /// Where a chunk ends depends on the content alone. So the store recognises the chunks of a file that it has seen,
 /// however that file is laid out or compressed, and whatever was repaired in its other chunks.
-pub fn read(file: impl Read, mut consume: impl FnMut(Export) -> ControlFlow<()>) -> Verdict {
+pub fn read(file: impl Read, mut consume: impl FnMut(Piece) -> ControlFlow<()>) -> Verdict {
     let first_error = OnceCell::new();
     let mut sink = Sink::new(&mut consume);
     unpack(

@@ -3,6 +3,7 @@
 use std::io;
 use std::ops::ControlFlow;
 
+use serde_json::Value;
 use sitrep_model::format::clip;
 
 use crate::wire::Export;
@@ -33,9 +34,19 @@ pub enum Verdict {
     NotTelemetry(String),
 }
 
-/// Passes exports on to the caller, and records faults.
+/// A part of a file.
+pub enum Piece {
+    Telemetry(Export),
+    /// A Kubernetes object. One that `is_listed` is an item of a list.
+    Object {
+        object: Value,
+        is_listed: bool,
+    },
+}
+
+/// Passes pieces on to the caller, and records faults.
 pub struct Sink<'a> {
-    consume: &'a mut dyn FnMut(Export) -> ControlFlow<()>,
+    consume: &'a mut dyn FnMut(Piece) -> ControlFlow<()>,
     /// Whether the caller has asked to stop.
     pub stopped: bool,
     /// Whether anything so far had the shape of telemetry.
@@ -47,7 +58,7 @@ pub struct Sink<'a> {
 }
 
 impl<'a> Sink<'a> {
-    pub fn new(consume: &'a mut dyn FnMut(Export) -> ControlFlow<()>) -> Sink<'a> {
+    pub fn new(consume: &'a mut dyn FnMut(Piece) -> ControlFlow<()>) -> Sink<'a> {
         Sink {
             consume,
             stopped: false,
@@ -59,8 +70,12 @@ impl<'a> Sink<'a> {
     }
 
     pub fn emit(&mut self, export: Export) {
+        self.pass(Piece::Telemetry(export));
+    }
+
+    pub fn pass(&mut self, piece: Piece) {
         self.recognised = true;
-        self.stopped = self.stopped || (self.consume)(export).is_break();
+        self.stopped = self.stopped || (self.consume)(piece).is_break();
     }
 
     pub fn fault(&mut self, line: Option<usize>, cause: impl AsRef<str>) {

@@ -29,11 +29,12 @@ const OVERLAPS: &str = "EXISTS (SELECT 1 FROM json_each(?1) WHERE max_time >= va
 
 /// Copies from one snapshot of the store at `from` into the empty store at `to`. The windows are widened to whole
 /// minutes. From outside them it takes only the rest of a trace that crosses an edge, and the counts that are needed to
-/// compute a rate up to an edge.
+/// compute a rate up to an edge. `objects` are the uids of the Kubernetes objects to copy.
 pub async fn extract(
     from: PathBuf,
     to: PathBuf,
     environment: Environment,
+    objects: Vec<String>,
     windows: &[Window],
 ) -> Result<()> {
     let windows: Vec<Window> = windows
@@ -53,6 +54,7 @@ pub async fn extract(
                 source: &source,
                 tx,
                 services,
+                objects,
                 windows: &windows,
             };
             extraction.copy_all()
@@ -127,6 +129,8 @@ struct Extraction<'a> {
     tx: Transaction<'a>,
     /// The keys of the environment's services.
     services: HashSet<String>,
+    /// The uids of the environment's Kubernetes objects.
+    objects: Vec<String>,
     windows: &'a [Window],
 }
 
@@ -140,6 +144,7 @@ impl Extraction<'_> {
              AND service IN (SELECT value FROM json_each(?2))",
             [bounds(self.windows.iter().copied()), json(&self.services)],
         )?;
+        self.copy_cluster()?;
         self.copy_metric_rollups()?;
         let streams = self.copy_points()?;
         self.copy_rows(
@@ -162,6 +167,24 @@ impl Extraction<'_> {
             "sightings",
             "service IN (SELECT value FROM json_each(?))",
             [services],
+        )
+    }
+
+    /// Copies the chosen Kubernetes objects, in the states that they had during the windows.
+    fn copy_cluster(&self) -> Result<()> {
+        let windows = bounds(self.windows.iter().copied());
+        self.copy_rows(
+            "cluster_objects",
+            "EXISTS (SELECT 1 FROM json_each(?1) WHERE valid_to > value ->> 0 AND valid_from <= value ->> 1)
+             AND uid IN (SELECT value FROM json_each(?2))",
+            [&windows, &json(&self.objects)],
+        )?;
+        self.copy_rows(
+            "cluster_sightings",
+            "kind = '' AND time <= (SELECT max(value ->> 1) FROM json_each(?1))
+             AND time >= coalesce((SELECT max(time) FROM cluster_sightings
+                                   WHERE time <= (SELECT min(value ->> 0) FROM json_each(?1))), 0)",
+            [&windows],
         )
     }
 

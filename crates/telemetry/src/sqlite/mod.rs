@@ -7,6 +7,7 @@ mod blocks;
 mod cardinality;
 mod catalogue_cache;
 mod checkpoints;
+mod cluster;
 mod codec;
 mod columns;
 mod deduplication;
@@ -42,6 +43,7 @@ mod trace_search;
 mod upgrade;
 mod writer;
 
+pub use cluster::{ObjectChange, StoredCluster};
 pub use extract::extract;
 pub use ingest::Written;
 pub(crate) use metrics::counts::{Counter, SenderState};

@@ -32,6 +32,14 @@ const DELETE_METADATA: &str = "
     DELETE FROM trace_blocks WHERE shelf = (SELECT min(id) FROM shelves WHERE arrived_at < ?1);
     DELETE FROM shelves WHERE id = (SELECT min(id) FROM shelves WHERE arrived_at < ?1)";
 
+/// Deletes some of the states that ended before `?1`. One that still holds stays for as long as its source is seen.
+const DELETE_CLUSTER_STATES: &str = "
+    DELETE FROM cluster_sightings WHERE arrived_at < ?1;
+    DELETE FROM cluster_objects WHERE id IN (
+        SELECT id FROM cluster_objects AS object WHERE arrived_at < ?1
+        AND (valid_to < 9223372036854775807 OR NOT EXISTS (SELECT 1 FROM cluster_sightings WHERE source = object.source))
+        LIMIT 512)";
+
 const DELETE_ARRIVALS: &str = "DELETE FROM arrivals WHERE period < ?2";
 
 /// Deletes the senders and versions that have no data left, and moves each `first_seen` up to the
@@ -72,6 +80,7 @@ impl SqliteStore {
 
     async fn delete_before(&self, cutoff: Time) -> Result<()> {
         while self.delete(DELETE_RECORDS, cutoff).await? {}
+        while self.delete(DELETE_CLUSTER_STATES, cutoff).await? {}
         self.delete_metadata(cutoff).await
     }
 

@@ -26,6 +26,10 @@ const MIGRATIONS: &[(&str, &str)] = &[
         "environments and series",
         include_str!("../../../../migrations/telemetry/0002_environments_and_series.sql"),
     ),
+    (
+        "cluster",
+        include_str!("../../../../migrations/telemetry/0003_cluster.sql"),
+    ),
 ];
 
 /// Sitrep's own store of telemetry. Clones share one open file.
@@ -111,7 +115,8 @@ impl SqliteStore {
         const CLEAR: &str = "
             DELETE FROM batches; DELETE FROM sightings; DELETE FROM arrivals; DELETE FROM blocks; DELETE FROM shelves;
             DELETE FROM trace_blocks; DELETE FROM span_rollups; DELETE FROM senders; DELETE FROM streams; DELETE FROM chunks;
-            DELETE FROM metric_rollups; DELETE FROM sender_states; DELETE FROM recent_records";
+            DELETE FROM metric_rollups; DELETE FROM sender_states; DELETE FROM recent_records;
+            DELETE FROM cluster_objects; DELETE FROM cluster_sightings";
         self.with_writer(|writer| writer.transaction(|tx| tx.execute_each(CLEAR, &[])))
             .await?;
         self.0.recent_records.clear();

@@ -1,5 +1,6 @@
-//! Five scenarios in which a deployment comes shortly before the fault, and has nothing to do with it.
+//! Six scenarios in which a deployment comes shortly before the fault, and has nothing to do with it.
 
+pub mod cluster;
 mod parameters;
 mod requests;
 
@@ -13,7 +14,7 @@ use sitrep_otlp::wire::Export;
 use super::calendar::{at, minutes};
 use super::cast::Cast;
 use super::incident::ScenarioIncident;
-use super::otlp::OtlpWriter;
+use super::otlp::{OtlpWriter, releases_until};
 
 /// Returns the changes that precede the demo, oldest first.
 pub fn changes(parameters: &Parameters) -> Vec<(ChangeKind, Release)> {
@@ -135,7 +136,14 @@ fn is_fixed_by(parameters: &Parameters, call: &ActionCall) -> bool {
     }
 }
 
-/// Generates all that the services send in `window`. No rollback ends the fault: only the right one of `calls` does.
+pub fn is_rolled_back(parameters: &Parameters, releases: &[Release], time: Time) -> bool {
+    let live = releases_until(releases, parameters.cast.payments, time).next();
+    parameters.id == ScenarioId::FailedRollout
+        && live.is_some_and(|it| it.origin == Origin::Rollback)
+}
+
+/// Generates all that the services send in `window`. A rollback ends only the failed rollout, and any other fault
+/// takes the right one of `calls`.
 pub fn telemetry(
     parameters: &Parameters,
     window: Window,
@@ -146,7 +154,8 @@ pub fn telemetry(
     for minute in minutes(window) {
         let is_fixed = calls
             .iter()
-            .any(|(time, call)| *time <= minute && is_fixed_by(parameters, call));
+            .any(|(time, call)| *time <= minute && is_fixed_by(parameters, call))
+            || is_rolled_back(parameters, releases, minute);
         requests::write(&mut writer, parameters, minute, is_fixed);
     }
     writer.finish()

@@ -2,6 +2,9 @@
 
 use sitrep_model::{Level, MINUTE, SECOND, ScenarioId, Time, TimeDelta};
 
+use sitrep_otlp::wire::text_attributes;
+
+use super::cluster;
 use super::parameters::Parameters;
 use crate::demo::scenarios::cast::{Cast, ZONES};
 use crate::demo::scenarios::otlp::OtlpWriter;
@@ -62,18 +65,66 @@ pub fn write(writer: &mut OtlpWriter, parameters: &Parameters, start: Time, is_f
         (stock, 0.31),
         (users, 0.05),
     ] {
-        let is_silent = (fault == Some(ScenarioId::DependencyOutage) && service == payments)
-            || builder.is_dropped(service);
+        let is_silent = builder.is_down(service) || builder.is_dropped(service);
         if !is_silent {
             let scaled = is_fixed && service == stock;
             let used = f64::min(if scaled { idle } else { idle * load }, 0.96)
                 * builder.rng.between(0.96, 1.04);
             writer.gauge(service, start, "container.cpu.utilization", "1", used);
+            if parameters.id == ScenarioId::FailedRollout {
+                write_pods(writer, parameters, service, start, used);
+            }
+        }
+    }
+    if parameters.id == ScenarioId::FailedRollout {
+        write_nodes(writer, web, start);
+    }
+}
+
+/// Writes what the kubelets say of their nodes, as a Collector beside `service` would.
+fn write_nodes(writer: &mut OtlpWriter, service: &'static str, minute: Time) {
+    for (name, load) in cluster::NODES.into_iter().zip([0.9, 1.3, 0.8]) {
+        for (metric, unit, value) in [
+            ("k8s.node.cpu.usage", "{cpu}", load),
+            ("k8s.node.memory.working_set", "By", load * 5e9),
+        ] {
+            let point = writer.gauge(service, minute, metric, unit, value);
+            point.attributes = text_attributes(&[("k8s.node.name", name)]);
+        }
+    }
+}
+
+/// Writes what the kubelet says of a service's pods.
+fn write_pods(
+    writer: &mut OtlpWriter,
+    parameters: &Parameters,
+    service: &'static str,
+    minute: Time,
+    cpu_share: f64,
+) {
+    let is_new = service == parameters.cast.api && minute >= parameters.deployed_at;
+    let names = cluster::pod_names(service, if is_new { "v1.8" } else { "v1.7" });
+    for (name, factor) in names.iter().zip([1.0, 0.9]) {
+        let cpu = factor * cpu_share * cluster::CPU_LIMIT;
+        let memory = factor * (140.0 + 700.0 * cpu_share) * 1024.0 * 1024.0;
+        for (metric, unit, value) in [
+            ("k8s.pod.cpu.usage", "{cpu}", cpu),
+            ("k8s.pod.memory.working_set", "By", memory),
+        ] {
+            let point = writer.gauge(service, minute, metric, unit, value);
+            point.attributes = text_attributes(&[("k8s.pod.name", name)]);
         }
     }
 }
 
 impl RequestBuilder<'_> {
+    fn is_down(&self, service: &str) -> bool {
+        matches!(
+            self.fault,
+            Some(ScenarioId::DependencyOutage | ScenarioId::FailedRollout)
+        ) && service == self.parameters.cast.payments
+    }
+
     fn is_dropped(&self, service: &str) -> bool {
         self.fault == Some(ScenarioId::TelemetryGap) && service == self.parameters.cast.api
     }
@@ -161,9 +212,7 @@ impl RequestBuilder<'_> {
             peer: Some(callee.service),
             ..self.span(caller.service, zone, callee.name, 1.5)
         };
-        if self.fault == Some(ScenarioId::DependencyOutage)
-            && callee.service == self.parameters.cast.payments
-        {
+        if self.is_down(callee.service) {
             client.fail(&format!("Connection to {} refused", callee.service));
         } else {
             client.add_child(callee);
