@@ -8,8 +8,8 @@ use sitrep_analysis::brief::{self, Episode, Links, Observed};
 use sitrep_analysis::patterns;
 use sitrep_model::format::count;
 use sitrep_model::{
-    Brief, Claim, Environment, HOUR, LogCounts, MINUTE, Place, Problem, Result, Sample, Service, Time,
-    TimeDelta, Window,
+    Brief, Claim, Environment, HOUR, LogCounts, MINUTE, Place, Problem, Result, Sample, Service,
+    Time, TimeDelta, Window,
 };
 use sitrep_telemetry::{LogQuery, SampleQuery};
 use tokio::task::spawn_blocking;
@@ -65,13 +65,7 @@ fn find_episode(
     } else {
         &read.silent
     };
-    Episode::find(
-        window,
-        focus,
-        &read.shifts,
-        silent,
-        data,
-    )
+    Episode::find(window, focus, &read.shifts, silent, data)
 }
 
 pub struct Briefs {

@@ -89,7 +89,7 @@ fn may_be_a_change(ObjectChange { before, after }: &ObjectChange) -> bool {
             new.desired != old.desired
                 || has_own_template
                     && (after.changed != before.as_ref().and_then(|it| it.changed)
-                        || new.template.images != old.template.images)
+                        || !template_diff("", &old.template, &new.template).is_empty())
         }
         _ => false,
     }
@@ -97,9 +97,24 @@ fn may_be_a_change(ObjectChange { before, after }: &ObjectChange) -> bool {
 
 struct Finder<'a> {
     cluster: &'a Cluster,
+    /// Each workload and its ReplicaSets, by the workload's uid.
+    families: HashMap<&'a str, Vec<&'a ClusterObject>>,
     now: Time,
     templates: &'a Templates,
     replaced: &'a Templates,
+}
+
+fn families(cluster: &Cluster) -> HashMap<&str, Vec<&ClusterObject>> {
+    let mut families: HashMap<&str, Vec<&ClusterObject>> = HashMap::new();
+    for object in &cluster.objects {
+        let head = match (&object.state, &object.owner) {
+            (ObjectState::Workload(_), _) => &object.uid,
+            (ObjectState::ReplicaSet(_), Some(owner)) => &owner.uid,
+            _ => continue,
+        };
+        families.entry(head).or_default().push(object);
+    }
+    families
 }
 
 impl<'a> Finder<'a> {
@@ -111,19 +126,14 @@ impl<'a> Finder<'a> {
         };
         // The gate records its own rollbacks, with who approved them.
         let owner = object.owner.as_ref()?;
-        if self
-            .cluster
-            .objects
+        let family = self.families.get(owner.uid.as_str())?;
+        if family
             .iter()
             .any(|it| it.uid == owner.uid && it.is_changed_by_sitrep)
         {
             return None;
         }
-        let siblings = self
-            .cluster
-            .objects
-            .iter()
-            .filter(|it| it.owner == object.owner);
+        let siblings = family.iter().copied().filter(|it| it.uid != owner.uid);
         let (previous_object, previous) = siblings
             .filter_map(|sibling| Some((sibling, workload_of(sibling)?)))
             .filter(|(_, sibling)| sibling.revision < set.revision)
@@ -205,6 +215,7 @@ impl Clusters {
         }
         let finder = Finder {
             cluster: &cluster,
+            families: families(&cluster),
             now: clock.data_time,
             templates,
             replaced,

@@ -1,10 +1,15 @@
 //! Answers the usual questions about an incident by querying again. Each answer says what it tested.
 
-use sitrep_analysis::outliers::{is_place, place_name};
-use sitrep_model::results::{DependencyRow, DeploymentRow, OutlierRow};
-use sitrep_model::{Blame, MapRole, Metric, Problem, Result, Share, SuspectKind, format};
+use std::slice;
 
-use super::briefing::{Briefing, SIGNIFICANT_GROWTH, main_claim};
+use sitrep_analysis::outliers::{is_place, place_name};
+use sitrep_model::results::{DependencyRow, DeploymentsResult, OutlierRow};
+use sitrep_model::{
+    Blame, ChangeKind, DeploymentId, MapRole, Metric, Problem, Result, Share, Suspect, SuspectKind,
+    Time, format,
+};
+
+use super::briefing::{Briefing, SIGNIFICANT_GROWTH, is_of_cluster, main_claim};
 use super::question::{Question, Topic};
 use super::session::Session;
 use super::status;
@@ -52,7 +57,18 @@ async fn answer_one(
     let own = named.unwrap_or(&briefing.incident.service);
     let affected = named.unwrap_or(briefing.most_affected_service());
     match (topic, named) {
-        (Topic::Change, _) => about_changes(session, briefing, named, &question.values).await,
+        (Topic::Change, _) => about_changes(session, briefing, named, question).await,
+        (Topic::Location, _)
+            if let Some(suspect) = fault_asked_about(briefing, question, named) =>
+        {
+            let text = format!(
+                "Likely the cause, by the cluster's state: {}",
+                main_claim(suspect)
+            );
+            session
+                .say(text, slice::from_ref(&briefing.evidence_id))
+                .await
+        }
         (Topic::Location, _) => about_locations(session, affected, &question.values).await,
         (Topic::Database, _) => about_databases(session, briefing, named, &question.systems).await,
         (Topic::Dependency, _) => about_dependencies(session, own).await,
@@ -289,6 +305,21 @@ async fn about_service(session: &mut Session, briefing: &Briefing, service: &str
     session.say(text, &[found.evidence_id]).await
 }
 
+/// Returns the first suspect, if Kubernetes shows its fault in what the question names: pods, or a node.
+fn fault_asked_about<'b>(
+    briefing: &'b Briefing,
+    question: &Question,
+    named: Option<&str>,
+) -> Option<&'b Suspect> {
+    let suspect = briefing.first_suspect().filter(|it| is_of_cluster(it))?;
+    let is_asked = match suspect.kind {
+        SuspectKind::Node => question.names_nodes,
+        _ => question.names_pods,
+    };
+    let is_named = named.is_none_or(|service| service == suspect.service);
+    (is_asked && is_named && question.values.is_empty()).then_some(suspect)
+}
+
 async fn about_locations(session: &mut Session, service: &str, places: &[String]) -> Result<()> {
     let found = session.query(SearchTraces::outliers_of(service)).await?;
     let outliers = found
@@ -338,35 +369,74 @@ async fn about_locations(session: &mut Session, service: &str, places: &[String]
     session.say(text, &[found.evidence_id]).await
 }
 
+/// A recorded change of any kind.
+struct Listed<'a> {
+    id: &'a DeploymentId,
+    kind: ChangeKind,
+    service: &'a str,
+    name: &'a str,
+    time: Time,
+}
+
+/// Lists deployments and other changes together, the newest first.
+fn all_changes(found: &DeploymentsResult) -> Vec<Listed<'_>> {
+    let deployments = found.deployments.iter().map(|row| Listed {
+        id: &row.id,
+        kind: ChangeKind::Deploy,
+        service: &row.service,
+        name: &row.version,
+        time: row.time,
+    });
+    let others = found.changes.iter().map(|row| Listed {
+        id: &row.id,
+        kind: row.kind,
+        service: &row.service,
+        name: row.version.as_ref().unwrap_or(&row.message),
+        time: row.time,
+    });
+    let mut all = Vec::from_iter(deployments.chain(others));
+    all.sort_by_key(|it| std::cmp::Reverse(it.time));
+    all
+}
+
 /// Gives the brief's verdict on the changes that were asked about, or else on those of the likeliest service.
 async fn about_changes(
     session: &mut Session,
     briefing: &Briefing,
     named: Option<&str>,
-    versions: &[String],
+    question: &Question,
 ) -> Result<()> {
     let brief = &briefing.incident.brief;
-    let service = named.or(brief
-        .changes
-        .first()
-        .filter(|_| versions.is_empty())
-        .map(|it| it.service.as_str()));
+    let (versions, kinds) = (&question.values[..], &question.kinds);
+    let is_any = versions.is_empty() && kinds.is_empty();
+    let likeliest = brief.changes.first().map(|it| it.service.as_str());
+    let service = named.or(likeliest.filter(|_| is_any));
     let listed = session.query(GetDeployments::of(service)).await?;
     let bare = |version: &str| version.to_lowercase().trim_start_matches('v').to_owned();
-    let is_asked = |row: &&DeploymentRow| {
-        versions.is_empty() || versions.iter().any(|it| bare(it) == bare(&row.version))
-    };
-    let asked = Vec::from_iter(listed.output.deployments.iter().filter(is_asked));
-    let weighed = brief.changes.iter().filter(|change| {
-        service.is_none_or(|service| change.service == service)
-            && (versions.is_empty() || asked.iter().any(|row| row.id == change.id))
+    let mut asked = all_changes(&listed.output);
+    asked.retain(|row| {
+        (versions.is_empty() || versions.iter().any(|it| bare(it) == bare(row.name)))
+            && (kinds.is_empty() || kinds.contains(&row.kind))
     });
-    let weighed = Vec::from_iter(weighed.take(MAX_CHANGES));
+    let mut weighed = Vec::from_iter(brief.changes.iter().filter(|change| {
+        service.is_none_or(|service| change.service == service)
+            && (is_any || asked.iter().any(|row| *row.id == change.id))
+    }));
+    if let Some(first) = weighed.first().filter(|_| versions.is_empty()) {
+        let service = first.service.clone();
+        weighed.retain(|it| it.service == service);
+    }
+    weighed.truncate(MAX_CHANGES);
     if weighed.is_empty() {
         let what = match (service, versions) {
             (Some(service), []) => format!(" to {service}"),
             (None, []) => String::new(),
             _ => format!(" to {}", versions.join(" or ")),
+        };
+        let what = if kinds.is_empty() {
+            what
+        } else {
+            format!(" of that kind{what}")
         };
         let text = match asked.first() {
             None => {
@@ -374,7 +444,7 @@ async fn about_changes(
             }
             Some(last) => format!(
                 "Unlikely to be the cause: I weighed the recorded changes{what}, and the brief suspects none. The last is {} on {} at {} UTC.",
-                last.version,
+                last.name,
                 last.service,
                 format::near(last.time, briefing.incident.opened_at)
             ),

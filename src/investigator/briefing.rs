@@ -1,7 +1,9 @@
 //! What the rules know of an incident, and how they compare its figures with a baseline.
 
 use sitrep_model::results::{IncidentResult, PeriodComparison, SymptomRow};
-use sitrep_model::{EvidenceId, GivenTime, Metric, Problem, Result, Suspect, Window, format};
+use sitrep_model::{
+    EvidenceId, GivenTime, Metric, Place, Problem, Result, Suspect, View, Window, format,
+};
 
 use super::session::{QueryResult, Session};
 use crate::tools::compare_periods::ComparePeriods;
@@ -163,4 +165,13 @@ impl Comparison {
             self.baseline_name
         )
     }
+}
+
+/// Checks whether some of the evidence against a suspect comes from a cluster's state.
+pub fn is_of_cluster(suspect: &Suspect) -> bool {
+    let mut views = suspect
+        .evidence
+        .iter()
+        .map(|claim| View::parse(&claim.link));
+    views.any(|view| view.is_ok_and(|view| view.place == Place::Infrastructure))
 }

@@ -6,12 +6,12 @@ use std::slice;
 use sitrep_analysis::outliers::place_name;
 use sitrep_model::results::{DeploymentRow, SymptomRow, TraceResult};
 use sitrep_model::{
-    ApprovalId, ApprovalStatus, Cause, CitedId, Claim, CompareTarget, Conclusion, DeploymentId,
-    EvidenceId, IncidentStatus, Level, Metric, NoteId, Place, Problem, RecoveryState, Remedy,
-    Result, Suspect, SuspectKind, Time, TraceStatus, Trend, View, format,
+    ApprovalId, ApprovalStatus, Cause, CitedId, CompareTarget, Conclusion, DeploymentId,
+    EvidenceId, IncidentStatus, Level, Metric, NoteId, Problem, RecoveryState, Remedy, Result,
+    Suspect, SuspectKind, Time, TraceStatus, Trend, format,
 };
 
-use super::briefing::{Briefing, main_claim};
+use super::briefing::{Briefing, is_of_cluster, main_claim};
 use super::hypotheses;
 use super::session::Session;
 use crate::tools::add_incident_note::AddIncidentNote;
@@ -178,10 +178,7 @@ async fn read_pods(
     suspect: &Suspect,
     findings: &mut Findings,
 ) -> Result<()> {
-    let is_of_cluster = |claim: &Claim| {
-        View::parse(&claim.link).is_ok_and(|view| view.place == Place::Infrastructure)
-    };
-    if !suspect.evidence.iter().any(is_of_cluster) {
+    if !is_of_cluster(suspect) {
         return Ok(());
     }
     let found = session.query(GetService::named(&suspect.service)).await?;

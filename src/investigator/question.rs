@@ -1,6 +1,8 @@
 //! Works out what a question asks. One with a word that no rule accounts for is not understood, as a guess could answer
 //! another question than the one that was asked.
 
+use sitrep_model::ChangeKind;
+
 /// What a question can be about.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Topic {
@@ -56,6 +58,14 @@ const KEYWORDS: [(Topic, &str); 10] = [
         "why cause caused causing root blame culprit fault responsible guilty innocent wrong broken broke happening happened problem issue source",
     ),
 ];
+const KINDS_OF_CHANGE: [(ChangeKind, &str); 3] = [
+    (
+        ChangeKind::Deploy,
+        "deploy deployed deploying deployment release released version canary",
+    ),
+    (ChangeKind::Flag, "flag"),
+    (ChangeKind::Config, "config configuration"),
+];
 /// Words that change nothing about what is asked.
 const FILLER: &str = "a about actually after again all am an and any anything are at availability back bad be because been being both \
     but by can check could did do doe down due else error explain fail failing failure fine for from get getting go going got had ha have \
@@ -71,6 +81,10 @@ pub struct Question {
     pub values: Vec<String>,
     /// The database systems that it names, without a final "s".
     pub systems: Vec<String>,
+    /// The kinds of change that it names. None means any.
+    pub kinds: Vec<ChangeKind>,
+    pub names_pods: bool,
+    pub names_nodes: bool,
     /// Whether it asks if a service is well, and not if it is the cause.
     pub asks_about_health: bool,
 }
@@ -154,6 +168,15 @@ impl Question {
                 question.systems.push(singular(word).to_owned());
             }
         }
+        let says = |list: &str| words.iter().any(|word| has(list, word));
+        let kinds = KINDS_OF_CHANGE.iter().filter(|(_, list)| says(list));
+        question.kinds = kinds.map(|(kind, _)| *kind).collect();
+        question.names_pods = says("pod instance replica cluster");
+        question.names_nodes = says("node host machine cluster");
+        // In "Did web's deploy cause the errors in api?" only one of the two is asked about.
+        if question.services.len() > 1 && !says("and or") {
+            return None;
+        }
         let is_asked = |topic: Topic| topics.iter().any(|(asked, _)| *asked == topic);
         let causes = [
             Topic::Change,
@@ -189,7 +212,11 @@ impl Question {
                     Topic::Impact | Topic::Present | Topic::Onset | Topic::NextStep
                 ) && !is_aside
             };
-            return (!topics.iter().any(asks_more)).then_some(question);
+            let asks_for_a_fact = says("many much")
+                || words
+                    .windows(2)
+                    .any(|pair| has("what which", pair[0]) && has("version", pair[1]));
+            return (!topics.iter().any(asks_more) && !asks_for_a_fact).then_some(question);
         }
         let others = [
             Topic::NextStep,
@@ -201,9 +228,7 @@ impl Question {
         question
             .topics
             .extend(others.into_iter().find(|topic| is_asked(*topic)));
-        question.asks_about_health = words
-            .iter()
-            .any(|word| has("healthy ok okay fine down up slow failing", word));
+        question.asks_about_health = says("healthy ok okay fine down up slow failing");
         if question.topics.is_empty() && !question.services.is_empty() {
             question.topics.push(Topic::Cause);
         }
@@ -254,6 +279,13 @@ mod tests {
                 Some((&[Location, Database], &[])),
             ),
             ("Did the billing deploy cause it?", None),
+            ("Did the frontend deploy cause the checkout errors?", None),
+            (
+                "Is it frontend or checkout?",
+                Some((&[Cause], &["frontend", "checkout-api"])),
+            ),
+            ("How many pods are down?", None),
+            ("What version is checkout-api?", None),
             ("Is it orders?", None),
             ("When was the last deploy?", None),
             ("Did we lose customer data?", None),

@@ -32,7 +32,7 @@ fn cure(scenario: Scenario) -> (&'static str, Value) {
             "ops.set_config",
             json!({ "service": api, "key": "pool_size", "value": 50 }),
         ),
-        ScenarioId::FailedRollout => ("rollback", json!(payments)),
+        ScenarioId::FailedRollout => ("Rollback", json!(payments)),
         _ => ("ops.restart_collector", json!({ "service": api })),
     }
 }
@@ -123,8 +123,9 @@ async fn the_same_kind_of_incident_is_recalled_first_and_no_other_kind_at_all() 
             )
             .await;
             match cure(scenario) {
-                ("rollback", service) => {
-                    demo.approve(&demo.propose(service.as_str().unwrap(), "v1.7").await).await;
+                ("Rollback", service) => {
+                    demo.approve(&demo.propose(service.as_str().unwrap(), "v1.7").await)
+                        .await;
                     demo.play_aftermath().await;
                 }
                 action => run(&demo, action).await,

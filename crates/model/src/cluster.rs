@@ -242,7 +242,7 @@ pub struct ObjectScope {
 /// What was seen of a cluster at one time.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ClusterUpdate {
-    /// Names who saw it. A listing says nothing of the objects that another source saw.
+    /// Names who saw it, and is empty for a file. A listing says nothing of the objects that another watch or Collector saw.
     pub source: String,
     /// The environment of the objects that name none. It is empty for the default.
     pub environment: String,

@@ -48,6 +48,9 @@ pub fn parse(directives: &str, default: LevelFilter) -> anyhow::Result<Targets> 
         .with_default(level.min(LevelFilter::WARN))
         // Its errors quote an upstream's whole address, which can hold a secret. Sitrep logs those failures itself.
         .with_target("rmcp", LevelFilter::OFF)
+        // These quote a reply that they cannot parse, with its `env` values, and warn at each retry.
+        .with_target("kube_client", LevelFilter::OFF)
+        .with_target("kube_runtime", LevelFilter::OFF)
         .with_targets(own)
         .with_targets(named))
 }

@@ -103,6 +103,10 @@ async fn each_demo_leads_with_its_impact_cause_and_next_step_and_gives_every_tim
             .unwrap();
         let brief = sitrep.briefs.of(now, &subject).await.unwrap();
         assert_eq!(lines(&brief), expected_lead(id));
+        if matches!(id, ScenarioId::FailedRollout | ScenarioId::DependencyOutage) {
+            let last_seen = "payment-service was last seen at 14:07 UTC.".to_owned();
+            assert!(sentences(&json!(brief)).contains(&last_seen), "{brief:#?}");
+        }
 
         let result = demo.call("get_incident", json!({})).await;
         let [impact, cause, next_step] = expected_lead(id);

@@ -414,3 +414,44 @@ async fn get_service_has_the_pods_of_a_workload_that_never_sent_telemetry() {
     let other = live.call("get_service", json!({ "service": "card" })).await;
     assert_eq!(other["error"]["code"], "NOT_FOUND");
 }
+
+#[tokio::test]
+async fn a_workload_is_not_convicted_by_its_namesake_or_by_a_job() {
+    let mut stuck = cart(json!({ "state": waiting("ErrImagePull") }));
+    let elsewhere = Value::from_iter(cart(ready())).to_string();
+    let elsewhere = elsewhere
+        .replace("\"shop\"", "\"other\"")
+        .replace("\"uid\":\"", "\"uid\":\"other/");
+    stuck.extend(serde_json::from_str::<Vec<Value>>(&elsewhere).unwrap());
+    let found = suspects_in(stuck).await;
+    assert!(
+        found.len() == 1 && found[0].1.starts_with("shop/cart's"),
+        "{found:?}"
+    );
+
+    let mut job = pod(
+        "report",
+        BEGAN,
+        json!({ "state": waiting("CrashLoopBackOff") }),
+    );
+    job["metadata"]["ownerReferences"][0]["kind"] = json!("Job");
+    let mut items = vec![warning(&job, "BackOff", "Back-off", 9, [BEGAN, NOW]), job];
+    for item in &mut items {
+        item["metadata"]["namespace"] = json!("batch");
+    }
+    assert_eq!(suspects_in(items).await, []);
+}
+
+#[tokio::test]
+async fn requests_that_arrive_disprove_a_wrong_port() {
+    let live = Fixture::empty().await;
+    let request = |number: i64| span(number as u64 + 1, 1, 0, number * 3_000, 20);
+    live.send(spans("cart", (0..NOW / 3).map(request))).await;
+    snapshot(
+        &live,
+        NOW,
+        [cart(ready()), vec![service("cart", json!(9090))]].concat(),
+    )
+    .await;
+    assert_eq!(brief_at(&live, NOW).await.suspects, []);
+}

@@ -54,6 +54,16 @@ fn with_secrets() -> Vec<Value> {
         let secrets = json!({ "env": [{ "name": "PLAIN", "value": PASSWORD }], "args": [PASSWORD], "command": [PASSWORD], "readinessProbe": header });
         spec["containers"][0] = with(spec["containers"][0].take(), secrets);
     }
+    let timed_out =
+        format!("Readiness probe failed: command \"ping -a \"{PASSWORD}\"\" timed out after 1s");
+    let hook = format!(
+        "Exec lifecycle hook ([stop {PASSWORD}]) for Container \"app\" failed - error: command 'stop {PASSWORD}' exited with 1"
+    );
+    for (reason, message) in [("Unhealthy", timed_out), ("FailedPreStopHook", hook)] {
+        let mut event = warning(&items[2], reason, &message, 1, [NOW, NOW]);
+        event["metadata"]["annotations"] = json!({ "note": PASSWORD });
+        items.push(event);
+    }
     items.push(object(
         "Secret",
         "keys",
@@ -159,7 +169,7 @@ async fn a_file_that_is_cut_off_ends_no_object() {
 async fn no_secret_and_no_value_of_a_variable_is_stored() {
     let imported = Fixture::empty().await;
     let stored = snapshot(&imported, NOW, with_secrets()).await;
-    assert_eq!((stored.objects, stored.rejected.total()), (5, 1));
+    assert_eq!((stored.objects, stored.rejected.total()), (7, 1));
     assert_password_is_nowhere(imported).await;
 
     let collected = Fixture::empty().await;
@@ -185,6 +195,26 @@ async fn the_collector_adds_and_removes_objects_in_either_mode() {
                 .iter()
                 .map(|name| &name[..1]),
         );
+        assert_eq!(initials, expected, "at {seconds}");
+    }
+}
+
+#[tokio::test]
+async fn a_collector_replaces_an_import_and_leaves_another_clusters_objects() {
+    let live = Fixture::empty().await;
+    let pull = async |cluster: &str, seconds: i64, name: &str| {
+        let body = any_value(&pod(name, 0, ready()));
+        let record = json!({ "observedTimeUnixNano": at(seconds * 1_000), "body": body, "attributes": attributes(&[("k8s.resource.name", "pods")]) });
+        let resource = json!({ "attributes": attributes(&[("k8s.cluster.name", cluster)]) });
+        live.send(json!({ "resourceLogs": [{ "resource": resource, "scopeLogs": [{ "logRecords": [record] }] }] })).await;
+    };
+    snapshot(&live, 60, vec![pod("a", 0, ready())]).await;
+    pull("east", 120, "b").await;
+    pull("west", 180, "c").await;
+    pull("west", 9_000, "c").await;
+    for (seconds, expected) in [(60, "a"), (120, "b"), (180, "bc"), (9_000, "c")] {
+        let names = names_at(&live, seconds, "Pod").await;
+        let initials = String::from_iter(names.iter().map(|name| &name[..1]));
         assert_eq!(initials, expected, "at {seconds}");
     }
 }

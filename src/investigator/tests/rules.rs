@@ -89,9 +89,17 @@ async fn it_answers_the_usual_challenges_with_fresh_figures_and_admits_other_que
             "I computed the brief again. Likely cause: Deployment v2.31",
         ),
         ("Did the billing deploy cause it?", "I have no rule"),
+        ("Was it the deploy?", "Likely the cause"),
     ] {
         let given = desk.ask(question).await;
         assert!(given.starts_with(answer), "{question} {given}");
+    }
+    for other_kind in ["Was it a flag?", "Did a config change cause it?"] {
+        let given = desk.ask(other_kind).await;
+        assert!(
+            !given.starts_with("Likely") && !given.contains("v2.31"),
+            "{given}"
+        );
     }
     let given = desk.ask("Did the frontend deploy cause it?").await;
     assert!(

@@ -102,9 +102,9 @@ async fn a_failed_rollout_is_tested_by_the_calls_to_it_and_ends_with_its_rollbac
     let scenario = Scenario::from(ScenarioId::FailedRollout);
     let demo = Fixture::with_settings(Settings::for_mode(Mode::Demo(Some(scenario)))).await;
     let incident = demo.call("get_incident", json!({})).await;
-    let brief = incident["brief"].to_string();
-    assert!(brief.contains("payment-service was last seen at 14:07"), "{brief}");
     let desk = Desk::new(&demo, incident["incident_id"].as_str().unwrap(), None);
+    let on_pods = desk.ask("Is it the pods?").await;
+    assert!(on_pods.contains("new pods cannot pull image"), "{on_pods}");
     let request = desk.investigate().await.unwrap();
     assert_eq!(
         request.plan().unwrap().summary(),

@@ -35,15 +35,8 @@ fn sort(findings: &mut [Finding]) {
         Strength::Harm(harm) if finding.kind == FindingKind::BadMetrics => (3, None, -harm),
         Strength::Harm(harm) => (1, None, -harm),
         Strength::Sign(size) => (3, Some(finding.kind), -size),
-        // These name the instance or the pod, which the harm does not.
-        Strength::Supporting
-            if matches!(
-                finding.kind,
-                FindingKind::LastSeen | FindingKind::Kubernetes
-            ) =>
-        {
-            (2, None, 0.0)
-        }
+        // This names the instance, which the harm does not.
+        Strength::Supporting if finding.kind == FindingKind::LastSeen => (2, None, 0.0),
         Strength::Supporting => (4, Some(finding.kind), 0.0),
     };
     findings.sort_by(|a, b| {

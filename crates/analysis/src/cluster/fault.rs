@@ -19,6 +19,8 @@ pub struct Fault {
     /// When the rollout began, if only its pods have the fault.
     pub rollout: Option<Time>,
     pub severity: Severity,
+    /// Whether the pods run, and only the way to them looks broken. Requests that arrive disprove that.
+    pub is_of_routing: bool,
     /// The other services whose trouble it explains.
     pub affected: Vec<String>,
 }

@@ -1,5 +1,7 @@
 //! Finds faults where only events are known. With no state to confirm it, a warning must have recurred until just now.
 
+use std::collections::HashSet;
+
 use sitrep_model::{ClusterEvent, Labels, Window};
 
 use super::fault::quoted;
@@ -12,20 +14,26 @@ const ENDINGS: [&str; 3] = ["Killing", "Scheduled", "SuccessfulCreate"];
 const MIN_DURATION: sitrep_model::TimeDelta = sitrep_model::MINUTE;
 
 pub(super) fn faults(inventory: &Inventory, window: Window) -> Vec<OwnFault> {
+    let objects = inventory.cluster.objects.iter();
+    let states = objects.filter(|it| it.kind != "Event");
+    let with_state = HashSet::<&str>::from_iter(states.map(|it| it.namespace.as_str()));
     let mut found = Vec::new();
     for (namespace, event) in inventory.events() {
         let is_recurring = event.is_warning
             && event.count >= MIN_PROBE_FAILURES
             && event.last - event.first >= MIN_DURATION
             && window.to - event.last < EVENT_INTERVAL;
-        if !is_recurring || inventory.apps.iter().any(|app| app.namespace == namespace) {
+        if !is_recurring || with_state.contains(namespace) {
             continue;
         }
-        let has_ended = inventory.events().any(|(_, later)| {
-            later.about == event.about
-                && later.last > event.last
-                && ENDINGS.contains(&later.reason.as_str())
-        });
+        let has_ended = inventory
+            .events_about(&event.about.uid)
+            .iter()
+            .any(|later| {
+                later.about == event.about
+                    && later.last > event.last
+                    && ENDINGS.contains(&later.reason.as_str())
+            });
         let Some(fault) = fault_in(event).filter(|_| !has_ended) else {
             continue;
         };

@@ -168,6 +168,7 @@ impl<'a> Inventory<'a> {
                 &cluster.services,
             );
         }
+        qualify_shared_names(&mut apps, &cluster.services);
         Inventory {
             cluster,
             apps,
@@ -177,9 +178,11 @@ impl<'a> Inventory<'a> {
 
     /// Lists the events about an object, the latest first. Those about an earlier one of the same name are not among them.
     pub fn events_of(&self, object: &ClusterObject) -> &[&'a ClusterEvent] {
-        self.events
-            .get(object.uid.as_str())
-            .map_or(&[], Vec::as_slice)
+        self.events_about(&object.uid)
+    }
+
+    pub(super) fn events_about(&self, uid: &str) -> &[&'a ClusterEvent] {
+        self.events.get(uid).map_or(&[], Vec::as_slice)
     }
 
     /// Finds the latest warning about an object for which `matches` holds.
@@ -239,6 +242,20 @@ impl<'a> Inventory<'a> {
     ) -> impl Iterator<Item = &'a ClusterObject> + use<'a, 's> {
         let objects = self.cluster.objects.iter();
         objects.filter(move |object| object.namespace == namespace)
+    }
+}
+
+/// Gives `namespace/name` to each service whose name two namespaces have, unless telemetry knows them as one.
+fn qualify_shared_names(apps: &mut [App], known: &BTreeSet<String>) {
+    let mut namespaces: HashMap<String, BTreeSet<&str>> = HashMap::new();
+    for app in apps.iter() {
+        let seen = namespaces.entry(app.service.clone()).or_default();
+        seen.insert(app.namespace);
+    }
+    for app in apps {
+        if namespaces[&app.service].len() > 1 && !known.contains(&app.service) {
+            app.service = format!("{}/{}", app.namespace, app.service);
+        }
     }
 }
 

@@ -76,6 +76,7 @@ fn outage(app: &App, object: &ClusterObject, headline: String, detail: String) -
         ),
         since: changed.max(rolled_out.unwrap_or(Time::MIN)),
         rollout: None,
+        is_of_routing: true,
         severity: Severity::Outage,
         affected: Vec::new(),
     }
@@ -162,6 +163,7 @@ fn refused_service(
         next_step: format!("Raise the quota of {namespace}, and create the missing Service."),
         since: created.max()?,
         rollout: None,
+        is_of_routing: true,
         severity: Severity::Outage,
         affected,
     })

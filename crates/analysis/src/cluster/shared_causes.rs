@@ -113,6 +113,7 @@ fn node_fault(
         ),
         since,
         rollout: None,
+        is_of_routing: false,
         severity: if hosted.iter().any(|app| app.ready() == 0) {
             Severity::Outage
         } else {
@@ -141,6 +142,7 @@ fn scheduler_fault(inventory: &Inventory, own: &mut Vec<OwnFault>) -> Option<Fau
         next_step: format!("Check that kube-scheduler is running on {name}."),
         since: explained.iter().map(|it| it.since).min()?,
         rollout: None,
+        is_of_routing: false,
         severity: Severity::Degraded,
         affected: Vec::new(),
     };
@@ -200,6 +202,7 @@ fn quota_fault(inventory: &Inventory, namespace: &str, own: &mut Vec<OwnFault>) 
         next_step: format!("Raise the quota of {namespace}, or free some of it."),
         since: explained.iter().map(|it| it.since).min()?,
         rollout: None,
+        is_of_routing: false,
         severity: Severity::Degraded,
         affected: Vec::new(),
     };

@@ -258,6 +258,7 @@ impl Subject<'_> {
             next_step,
             since: fault.since,
             rollout: None,
+            is_of_routing: false,
             severity: if fault.has_passed {
                 Severity::Passed
             } else {

@@ -3,13 +3,14 @@
 use serde_json::{Value, json};
 use sitrep_model::{ClusterUpdate, SECOND, Time};
 
-use super::fields::{name, optional_name};
+use super::fields::{name, optional_name, without_commands};
 use super::objects::read_object;
 use crate::conventions::ENVIRONMENT_KEYS;
 use crate::masks::Masks;
 use crate::wire::{AnyValue, Export, KeyValue, LogRecord};
 
-const SOURCE: &str = "collector";
+/// What tells one cluster's Collector from another's, beside the environment.
+const CLUSTER_KEYS: [&str; 2] = ["k8s.cluster.uid", "k8s.cluster.name"];
 
 /// Returns what the export's logs say of Kubernetes objects. It takes out the records that hold a whole object other
 /// than an event, so that no `env` value and no Secret is stored as a log.
@@ -18,7 +19,7 @@ pub fn take_updates(export: &mut Export, arrival: Time, masks: &Masks) -> Vec<Cl
     for sent in &mut export.resource_logs {
         let resource = sent.resource.as_ref().map_or(&[][..], |it| &it.attributes);
         for scope in &mut sent.scope_logs {
-            scope.log_records.retain(|record| {
+            scope.log_records.retain_mut(|record| {
                 let time = time_of(record).unwrap_or(arrival);
                 let sighting = whole_object(record).or_else(|| event(record, resource, time));
                 let Some(Sighting { object, how }) = sighting else {
@@ -36,11 +37,27 @@ pub fn take_updates(export: &mut Export, arrival: Time, masks: &Masks) -> Vec<Cl
                         update.objects.push(read);
                     }
                 }
-                object["kind"] == "Event"
+                let is_event = object["kind"] == "Event";
+                if is_event && let Some(body) = &mut record.body {
+                    mask_event(body);
+                }
+                is_event
             });
         }
     }
     updates
+}
+
+/// Takes out of an event's log what is not stored of any object: annotations, and commands that its message quotes.
+fn mask_event(value: &mut AnyValue) {
+    if let Some(text) = &mut value.string_value {
+        *text = without_commands(text);
+    }
+    if let Some(map) = &mut value.kvlist_value {
+        map.values.retain(|pair| pair.key != "annotations");
+        let values = map.values.iter_mut().filter_map(|pair| pair.value.as_mut());
+        values.for_each(mask_event);
+    }
 }
 
 struct Sighting {
@@ -69,10 +86,12 @@ fn update_for<'a>(
 ) -> &'a mut ClusterUpdate {
     let stated = |key: &&str| optional_name(&field(resource, key));
     let environment = ENVIRONMENT_KEYS.iter().find_map(stated).unwrap_or_default();
-    let is_same = |last: &ClusterUpdate| last.environment == environment && last.time == time;
+    let cluster = CLUSTER_KEYS.iter().find_map(stated).unwrap_or_default();
+    let source = format!("collector/{environment}/{cluster}");
+    let is_same = |last: &ClusterUpdate| last.source == source && last.time == time;
     if !updates.last().is_some_and(is_same) {
         updates.push(ClusterUpdate {
-            source: SOURCE.to_owned(),
+            source,
             environment,
             time,
             ..ClusterUpdate::default()

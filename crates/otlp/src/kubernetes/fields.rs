@@ -1,5 +1,8 @@
 //! Reads the fields that many kinds of object share. A field that is absent or of another type reads as empty.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
 use serde_json::Value;
 use sitrep_model::format::clip;
 use sitrep_model::{Labels, ObjectRef, Resources, StatusCondition, Time};
@@ -19,8 +22,19 @@ pub fn optional_name(value: &Value) -> Option<String> {
 
 /// Reads free text, which can quote a probe's output or a registry's address with its password.
 pub fn message(value: &Value, masks: &Masks) -> String {
-    let text = value.as_str().unwrap_or_default().trim().to_owned();
+    let text = without_commands(value.as_str().unwrap_or_default().trim());
     clip(&masks.apply(text), MAX_MESSAGE_CHARS)
+}
+
+/// Masks the command that the kubelet quotes when a probe times out or a hook fails. Its arguments can be passwords.
+pub fn without_commands(message: &str) -> String {
+    static COMMAND: LazyLock<Regex> = LazyLock::new(|| {
+        let pattern = r#"(?s)(?<start>command ["']|hook \(\[).*(?<end>["'] (?:timed out|exited with)|\]\) for Container)"#;
+        Regex::new(pattern).expect("the pattern is valid")
+    });
+    COMMAND
+        .replace(message, "${start}[masked]${end}")
+        .into_owned()
 }
 
 pub fn time(value: &Value) -> Option<Time> {

@@ -9,7 +9,6 @@ use super::fields::time;
 use super::objects::read_object;
 use crate::masks::Masks;
 
-const SOURCE: &str = "import";
 /// The fields that say when something was last seen to be so. Others, such as a deletion's deadline, can be in the future.
 const PAST_TIMES: [&str; 9] = [
     "creationTimestamp",
@@ -52,7 +51,7 @@ impl Snapshot {
             return None;
         }
         Some(ClusterUpdate {
-            source: SOURCE.to_owned(),
+            source: String::new(),
             environment: String::new(),
             time: if self.newest == Time::MIN {
                 arrival

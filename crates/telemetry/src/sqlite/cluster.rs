@@ -11,6 +11,8 @@ use super::writer::{Transaction, json};
 
 /// An event counts for this long after it last happened, although the cluster forgets it after an hour.
 const EVENT_LIFETIME: TimeDelta = TimeDelta::hours(6);
+/// A source that was last seen this long before another has stopped. By default the Collector pulls once an hour.
+const SOURCE_LIFETIME: TimeDelta = TimeDelta::hours(2);
 
 /// An object that is new or in another state.
 pub struct ObjectChange {
@@ -61,8 +63,9 @@ impl SqliteStore {
                 return Ok(None);
             };
             let rows: Vec<(String, String)> = tx.rows(
-                "SELECT environment, state FROM cluster_objects WHERE valid_to > ?1 AND valid_from <= ?1",
-                [as_of.max(time).nanos()],
+                "SELECT environment, state FROM cluster_objects WHERE valid_to > ?1 AND valid_from <= ?1
+                 AND source IN (SELECT source FROM cluster_sightings WHERE time BETWEEN ?2 AND ?1)",
+                [as_of.max(time).nanos(), (as_of - SOURCE_LIFETIME).nanos()],
             )?;
             let mut objects = Vec::new();
             for (environment, state) in rows {
@@ -113,8 +116,8 @@ impl Write<'_> {
         if let Some((id, held_state)) = held.first() {
             if *held_state == state {
                 self.tx.execute(
-                    "UPDATE cluster_objects SET listed_at = max(listed_at, ?) WHERE id = ?",
-                    params![time.nanos(), id],
+                    "UPDATE cluster_objects SET listed_at = ?1, source = iif(?2 = '', source, ?2) WHERE id = ?3 AND listed_at < ?1",
+                    params![time.nanos(), source, id],
                 )?;
                 return Ok(None);
             }
@@ -165,12 +168,12 @@ impl Write<'_> {
         Ok(())
     }
 
-    /// Ends the objects that a listing lacks. A Collector can send one listing in parts, which all have the same time.
+    /// Ends the objects that a listing lacks, also imported ones. A Collector can send one listing in parts, which all have the same time.
     fn end_others(&self, scope: &ObjectScope) -> Result<()> {
         let ClusterUpdate { source, time, .. } = self.update;
         self.tx.execute(
             "UPDATE cluster_objects SET valid_to = ?1, arrived_at = ?2
-             WHERE valid_to > ?1 AND listed_at < ?1 AND source = ?3 AND kind = ?4 AND kind != 'Event' AND ?5 IN ('', namespace)",
+             WHERE valid_to > ?1 AND listed_at < ?1 AND source IN (?3, '') AND kind = ?4 AND kind != 'Event' AND ?5 IN ('', namespace)",
             params![time.nanos(), self.arrival.nanos(), source, scope.kind, scope.namespace],
         )?;
         Ok(())

@@ -6,7 +6,7 @@ use rusqlite::params;
 use super::ARRIVAL_PERIOD;
 use super::store::SqliteStore;
 use super::writer::{Transaction, Writer};
-use sitrep_model::{NANOSECOND, Result, Time, TimeDelta};
+use sitrep_model::{HOUR, NANOSECOND, Result, Time, TimeDelta};
 use sitrep_sqlite::{Sql, store_error};
 
 /// How much telemetry is kept. Age counts from arrival, so imported history stays.
@@ -69,8 +69,11 @@ impl SqliteStore {
             .fetch_one(self.0.db.reader())
             .await.map_err(store_error)?;
             let deleted = self.delete(DELETE_RECORDS, oldest + NANOSECOND).await?;
-            self.delete_metadata(wall_time.min(oldest + NANOSECOND))
-                .await?;
+            let cutoff = wall_time.min(oldest + NANOSECOND);
+            // The last hour's sightings keep the present state of a cluster.
+            let cluster_cutoff = cutoff.min(wall_time - HOUR);
+            while self.delete(DELETE_CLUSTER_STATES, cluster_cutoff).await? {}
+            self.delete_metadata(cutoff).await?;
             if !deleted {
                 break;
             }
