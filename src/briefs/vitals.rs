@@ -159,9 +159,15 @@ impl MetricReader<'_> {
                 to: shift.end.min(self.window.to),
             };
             let exact = self.affordable_series(service, &metric, shifted).await?;
-            shift.value = exact
-                .and_then(|series| series.overall)
-                .unwrap_or(shift.value);
+            match exact.and_then(|series| series.overall) {
+                // Only the spread of a late export carried it into the window.
+                Some(value) if value <= shift.normal && shift.since < shifted.from => {
+                    shift.end = shifted.from;
+                    shift.until = Some(shifted.from);
+                }
+                Some(value) => shift.value = value,
+                None => {}
+            }
         }
         Ok(Shifted {
             service: service.name.clone(),

@@ -10,7 +10,7 @@ use crate::telemetry::{Deadline, tolerate_source_error};
 /// Each takes a brief, so only the most severe are asked about their suspects and dependencies.
 const INCIDENTS_EXAMINED: usize = 5;
 
-/// Lists the service, all that it calls directly or through others, and the suspects.
+/// Lists the service, all that it calls directly or through others, and the suspects that may be connected with it.
 fn involved<'a>(service: &'a str, brief: &'a Brief) -> IndexSet<&'a str> {
     let mut services = IndexSet::from([service]);
     let mut visited = 0;
@@ -19,12 +19,8 @@ fn involved<'a>(service: &'a str, brief: &'a Brief) -> IndexSet<&'a str> {
         services.extend(calls.map(|edge| edge.to.as_str()));
         visited += 1;
     }
-    services.extend(
-        brief
-            .suspects
-            .iter()
-            .map(|suspect| suspect.service.as_str()),
-    );
+    let suspects = brief.suspects.iter().filter(|suspect| !suspect.unrelated);
+    services.extend(suspects.map(|suspect| suspect.service.as_str()));
     services
 }
 

@@ -76,8 +76,18 @@ async fn answer_one(
         (Topic::Impact, _) => status::about_impact(session, briefing, named).await,
         (Topic::Present, _) => status::about_present(session, briefing, own).await,
         (Topic::Onset, _) => status::about_onset(session, briefing, named).await,
-        (Topic::NextStep, _) => status::from_lead(session, briefing, named, true).await,
-        (Topic::Cause, None) => status::from_lead(session, briefing, None, false).await,
+        (Topic::NextStep, _) => {
+            status::about_next_step(session, briefing, named, question.asks_to_roll_back).await
+        }
+        (Topic::Cause, None) => status::about_cause(session, briefing, None).await,
+        (Topic::Cause, Some(service)) if question.asks_why && briefing.is_in_trouble(service) => {
+            status::about_cause(session, briefing, named).await
+        }
+        (Topic::Cause, Some(service))
+            if question.asks_about_health && question.asks_about_latency =>
+        {
+            status::about_latency(session, briefing, service).await
+        }
         (Topic::Cause, Some(_)) if question.asks_about_health => {
             status::about_present(session, briefing, own).await
         }
@@ -436,7 +446,7 @@ async fn about_changes(
         let what = if kinds.is_empty() {
             what
         } else {
-            format!(" of that kind{what}")
+            format!("{what} of that kind")
         };
         let text = match asked.first() {
             None => {

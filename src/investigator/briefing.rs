@@ -37,6 +37,15 @@ impl Briefing {
         })
     }
 
+    pub fn suspect(&self, service: &str) -> Option<&Suspect> {
+        let mut suspects = self.incident.brief.suspects.iter();
+        suspects.find(|suspect| suspect.service == service)
+    }
+
+    pub fn is_in_trouble(&self, service: &str) -> bool {
+        self.suspect(service).is_some() || self.worst_symptom_of(service).is_some()
+    }
+
     pub fn first_suspect(&self) -> Option<&Suspect> {
         self.incident.brief.suspects.first()
     }

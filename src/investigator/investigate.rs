@@ -297,13 +297,13 @@ async fn open_trace(
     findings
         .add(
             session,
-            describe_trace(&trace.output, is_failing)?,
+            describe_trace(&trace.output, suspect, is_failing)?,
             trace.evidence_id,
         )
         .await
 }
 
-fn describe_trace(trace: &TraceResult, is_failing: bool) -> Result<String> {
+fn describe_trace(trace: &TraceResult, suspect: &Suspect, is_failing: bool) -> Result<String> {
     let slowest = trace
         .bottleneck
         .as_ref()
@@ -314,6 +314,16 @@ fn describe_trace(trace: &TraceResult, is_failing: bool) -> Result<String> {
         .iter()
         .filter(|span| span.error.is_some())
         .max_by_key(|span| span.depth);
+    let has_no_span = trace
+        .spans
+        .iter()
+        .all(|span| span.service != suspect.service);
+    if let Some(span) = deepest_failure.filter(|_| has_no_span) {
+        return Ok(format!(
+            "In the slowest failed trace, {}'s call {} fails, and {} has no span.",
+            span.service, span.name, suspect.service
+        ));
+    }
     if let Some(span) =
         deepest_failure.filter(|span| span.name != slowest.name || span.service != slowest.service)
     {
@@ -393,9 +403,11 @@ async fn propose_rollback(
             "{deployment_id} is not a deployment"
         )));
     };
-    findings
-        .add(session, main_claim(suspect).to_owned(), found.evidence_id)
-        .await?;
+    // The summary, which opens the findings, can be the start of the main claim.
+    let mut claims = suspect.evidence.iter().map(|claim| claim.text.as_str());
+    let claim = claims.find(|text| !text.starts_with(&suspect.summary));
+    let claim = claim.unwrap_or(main_claim(suspect)).to_owned();
+    findings.add(session, claim, found.evidence_id).await?;
     let under_way = briefing.incident.approval.as_ref().filter(|request| {
         request.service == suspect.service && request.approved && request.status.is_open()
     });

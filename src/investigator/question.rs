@@ -49,7 +49,7 @@ const KEYWORDS: [(Topic, &str); 10] = [
     ),
     (
         Topic::Present,
-        "still now currently over recover recovered recovering recovery better worse fixed resolved ongoing status",
+        "still now currently over recover recovered recovering recovery fixed resolved ongoing status",
     ),
     (Topic::Onset, "when since long start started begin began"),
     (Topic::NextStep, "should next fix mitigate rollback roll"),
@@ -69,9 +69,9 @@ const KINDS_OF_CHANGE: [(ChangeKind, &str); 3] = [
 /// Words that change nothing about what is asked.
 const FILLER: &str = "a about actually after again all am an and any anything are at availability back bad be because been being both \
     but by can check could did do doe down due else error explain fail failing failure fine for from get getting go going got had ha have \
-    healthy here how i if in incident is it just last latency latest likely look many maybe me might much new no not of ok okay on one only or \
+    healthy here how i if in incident is it just last latency latest likely look many maybe me might much new no normal not of ok okay on one only or \
     other our out outage please possibly really recent recently related right rule see seeing service single slow slowness so some something \
-    sure than that the their there these thi those to too trouble u up wa we were what which who with would yet you";
+    starting sure than that the their there these thi those to too trouble u up wa we were what which who with would yet you";
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Question {
@@ -87,6 +87,9 @@ pub struct Question {
     pub names_nodes: bool,
     /// Whether it asks if a service is well, and not if it is the cause.
     pub asks_about_health: bool,
+    pub asks_about_latency: bool,
+    pub asks_why: bool,
+    pub asks_to_roll_back: bool,
 }
 
 fn singular(word: &str) -> &str {
@@ -228,7 +231,11 @@ impl Question {
         question
             .topics
             .extend(others.into_iter().find(|topic| is_asked(*topic)));
-        question.asks_about_health = says("healthy ok okay fine down up slow failing");
+        question.asks_about_health =
+            says("healthy normal ok okay fine down up slow failing starting");
+        question.asks_why = says("why");
+        question.asks_about_latency = says("slow slowness latency");
+        question.asks_to_roll_back = says("roll rollback");
         if question.topics.is_empty() && !question.services.is_empty() {
             question.topics.push(Topic::Cause);
         }
@@ -252,7 +259,8 @@ mod tests {
             "order-worker",
         ]
         .map(String::from);
-        let cases: &[(&str, Option<(&[Topic], &[&str])>)] = &[
+        type Reading<'a> = Option<(&'a [Topic], &'a [&'a str])>;
+        let cases: &[(&str, Reading)] = &[
             ("Are users affected?", Some((&[Impact], &[]))),
             (
                 "Is the user service affected?",

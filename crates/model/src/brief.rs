@@ -93,6 +93,9 @@ pub struct Suspect {
     pub service: String,
     #[serde(default)]
     pub kind: SuspectKind,
+    /// No trace connects it with the incident's service, so its trouble is probably another incident.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub unrelated: bool,
     pub cause: Cause,
     pub summary: String,
     pub evidence: Vec<Claim>,

@@ -1,5 +1,7 @@
 //! `explain`: the brief for a window, on a terminal or as JSON.
 
+use std::io::{self, Write};
+
 use anyhow::ensure;
 use sitrep_core::storage::holds_stores;
 use sitrep_core::{Mode, Settings};
@@ -53,65 +55,58 @@ pub async fn explain(
     .await;
     sitrep.close().await;
     let (environment, brief, stored) = read?;
+    let mut lines = Vec::new();
     if as_json {
         let mut json = serde_json::to_value(&brief)?;
         if let Some(name) = environment.name {
             json["environment"] = name.into();
         }
-        println!("{json}");
-        return Ok(());
+        lines.push(json.to_string());
+    } else {
+        let named = environment.name.iter();
+        lines.extend(named.map(|name| format!("Environment:   {}", printable(name))));
+        lines.extend(in_words(&brief));
+        if let Some(Window { from, to }) = stored.filter(|it| !it.overlaps(brief.window)) {
+            lines.push(format!("\nThe stored telemetry runs from {from} to {to}."));
+        }
     }
-    if let Some(name) = &environment.name {
-        println!("Environment:   {}", printable(name));
+    match writeln!(io::stdout(), "{}", lines.join("\n")) {
+        // A reader such as `head` has all that it wants.
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        written => Ok(written?),
     }
-    print(&brief);
-    if let Some(stored) = stored.filter(|stored| !stored.overlaps(brief.window)) {
-        println!(
-            "\nThe stored telemetry runs from {} to {}.",
-            stored.from, stored.to
-        );
-    }
-    Ok(())
 }
 
-fn print(brief: &Brief) {
-    let section = |heading: &str, claims: Vec<&Claim>| {
-        if !claims.is_empty() {
-            println!("\n{}", printable(heading));
-            for claim in claims {
-                println!("  - {}", printable(&claim.text));
-            }
-        }
-    };
-    println!("Impact:        {}", printable(&brief.lead.impact.text));
-    println!("Likely cause:  {}", printable(&brief.lead.cause.text));
-    println!("Next step:     {}", printable(&brief.lead.next_step.text));
-    println!(
-        "\n{}. Window: {}. Baseline: {}.",
-        brief.verdict.label(),
-        format::window(brief.window, Time::MIN),
-        format::window(brief.baseline, brief.window.to)
-    );
-    section(
-        "Symptoms, earliest first",
-        brief
-            .symptoms
-            .iter()
-            .map(|symptom| &symptom.claim)
-            .collect(),
-    );
-    for (suspect, rank) in brief.suspects.iter().zip(1..) {
-        section(
-            &format!("Suspect {rank}: {}", suspect.summary),
-            suspect.evidence.iter().collect(),
-        );
-        for claim in &suspect.against {
-            println!("  - Against: {}", printable(&claim.text));
-        }
+fn section<'a>(heading: &str, claims: impl Iterator<Item = &'a Claim>) -> Vec<String> {
+    let mut lines = Vec::from_iter(claims.map(|claim| format!("  - {}", printable(&claim.text))));
+    if !lines.is_empty() {
+        lines.insert(0, format!("\n{}", printable(heading)));
     }
-    section(
-        "Recent changes",
-        brief.changes.iter().map(|change| &change.reason).collect(),
-    );
-    section("Not checked", brief.unchecked.iter().collect());
+    lines
+}
+
+fn in_words(brief: &Brief) -> Vec<String> {
+    let mut lines = vec![
+        format!("Impact:        {}", printable(&brief.lead.impact.text)),
+        format!("Likely cause:  {}", printable(&brief.lead.cause.text)),
+        format!("Next step:     {}", printable(&brief.lead.next_step.text)),
+        format!(
+            "\n{}. Window: {}. Baseline: {}.",
+            brief.verdict.label(),
+            format::window(brief.window, Time::MIN),
+            format::window(brief.baseline, brief.window.to)
+        ),
+    ];
+    let symptoms = brief.symptoms.iter().map(|symptom| &symptom.claim);
+    lines.extend(section("Symptoms, earliest first", symptoms));
+    for (suspect, rank) in brief.suspects.iter().zip(1..) {
+        let heading = format!("Suspect {rank}: {}", suspect.summary);
+        lines.extend(section(&heading, suspect.evidence.iter()));
+        let against = suspect.against.iter();
+        lines.extend(against.map(|claim| format!("  - Against: {}", printable(&claim.text))));
+    }
+    let changes = brief.changes.iter().map(|change| &change.reason);
+    lines.extend(section("Recent changes", changes));
+    lines.extend(section("Not checked", brief.unchecked.iter()));
+    lines
 }

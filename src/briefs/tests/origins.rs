@@ -385,3 +385,68 @@ async fn logs_alone_name_the_service_that_others_cannot_reach_or_that_crashed_or
         );
     }
 }
+
+#[tokio::test]
+async fn trouble_has_ended_if_the_last_minute_of_the_data_is_calm_and_is_no_baseline_for_what_follows()
+ {
+    let live = shop(13, |minute, _| Request {
+        redis_ms: if (8..12).contains(&minute) { 600 } else { 0 },
+        ..Request::default()
+    })
+    .await;
+    let long_after = brief_until(&live, 22).await;
+    assert_eq!(long_after.suspects[0].service, "redis");
+    let impact = &long_after.lead.impact.text;
+    assert!(impact.contains("until 12:12 UTC"), "{impact}");
+
+    let live = shop(17, |minute, _| Request {
+        redis_ms: if (8..12).contains(&minute) { 600 } else { 0 },
+        ..Request::default()
+    })
+    .await;
+    let [from, to] = [14, 17].map(|minute| NOON + minute * MINUTE);
+    let briefs = &live.sitrep.briefs;
+    let after = briefs
+        .explain(to, &Environment::unnamed(), Window { from, to })
+        .await
+        .unwrap();
+    assert_eq!(
+        (after.baseline.from, after.baseline.to),
+        (NOON, NOON + 7 * MINUTE)
+    );
+}
+
+#[tokio::test]
+async fn a_stall_that_mostly_holds_up_the_first_statement_is_the_databases() {
+    let live = Fixture::empty().await;
+    let mut sent = Vec::new();
+    for trace in 1..=600 {
+        let start = trace as i64 * 1_000;
+        // From the eighth minute on, Redis pauses for the first four seconds of each ten.
+        let wait = if start < 420_000 {
+            0
+        } else {
+            (4_000 - start % 10_000).max(0)
+        };
+        let query = |id, name: &str, start, ms| {
+            let fields = json!({ "kind": 3, "name": name, "attributes": attributes(&[("db.system", "redis")]) });
+            with(span(trace, id, 1, start, ms), fields)
+        };
+        sent.push(with(
+            span(trace, 1, 0, start, wait + 20),
+            json!({ "kind": 2 }),
+        ));
+        sent.push(query(
+            2,
+            if trace % 70 == 1 { "HSET" } else { "HGET" },
+            start + 1,
+            wait + 2,
+        ));
+        sent.push(query(3, "HSET", start + wait + 5, 2));
+    }
+    live.send(spans("api", sent)).await;
+    assert_eq!(
+        names(&brief_until(&live, 10).await),
+        [("redis", SuspectKind::Database)]
+    );
+}

@@ -144,7 +144,7 @@ async fn each_fault_of_a_workload_is_named() {
                 1,
                 [BEGAN; 2],
             ),
-            "cart's pods cannot be scheduled on any node",
+            "cart's pods cannot be scheduled on any node (too little free CPU)",
         ),
         (
             [

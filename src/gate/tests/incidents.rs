@@ -149,3 +149,31 @@ async fn an_action_on_a_service_that_no_incident_involves_stands_alone() {
         assert_eq!(request.incident_id.is_some(), belongs, "{service}");
     }
 }
+
+#[tokio::test]
+async fn a_suspect_that_no_trace_connects_with_the_incident_is_not_involved() {
+    let (live, _) = production().await;
+    for (service, first) in [("api@v3", 1), ("web@v3", 1_001)] {
+        let request = |number: u64| {
+            let request = span(first + number, 1, 0, number as i64 * 6_000, 20);
+            if number < 450 {
+                request
+            } else {
+                failed(request)
+            }
+        };
+        live.send(spans(service, (0..600).map(request))).await;
+    }
+    let incident = declare(&live, "api").await;
+    let read = json!({ "incident_id": incident });
+    let suspects = live.call("get_incident", read).await["brief"]["suspects"].take();
+    assert!(
+        suspects[1]["service"] == "web" && suspects[1]["unrelated"] == true,
+        "{suspects:#}"
+    );
+    let id = live.propose("web", "v1").await;
+    assert_eq!(
+        live.sitrep.approvals.get(&id).await.unwrap().incident_id,
+        None
+    );
+}

@@ -103,8 +103,31 @@ async fn a_failed_rollout_is_tested_by_the_calls_to_it_and_ends_with_its_rollbac
     let demo = Fixture::with_settings(Settings::for_mode(Mode::Demo(Some(scenario)))).await;
     let incident = demo.call("get_incident", json!({})).await;
     let desk = Desk::new(&demo, incident["incident_id"].as_str().unwrap(), None);
-    let on_pods = desk.ask("Is it the pods?").await;
-    assert!(on_pods.contains("new pods cannot pull image"), "{on_pods}");
+    for (question, answer) in [
+        (
+            "Why are the pods not starting?",
+            "new pods cannot pull image",
+        ),
+        ("Is payment-service up?", "payment-service is down"),
+        (
+            "When did payment-service go down?",
+            "no requests since 14:08 UTC",
+        ),
+        (
+            "Why is frontend failing?",
+            "Likely cause: payment-service's new pods",
+        ),
+        ("Is frontend slow?", "no rise in frontend's latency"),
+        ("Which services are affected?", "frontend, payment-service"),
+        ("Should we roll back?", "calls for that rollback"),
+        (
+            "Should we roll back checkout?",
+            "does not call for that rollback",
+        ),
+    ] {
+        let given = desk.ask(question).await;
+        assert!(given.contains(answer), "{question} {given}");
+    }
     let request = desk.investigate().await.unwrap();
     assert_eq!(
         request.plan().unwrap().summary(),

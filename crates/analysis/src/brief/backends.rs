@@ -12,6 +12,7 @@ use super::{changes, explanations};
 const MIN_WITNESS_CALLS: usize = 20;
 /// The calls that a statement needs to show that it is unaffected.
 const MIN_STATEMENT_CALLS: usize = 10;
+const MAX_COMPARED_CALLS: usize = 200;
 
 /// A database or a queue that is itself at fault.
 pub struct Backend {
@@ -89,16 +90,39 @@ fn is_clients_doing(context: &Context, client: &Client) -> bool {
 
 fn spares_other_statements(client: &Client) -> bool {
     let names = BTreeSet::from_iter(client.during.iter().map(|span| &span.name));
-    let mut affected = 0;
+    let mut affected = Vec::new();
     let mut spared = 0;
     for name in names {
         let [during, before] = [client.during, client.before]
             .map(|spans| Vec::from_iter(spans.iter().copied().filter(|span| span.name == *name)));
         if before.is_empty() || is_affected(&during, &before) {
-            affected += 1;
+            affected.push(during);
         } else if during.len() >= MIN_STATEMENT_CALLS {
             spared += 1;
         }
     }
-    affected == 1 && spared > 0
+    matches!(&affected[..], [only] if spared > 0 && !held_up_others(only, client))
+}
+
+/// A stall holds up the first statement of each request, and is over by the next. So it can look like one bad statement,
+/// unless the other statements that were sent meanwhile had to wait too.
+fn held_up_others(slow: &[&Span], client: &Client) -> bool {
+    let mut longest = slow.to_vec();
+    longest.sort_by_key(|span| std::cmp::Reverse(span.end() - span.start));
+    longest.truncate(MAX_COMPARED_CALLS.min(slow.len() / 4));
+    let mut waited = 0;
+    let mut passed = 0;
+    for other in client.during.iter().filter(|it| it.name != slow[0].name) {
+        // A call that starts as the stall ends says nothing.
+        let is_amid =
+            |it: &&&Span| it.start < other.start && other.start - it.start < it.end() - other.start;
+        match longest.iter().find(is_amid) {
+            Some(held) if 2 * (other.end() - other.start) >= held.end() - other.start => {
+                waited += 1
+            }
+            Some(_) => passed += 1,
+            None => {}
+        }
+    }
+    waited > passed
 }

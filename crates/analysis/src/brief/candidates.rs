@@ -15,6 +15,8 @@ pub struct Candidate<'a> {
     /// The strongest finding of each kind, the most telling first.
     pub findings: Vec<Finding>,
     pub against: Vec<Claim>,
+    /// Whether no trace connects it with the incident's service.
+    pub is_unrelated: bool,
     pub outliers: Vec<Outlier>,
     /// When its trouble began, by its own metrics, its callers' or the cluster's state.
     pub onset: Option<Time>,
@@ -73,6 +75,7 @@ impl<'a> Candidate<'a> {
             service,
             findings,
             against,
+            is_unrelated: false,
             onset,
             ended_at,
         }

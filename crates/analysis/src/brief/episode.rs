@@ -84,38 +84,21 @@ impl Episode {
                 .partition(|it| spans_a_calm(it, &chosen, &troubles))
         };
         let Some(onset) = current.iter().map(|it| it.since).min() else {
-            return Episode::without_onset(window, shifts, data);
+            return Episode::without_onset(window, shifts, &troubles, data);
         };
         let is_involved =
             |service| Some(service) == focus || current.iter().any(|it| it.service == service);
-        let mut earlier = Vec::from_iter(
-            troubles
-                .iter()
-                .filter(|it| it.end <= onset && is_involved(it.service)),
-        );
-        earlier.sort_by_key(|it| std::cmp::Reverse(it.end));
-
-        let mut calm = Window {
-            from: data.from,
-            to: current
-                .iter()
-                .map(|it| it.calm_until)
-                .fold(onset, Time::min),
-        };
-        calm.to = spanning
+        let earlier = troubles
             .iter()
-            .map(|it| it.calm_until)
-            .fold(calm.to, Time::min);
-        let mut follows_trouble = Time::MIN;
-        for trouble in earlier {
-            if calm.to - trouble.end >= MIN_CALM {
-                follows_trouble = trouble.end;
-                break;
-            }
-            calm.to = calm.to.min(trouble.calm_until);
-        }
+            .filter(|it| it.end <= onset && is_involved(it.service));
+        let calm_until = current.iter().chain(&spanning).map(|it| it.calm_until);
+        let before = Window {
+            from: data.from,
+            to: calm_until.fold(onset, Time::min),
+        };
+        let mut calm = last_calm(before, earlier.collect(), MIN_CALM);
         // What moves no metric may have begun anywhere in the window.
-        if window.from - calm.from.max(follows_trouble) >= AMPLE_CALM {
+        if window.from - calm.from >= AMPLE_CALM {
             calm.to = calm.to.min(window.from);
         }
         Episode {
@@ -123,14 +106,16 @@ impl Episode {
                 from: window.from.max(onset),
                 to: window.to,
             },
-            baseline: Window {
-                from: follows_trouble.max(calm.to - HOUR),
-                to: calm.to,
-            },
+            baseline: last_hour_of(calm),
         }
     }
 
-    fn without_onset(mut window: Window, shifts: &[Shifted], data: Window) -> Episode {
+    fn without_onset(
+        mut window: Window,
+        shifts: &[Shifted],
+        troubles: &[Trouble],
+        data: Window,
+    ) -> Episode {
         // All of the history that was read is bad.
         if shifts.iter().any(|it| it.shift.reaches(window)) {
             let baseline = window.earlier(DAY).widened(HOUR / 2);
@@ -141,13 +126,39 @@ impl Episode {
         if window.from - data.from < MINUTE && window.to.min(data.to) - lent_until >= MIN_CALM {
             window.from = lent_until;
         }
-        let mut baseline = Window::ending(window.from, HOUR);
-        let ends = shifts.iter().map(|it| it.shift.end);
-        if let Some(end) = ends.filter(|end| window.from - *end >= AMPLE_CALM).max() {
-            baseline.from = baseline.from.max(end);
-        }
+        let before = Window {
+            from: data.from,
+            to: window.from,
+        };
+        let earlier = troubles.iter().filter(|it| it.end < Time::MAX);
+        let calm = last_calm(before, earlier.collect(), AMPLE_CALM);
+        // Where some service is always in trouble, the hour before is the best that there is.
+        let is_usable = calm.to - calm.from >= MIN_CALM && window.from - calm.to <= HOUR;
+        let baseline = last_hour_of(if is_usable { calm } else { before });
         Episode { window, baseline }
     }
+}
+
+/// Finds the last part of `period` that is `min_length` long and free of the `earlier` troubles, or else the part before them all.
+fn last_calm(mut period: Window, mut earlier: Vec<&Trouble>, min_length: TimeDelta) -> Window {
+    earlier.sort_by_key(|it| std::cmp::Reverse(it.end));
+    for trouble in earlier {
+        if period.to - trouble.end >= min_length {
+            period.from = period.from.max(trouble.end);
+            break;
+        }
+        period.to = period.to.min(trouble.calm_until);
+    }
+    period
+}
+
+/// Returns a whole hour for a period that has no length, as a baseline that is empty still needs times to show.
+fn last_hour_of(period: Window) -> Window {
+    let mut hour = Window::ending(period.to, HOUR);
+    if period.from < period.to {
+        hour.from = hour.from.max(period.from.floor(MINUTE));
+    }
+    hour
 }
 
 /// Checks whether a symptom runs through a time in which another service recovered and then got worse again. Two faults in

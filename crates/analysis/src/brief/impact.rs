@@ -38,8 +38,13 @@ pub fn describe(context: &Context, verdict: &Verdict, suspect: Option<&Candidate
             [] => fault.name.clone(),
             affected => clip(&affected.join(", "), 120),
         };
+        let state = if fault.affected.is_empty() && !fault.is_of_routing {
+            "has no ready pods"
+        } else {
+            "may be unable to serve"
+        };
         let text = format!(
-            "Unknown, as no request shows it. {down} may be unable to serve, since {}.",
+            "Unknown, as no request shows it. {down} {state}, since {}.",
             context.format_time(fault.since)
         );
         return Claim::new(text, observed.links.infrastructure(None));
@@ -120,8 +125,19 @@ fn from_metrics(context: &Context, service: &str) -> Claim {
     } else {
         format!("; {} affected", count(others.len(), "more service"))
     };
+    let silence = context
+        .silent_since(service)
+        .map_or(String::new(), |since| {
+            format!(
+                " It has reported no requests since {}.",
+                context.format_time(since)
+            )
+        });
     Claim::new(
-        format!("{service}: {}, {period}{extent}.", figures.join(" and ")),
+        format!(
+            "{service}: {}, {period}{extent}.{silence}",
+            figures.join(" and ")
+        ),
         link,
     )
 }

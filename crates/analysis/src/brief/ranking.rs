@@ -164,8 +164,9 @@ pub fn rank<'a>(context: &Context<'a>, findings: Vec<Finding>) -> Vec<Candidate<
             kept.push(next);
         }
     }
-    let candidate = |it: Ranked| {
-        Candidate::new(
+    let candidate = |it: Ranked| Candidate {
+        is_unrelated: it.is_unrelated,
+        ..Candidate::new(
             context,
             it.name,
             it.case.findings,

@@ -41,6 +41,7 @@ pub fn explain(context: &Context, candidate: &Candidate, changes: &[WeighedChang
     Suspect {
         service: candidate.service.clone(),
         kind: candidate.kind,
+        unrelated: candidate.is_unrelated,
         cause,
         summary,
         evidence,
@@ -136,7 +137,14 @@ fn counter_evidence(context: &Context, candidate: &Candidate) -> Vec<Claim> {
     let has_baseline = context
         .reporting()
         .any(|reporting| reporting == (service, true));
-    if has_baseline && observed.shifts.iter().all(Shifted::is_surge) {
+    // The first minutes of failures show in traces before any metric can confirm them.
+    let episode = observed.episode.window;
+    let is_too_early = episode.to - episode.from < 3 * MINUTE
+        && matches!(
+            candidate.findings[0].kind,
+            FindingKind::Failing | FindingKind::Unreachable
+        );
+    if has_baseline && !is_too_early && observed.shifts.iter().all(Shifted::is_surge) {
         let text =
             "No service's error rate or p95 rose significantly, so users may not be affected."
                 .to_owned();

@@ -64,6 +64,8 @@ pub(super) fn quoted(opening: &str, message: &str) -> String {
     // The scheduler goes on about preemption, which is rarely the point.
     let message = message.split(" preemption:").next().unwrap_or_default();
     let message = message.trim_start_matches("(combined from similar events): ");
+    // A probe of the wrong protocol quotes the bytes that it got.
+    let message = message.split(" \"\\x").next().unwrap_or_default();
     if message.is_empty() {
         return String::new();
     }

@@ -1,5 +1,6 @@
 //! Reads the state of a Kubernetes cluster as an SRE would. docs/kubernetes.md gives the rules.
 
+mod advice;
 mod fault;
 mod from_events;
 mod inventory;

@@ -6,6 +6,7 @@ use sitrep_model::{
     TimeDelta, Window,
 };
 
+use super::advice::probed_port;
 use super::fault::quoted;
 use super::inventory::Inventory;
 
@@ -245,7 +246,7 @@ impl PodCheck<'_> {
             let limit = container.limits.memory;
             Trouble::OutOfMemory(limit.map(|bytes| format::value(bytes, "By")))
         } else if let Some(event) = killer {
-            detail = format!("{detail} {}", quoted("The kubelet says", &event.message));
+            detail = format!("{detail} {}", self.describe_probe(event));
             Trouble::KilledByProbe
         } else {
             Trouble::CrashLoop
@@ -264,6 +265,22 @@ impl PodCheck<'_> {
             },
             has_passed: !is_looping,
         })
+    }
+
+    /// Quotes a probe's failure, and points out a port that the pod does not declare.
+    fn describe_probe(&self, event: &ClusterEvent) -> String {
+        let said = quoted("The kubelet says", &event.message);
+        let ports = self.pod.containers.iter().flat_map(|it| &it.ports);
+        let declared = Vec::from_iter(ports.map(|port| port.number.to_string()));
+        match probed_port(&event.message) {
+            Some(port) if !declared.is_empty() && !declared.contains(&port.to_string()) => {
+                format!(
+                    "{said} The probe uses port {port}, and the pod declares {}.",
+                    declared.join(", ")
+                )
+            }
+            _ => said,
+        }
     }
 
     fn not_ready(&self) -> Option<PodFault> {
@@ -294,10 +311,9 @@ impl PodCheck<'_> {
             (Some(event), _) if waited >= STARTING_TIME => {
                 self.ongoing(Trouble::CannotStart, quoted(&event.reason, &event.message))
             }
-            (_, Some(event)) if self.now() - event.first >= STARTING_TIME => self.ongoing(
-                Trouble::NotReady,
-                quoted("The kubelet says", &event.message),
-            ),
+            (_, Some(event)) if self.now() - event.first >= STARTING_TIME => {
+                self.ongoing(Trouble::NotReady, self.describe_probe(event))
+            }
             _ if waited >= SLOW_STARTING_TIME => self.ongoing(Trouble::NotReady, String::new()),
             _ => None,
         }

@@ -165,8 +165,8 @@ pub(super) fn quota_limits<'a>(
 
 pub(super) fn describe_quota(quota: &ClusterObject, limit: &QuotaLimit) -> String {
     format!(
-        "The quota {} allows {} of {}, and {} is in use.",
-        quota.name, limit.hard, limit.resource, limit.used
+        "The quota {} limits {} to {}, with {} in use.",
+        quota.name, limit.resource, limit.hard, limit.used
     )
 }
 

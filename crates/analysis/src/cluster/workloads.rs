@@ -2,6 +2,7 @@
 
 use sitrep_model::{ClusterObject, StatusCondition, SuspectKind, Time, TimeDelta, Window};
 
+use super::advice;
 use super::fault::{Fault, Severity, quoted};
 use super::inventory::{App, Inventory};
 use super::pods::{PodCheck, PodFault, SLOW_STARTING_TIME, Trouble};
@@ -192,7 +193,7 @@ impl Subject<'_> {
         let (headline, next_step) = match &fault.trouble {
             Trouble::ImagePull(image) => (
                 format!("{pods} cannot pull image {image}"),
-                "Check that the image exists, and that the cluster can reach and sign in to its registry.".to_owned(),
+                advice::for_image_pull(&fault.detail).to_owned(),
             ),
             Trouble::OutOfMemory(limit) => (
                 match limit {
@@ -225,6 +226,14 @@ impl Subject<'_> {
                 format!("{pods} wait{s} for the volume claim {claim}, which does not exist"),
                 format!("Create the claim {claim}."),
             ),
+            Trouble::Unschedulable
+                if let Some((obstacle, step)) = advice::for_scheduling(&fault.detail) =>
+            {
+                (
+                    format!("{pods} cannot be scheduled on any node ({obstacle})"),
+                    step.to_owned(),
+                )
+            }
             Trouble::Unschedulable => (
                 format!("{pods} cannot be scheduled on any node"),
                 format!("Compare {service}'s requests, selectors and tolerations with the nodes."),
@@ -247,7 +256,9 @@ impl Subject<'_> {
             ),
             Trouble::NotReady => (
                 format!("{pods} {are} not ready"),
-                format!("Check {service}'s readiness probe, and what it depends on."),
+                format!(
+                    "Check the port and protocol of {service}'s readiness probe, and what it depends on."
+                ),
             ),
         };
         Fault {

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use sitrep_model::{Point, Series, Window};
+use sitrep_model::{Point, Series, TimeDelta, Window};
 
 use super::{MIN_RAISED_POINTS, Shift, Threshold, values};
 use crate::stats::median;
@@ -11,6 +11,7 @@ use crate::stats::median;
 const RECOVERY_POINTS: usize = 2;
 /// After a long outage it takes up to this many to tell a new outage from the old one going on.
 const MAX_LULL_POINTS: usize = 5;
+const STOPPED_AFTER: TimeDelta = TimeDelta::minutes(5);
 
 /// A metric's normal level, and the two bars above it.
 #[derive(Clone, Copy)]
@@ -77,10 +78,15 @@ impl Run {
         } else {
             in_window
         }))?;
+        // No second normal point will follow the last of a series that has long stopped.
+        let has_stopped = points
+            .last()
+            .is_some_and(|(last, _)| window.to - *last > STOPPED_AFTER + *step);
+        let needed = if has_stopped { 1 } else { RECOVERY_POINTS };
         (value >= normal.high).then(|| Shift {
             since: points[start].0,
             end: points[end - 1].0 + *step,
-            until: points.get(end + RECOVERY_POINTS - 1).map(|_| points[end].0),
+            until: points.get(end + needed - 1).map(|_| points[end].0),
             normal_until: start.checked_sub(1).map(|last| points[last].0 + *step),
             normal: normal.level,
             value,
