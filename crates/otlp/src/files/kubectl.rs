@@ -38,6 +38,7 @@ impl Document {
         let list_kind = self.text("kind").unwrap_or_default();
         let item_kind = list_kind.strip_suffix("List").filter(|it| !it.is_empty());
         let mut has_object = false;
+        let mut bad_line = None;
         let mut has_more = scanner.open(b']');
         while has_more && !sink.stopped {
             let line = scanner.line;
@@ -51,7 +52,11 @@ impl Document {
                 has_object = true;
                 let is_listed = true;
                 sink.pass(Piece::Object { object, is_listed });
-            } else if has_object {
+            } else {
+                bad_line.get_or_insert(line);
+            }
+            // Until an object has come, it may be a list of something else.
+            if has_object && let Some(line) = bad_line.take() {
                 sink.fault(Some(line), "an item is not a Kubernetes object");
             }
             has_more = scanner.has_more(b']')?;
