@@ -316,7 +316,12 @@ impl Clusters {
         // A pipeline or a person says more of a deployment than its pod template does.
         let is_reported = |known: &Deployment| {
             let release = &known.release;
-            release.origin != Origin::Telemetry
+            let replaced_it = |later: &Deployment| {
+                let later = &later.release;
+                later.version != version && release.time < later.time && later.time <= *time
+            };
+            !history.iter().any(replaced_it)
+                && release.origin != Origin::Telemetry
                 && release.version == version
                 && (release.time - *time).abs() < SAME_DEPLOYMENT
         };

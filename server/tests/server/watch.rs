@@ -143,7 +143,7 @@ fn a_failed_rollout_is_seen_explained_and_recorded_without_its_secrets() {
     });
     cluster.kubectl("scale deployment/shop-catalog --replicas 0", "");
     eventually("the scaling is blamed", || {
-        let suspect = explain()["suspects"][0].take();
+        let suspect = explain()["suspects"].take()[0].clone();
         suspect["summary"]
             .to_string()
             .contains("catalog is scaled to zero replicas")

@@ -420,6 +420,7 @@ async fn trouble_has_ended_if_the_last_minute_of_the_data_is_calm_and_is_no_base
 async fn a_stall_that_mostly_holds_up_the_first_statement_is_the_databases() {
     let live = Fixture::empty().await;
     let mut sent = Vec::new();
+    let mut of_worker = Vec::new();
     for trace in 1..=600 {
         let start = trace as i64 * 1_000;
         // From the eighth minute on, Redis pauses for the first four seconds of each ten.
@@ -443,8 +444,10 @@ async fn a_stall_that_mostly_holds_up_the_first_statement_is_the_databases() {
             wait + 2,
         ));
         sent.push(query(3, "HSET", start + wait + 5, 2));
+        of_worker.push(query(4, "LPUSH", start + wait + 9, 2));
     }
     live.send(spans("api", sent)).await;
+    live.send(spans("worker", of_worker)).await;
     assert_eq!(
         names(&brief_until(&live, 10).await),
         [("redis", SuspectKind::Database)]

@@ -349,3 +349,19 @@ async fn the_page_gives_use_against_limits_and_a_services_pods() {
     );
     assert_eq!(cells(Some("cart")).await, [named("cart-bcdfg4-x2x2x", 98)]);
 }
+
+#[tokio::test]
+async fn an_item_that_is_no_object_is_named_also_at_the_start_of_a_list() {
+    let text = list([json!({ "kind": 7 }), pod("a", 0, ready())]);
+    let live = Fixture::empty().await;
+    let (mut stored, file) = (Default::default(), std::io::Cursor::new(text.into_bytes()));
+    let ingest = &live.sitrep.ingest;
+    let read = ingest
+        .import(live.clock().wall_time, file, &mut stored)
+        .await;
+    let said = format!("{:?}", read.unwrap());
+    assert!(
+        said.contains("an item is not a Kubernetes object"),
+        "{said}"
+    );
+}

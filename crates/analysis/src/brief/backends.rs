@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use sitrep_model::{Claim, Metric, Span, SuspectKind};
+use sitrep_model::{Claim, Metric, Span, SuspectKind, TimeDelta};
 
 use super::context::Context;
 use super::regression::{has_worsened, is_affected};
@@ -13,6 +13,7 @@ const MIN_WITNESS_CALLS: usize = 20;
 /// The calls that a statement needs to show that it is unaffected.
 const MIN_STATEMENT_CALLS: usize = 10;
 const MAX_COMPARED_CALLS: usize = 200;
+const MIN_EXPECTED_OVERLAPS: f64 = 5.0;
 
 /// A database or a queue that is itself at fault.
 pub struct Backend {
@@ -57,7 +58,7 @@ fn judge(context: &Context, name: &str, clients: &[Client]) -> Option<Backend> {
             "Calls to {name} got worse from both {service} and {}.",
             other.service
         ),
-        None if others.any(|it| it.during.len() >= MIN_WITNESS_CALLS) => return None,
+        None if others.any(|it| is_witness(context, it, worst)) => return None,
         None if is_clients_doing(context, worst) => return None,
         None => format!("{service}'s calls to {name} got worse, and nothing changed in {service}."),
     };
@@ -101,28 +102,56 @@ fn spares_other_statements(client: &Client) -> bool {
             spared += 1;
         }
     }
-    matches!(&affected[..], [only] if spared > 0 && !held_up_others(only, client))
+    let [only] = &affected[..] else {
+        return false;
+    };
+    let others = client.during.iter().filter(|it| it.name != only[0].name);
+    spared > 0 && !Overlap::of(only, others.copied()).were_held_up()
 }
 
-/// A stall holds up the first statement of each request, and is over by the next. So it can look like one bad statement,
-/// unless the other statements that were sent meanwhile had to wait too.
-fn held_up_others(slow: &[&Span], client: &Client) -> bool {
-    let mut longest = slow.to_vec();
-    longest.sort_by_key(|span| std::cmp::Reverse(span.end() - span.start));
-    longest.truncate(MAX_COMPARED_CALLS.min(slow.len() / 4));
-    let mut waited = 0;
-    let mut passed = 0;
-    for other in client.during.iter().filter(|it| it.name != slow[0].name) {
-        // A call that starts as the stall ends says nothing.
-        let is_amid =
-            |it: &&&Span| it.start < other.start && other.start - it.start < it.end() - other.start;
-        match longest.iter().find(is_amid) {
-            Some(held) if 2 * (other.end() - other.start) >= held.end() - other.start => {
-                waited += 1
+/// How other calls fared while the slowest ones waited. A stall holds up the first call of each request, and is over by
+/// the next, so calls that are fast at other moments do not clear the backend.
+struct Overlap {
+    waited: usize,
+    passed: usize,
+    /// The time in which another call could have shown either.
+    exposure: TimeDelta,
+}
+
+impl Overlap {
+    fn of<'a>(slow: &[&Span], others: impl Iterator<Item = &'a Span>) -> Overlap {
+        let mut longest = slow.to_vec();
+        longest.sort_by_key(|span| std::cmp::Reverse(span.duration));
+        longest.truncate(MAX_COMPARED_CALLS.min(slow.len() / 4));
+        // A call that starts as the stall ends says nothing, so only the first half counts.
+        let halves = longest.iter().map(|span| span.duration / 2);
+        let mut overlap = Overlap {
+            waited: 0,
+            passed: 0,
+            exposure: halves.fold(TimeDelta::ZERO, |sum, half| sum + half),
+        };
+        for other in others {
+            let is_amid =
+                |it: &&&Span| it.start < other.start && other.start - it.start < it.duration / 2;
+            match longest.iter().find(is_amid) {
+                Some(held) if 2 * other.duration >= held.end() - other.start => overlap.waited += 1,
+                Some(_) => overlap.passed += 1,
+                None => {}
             }
-            Some(_) => passed += 1,
-            None => {}
         }
+        overlap
     }
-    waited > passed
+
+    fn were_held_up(&self) -> bool {
+        self.waited > self.passed
+    }
+}
+
+/// Checks whether another client's calls, which are fine, show that the backend is.
+fn is_witness(context: &Context, other: &Client, worst: &Client) -> bool {
+    let overlap = Overlap::of(worst.during, other.during.iter().copied());
+    let episode = context.observed.episode.window;
+    let expected = other.during.len() as f64 * overlap.exposure.ratio(episode.to - episode.from);
+    let came_only_between = overlap.passed == 0 && expected >= MIN_EXPECTED_OVERLAPS;
+    other.during.len() >= MIN_WITNESS_CALLS && !overlap.were_held_up() && !came_only_between
 }
