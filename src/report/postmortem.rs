@@ -135,7 +135,7 @@ impl Postmortem {
                 parts.push("Nothing reported this.".to_owned())
             }
             Showing::Chart(plot) => {
-                let points = sitrep_model::evenly_spaced(&plot.points, POINTS_DRAWN).into_iter();
+                let points = sitrep_model::thinned(&plot.points, POINTS_DRAWN).into_iter();
                 parts.push(mermaid(
                     "line",
                     &plot.unit,

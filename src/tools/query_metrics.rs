@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use sitrep_model::results::{MetricGroup, MetricResult, SamplePoint};
 use sitrep_model::{
     Annotations, Filter, GivenTime, MINUTE, Metric, OTHER_VALUES, Permission, Result, Series,
-    Signal, Stats, Tab, View, evenly_spaced, format,
+    Signal, Stats, Tab, View, format, thinned,
 };
 use sitrep_telemetry::{GroupChoice, GroupSeries, Grouped, Selection};
 
@@ -47,7 +47,7 @@ impl Tool for QueryMetrics {
     const NAME: &'static str = "query_metrics";
     const TITLE: &'static str = "Chart a metric";
     const DESCRIPTION: &'static str = "Returns one metric of a service over a time window, and shows its chart: the \
-        minimum, the maximum, the figure over the whole window (mean), the latest value, and evenly spaced points. \
+        minimum, the maximum, the figure over the whole window (mean), the latest value, and a few points with the peaks. \
         It can be filtered and grouped by any attribute, as for errors by route or CPU by pod. \
         stats is null where there is no data, which is not the same as zero.";
     const ANNOTATIONS: Annotations = READ_ONLY;
@@ -78,7 +78,7 @@ impl Tool for QueryMetrics {
             Some(_) => SAMPLE_POINTS_BESIDE_GROUPS,
             None => SAMPLE_POINTS,
         };
-        let sample = evenly_spaced(&all.points, points);
+        let sample = thinned(&all.points, points);
         let stats = all.stats();
         let result = MetricResult {
             service: service.name.clone(),

@@ -165,14 +165,43 @@ pub fn ratio(current: Option<f64>, baseline: Option<f64>) -> Option<f64> {
     finite(current? / baseline.filter(|value| *value != 0.0)?)
 }
 
-/// Picks at most `count` evenly spaced points, always including the first and the last.
-pub fn evenly_spaced(points: &[Point], count: usize) -> Vec<Point> {
+/// Picks at most `count` points, which is four or more: the first, the last, the lowest and the highest, and from each
+/// stretch between them the one that is furthest from the usual level. So no outage falls between two of them.
+pub fn thinned(points: &[Point], count: usize) -> Vec<Point> {
     if points.len() <= count {
         return points.to_vec();
     }
-    (0..count)
-        .map(|index| points[index * (points.len() - 1) / (count - 1)])
-        .collect()
+    let last = points.len() - 1;
+    let mut by_value = Vec::from_iter(0..=last);
+    by_value.sort_by(|a, b| points[*a].1.total_cmp(&points[*b].1));
+    let median = points[by_value[last / 2]].1;
+    let distance = |index: &usize| (points[*index].1 - median).abs();
+    let stretches = count - 2;
+    let start = |stretch: usize| 1 + stretch * (last - 1) / stretches;
+    let furthest = |stretch| {
+        (start(stretch)..start(stretch + 1)).max_by(|a, b| distance(a).total_cmp(&distance(b)))
+    };
+    let mut picked = Vec::from_iter((0..stretches).filter_map(furthest));
+    let extremes = [by_value[0], by_value[last]];
+    for extreme in extremes {
+        let is_kept = |index: &usize| points[*index].1 == points[extreme].1;
+        if !picked.iter().chain(&[0, last]).any(is_kept) {
+            let is_spare =
+                |index: &&mut usize| extremes.iter().all(|it| points[*it].1 != points[**index].1);
+            let spare = picked
+                .iter_mut()
+                .filter(is_spare)
+                .min_by_key(|it| it.abs_diff(extreme));
+            // If none is spare, all have the other extreme, and any can go.
+            match spare {
+                Some(index) => *index = extreme,
+                None => picked[0] = extreme,
+            }
+        }
+    }
+    picked.extend([0, last]);
+    picked.sort_unstable();
+    picked.into_iter().map(|index| points[index]).collect()
 }
 
 #[cfg(test)]

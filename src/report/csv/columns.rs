@@ -6,9 +6,7 @@ use sitrep_model::ColumnKind;
 use sitrep_model::format::clip;
 
 use super::hints::{DateOrder, Decimal, Hints};
-use super::values::{
-    Timestamp, is_missing, is_unit_symbol, is_value, parse_number, parse_timestamp,
-};
+use super::values::{Timestamp, is_missing, is_value, parse_number, parse_timestamp, unit_of};
 
 /// How many cells decide whether a text column looks like a column of values.
 const SAMPLED_CELLS: usize = 50;
@@ -81,7 +79,7 @@ impl<'a> Column<'a> {
         delimiter: u8,
         notes: &mut Vec<String>,
     ) -> Result<TypedColumn, Ambiguity<'a>> {
-        if self.present_cells().next().is_none() {
+        if self.present_cells().next().is_none() || self.holds_versions() {
             return Ok(self.text_column());
         }
         if let Some(flags) = self.parse_all(|text| text.to_ascii_lowercase().parse::<bool>().ok()) {
@@ -95,22 +93,22 @@ impl<'a> Column<'a> {
                 cell,
                 choices: "a decimal point or a decimal comma",
             })?;
-        let units: IndexSet<char> = self
-            .cells
-            .iter()
-            .flat_map(|cell| cell.text.chars())
-            .filter(|letter| is_unit_symbol(*letter))
-            .collect();
+        let units: IndexSet<String> = match numbers {
+            Some(_) => self
+                .present_cells()
+                .filter_map(|cell| unit_of(cell.text))
+                .collect(),
+            None => IndexSet::new(),
+        };
         let mixes_units = units.len() > 1;
         if let Some(numbers) = numbers {
             if !mixes_units {
-                return Ok(self.number_column(&numbers, units.first().copied(), notes));
+                return Ok(self.number_column(&numbers, units.first(), notes));
             }
-            let units: Vec<String> = units.iter().map(char::to_string).collect();
             notes.push(format!(
                 "{} is text, as it mixes {}.",
                 self.name,
-                units.join(" and ")
+                Vec::from_iter(units).join(" and ")
             ));
         }
 
@@ -122,6 +120,15 @@ impl<'a> Column<'a> {
                 choices: "the day or the month first",
             })?;
         if let Some(timestamps) = timestamps {
+            let is_unclear = |time: &Option<Timestamp>| time.is_some_and(|it| it.has_unclear_zone);
+            if let Some(index) = timestamps.iter().position(is_unclear)
+                && hints.offset.is_none()
+            {
+                return Err(Ambiguity {
+                    cell: self.cells[index],
+                    choices: "more than one offset from UTC",
+                });
+            }
             return Ok(self.time_column(&timestamps, hints, notes));
         }
 
@@ -138,6 +145,16 @@ impl<'a> Column<'a> {
 
     fn present_cells(&self) -> impl Iterator<Item = &Cell<'a>> {
         self.cells.iter().filter(|cell| !is_missing(cell.text))
+    }
+
+    /// As numbers, the versions 2.3 and 2.30 would be one.
+    fn holds_versions(&self) -> bool {
+        let last_word = self.name.rsplit('_').next().unwrap_or_default();
+        let is_dotted = |cell: &Cell| cell.text.contains('.');
+        let is_date = |cell: &Cell| parse_timestamp(cell.text, DateOrder::DayFirst).is_some();
+        matches!(last_word, "version" | "ver" | "release" | "build")
+            && self.present_cells().any(is_dotted)
+            && (last_word == "version" || !self.present_cells().all(is_date))
     }
 
     fn is_mostly_values(&self) -> bool {
@@ -222,7 +239,7 @@ impl<'a> Column<'a> {
     fn number_column(
         &self,
         numbers: &[Option<Value>],
-        unit: Option<char>,
+        unit: Option<&String>,
         notes: &mut Vec<String>,
     ) -> TypedColumn {
         let name = self.name;

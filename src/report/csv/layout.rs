@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use indexmap::IndexSet;
 use sitrep_model::format::{clip, count};
 
+use super::units::is_unit;
 use super::values::is_value;
 
 /// How many rows at the top of a file are searched for its delimiter and its header.
@@ -40,11 +41,16 @@ pub fn rows(text: &str, delimiter: u8) -> impl Iterator<Item = Row> {
         .has_headers(false)
         .flexible(true)
         .from_reader(text.as_bytes());
+    // A record's position is that of the empty lines before it.
+    let line_at = move |position: &csv::Position| {
+        let rest = &text.as_bytes()[position.byte() as usize..];
+        position.line() + rest.iter().take_while(|byte| **byte == b'\n').count() as u64
+    };
     reader
         .into_records()
         .map_while(Result::ok)
-        .map(|record| Row {
-            line: record.position().map_or(0, csv::Position::line),
+        .map(move |record| Row {
+            line: record.position().map_or(0, line_at),
             cells: record.iter().map(clean_cell).collect(),
         })
         .filter(|row| row.filled_cells() > 0)
@@ -130,23 +136,70 @@ pub fn value_in_header(header: &Row) -> Option<&str> {
     }
 }
 
-/// Removes totals, remarks and a closing code fence from the end of `rows`.
-pub fn drop_footer(rows: &mut Vec<Row>, header: &Row, notes: &mut Vec<String>) {
-    while let Some(row) = rows.pop_if(|row| is_footer(row, header)) {
-        notes.push(format!(
-            "Skipped line {}, as a footer: {}",
-            row.line,
-            clip(row.cells.join(" ").trim(), 60)
-        ));
+/// Says that a row was left out, and as what.
+pub fn skipped(row: &Row, what: &str) -> String {
+    let text = clip(row.cells.join(" ").trim(), 60);
+    format!("Skipped line {}, as {what}: {text}", row.line)
+}
+
+/// Removes a first row that only gives the units of the values below it.
+pub fn drop_units(rows: &mut Vec<Row>, notes: &mut Vec<String>) {
+    let [first, second, ..] = &rows[..] else {
+        return;
+    };
+    let mut filled = (0..first.cells.len()).filter(|column| !first.cell(*column).is_empty());
+    if filled.all(|column| is_unit(first.cell(column)) && is_value(second.cell(column))) {
+        notes.push(skipped(&rows.remove(0), "a row of units"));
     }
 }
 
-fn is_footer(row: &Row, header: &Row) -> bool {
+/// Removes remarks, a closing code fence and a row that is called only "Total" from the end of `rows`.
+pub fn drop_footer(rows: &mut Vec<Row>, header: &Row, notes: &mut Vec<String>) {
+    while let [above @ .., last] = &rows[..] {
+        if is_remark(last, header) && continues_names(last, above) {
+            notes.push(format!(
+                "Line {} has only {:?}, and was kept as a row.",
+                last.line,
+                clip(last.cell(0), 60)
+            ));
+            return;
+        }
+        if !is_remark(last, header) && !is_closing(last) {
+            return;
+        }
+        notes.push(skipped(last, "a footer"));
+        rows.pop();
+    }
+}
+
+fn is_remark(row: &Row, header: &Row) -> bool {
     let first = row.cell(0);
-    let is_remark = header.filled_cells() > 2
-        && row.filled_cells() == 1
-        && first.contains(' ')
-        && !is_value(first);
+    header.filled_cells() > 2 && row.filled_cells() == 1 && first.contains(' ') && !is_value(first)
+}
+
+/// Checks whether a row's only cell can be one more of the names in the first column: it follows them without an empty
+/// line, and is not much longer.
+fn continues_names(row: &Row, above: &[Row]) -> bool {
+    let Some(previous) = above.last() else {
+        return false;
+    };
+    let words = |row: &Row| row.cell(0).split_whitespace().count();
+    let breaks: usize = previous
+        .cells
+        .iter()
+        .map(|cell| cell.matches('\n').count())
+        .sum();
+    row.line == previous.line + breaks as u64 + 1
+        && !is_closing(previous)
+        && !is_value(previous.cell(0))
+        && above
+            .iter()
+            .rev()
+            .take(SAMPLED_ROWS)
+            .any(|other| words(row) <= words(other) + 1)
+}
+
+fn is_closing(row: &Row) -> bool {
     let label = row
         .cells
         .iter()
@@ -156,7 +209,7 @@ fn is_footer(row: &Row, header: &Row) -> bool {
         label.as_deref(),
         Some("total" | "totals" | "grand_total" | "sum")
     );
-    is_remark || is_total || first == "```"
+    is_total || row.cell(0) == "```"
 }
 
 /// Turns text into a name that SQL needs no quotes for: lower case, with `_` between words.

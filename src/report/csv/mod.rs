@@ -5,6 +5,8 @@ mod columns;
 mod hints;
 mod layout;
 mod reader;
+mod totals;
+mod units;
 mod values;
 
 pub use hints::{DateOrder, Decimal, Hints};

@@ -8,6 +8,7 @@ use sitrep_model::{ErrorCode, Problem, Result, Sheet, Table};
 use super::columns::{Ambiguity, Cell, Column, infer_hints};
 use super::hints::Hints;
 use super::layout::{self, Row, SAMPLED_ROWS};
+use super::totals::drop_totals;
 
 pub const MAX_BYTES: usize = 10 << 20;
 const MAX_ROWS: usize = 200_000;
@@ -47,7 +48,9 @@ pub fn read(name: &str, bytes: &[u8], hints: Hints) -> Result<Sheet> {
         return Err(unreadable(message, "Add a header row."));
     }
     rows.retain(|row| row.cells != header.cells);
+    layout::drop_units(&mut rows, &mut notes);
     layout::drop_footer(&mut rows, &header, &mut notes);
+    let rows = drop_totals(rows, &mut notes);
 
     let used_columns: Vec<usize> = (0..header.cells.len())
         .filter(|&column| {

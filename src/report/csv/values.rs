@@ -1,5 +1,6 @@
 //! Parses one cell as a number, a date or a time.
 
+use std::borrow::Cow;
 use std::sync::LazyLock;
 
 use chrono::{FixedOffset, NaiveDate, NaiveDateTime, NaiveTime, TimeDelta};
@@ -7,12 +8,40 @@ use regex::Regex;
 use serde_json::Value;
 
 use super::hints::{DateOrder, Decimal};
+use super::units::split_unit;
 
 const MISSING: [&str; 9] = ["", "null", "n/a", "na", "#n/a", "nan", "none", "-", "\\n"];
 const MONTHS: [&str; 12] = [
     "jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec",
 ];
-const UNIT_SYMBOLS: &str = "$€£¥₹%";
+/// The abbreviations that mean one offset, in hours. `CST`, `IST` and `BST` each mean several.
+const ZONES: [(&str, i32); 25] = [
+    ("Z", 0),
+    ("UTC", 0),
+    ("GMT", 0),
+    ("WET", 0),
+    ("WEST", 1),
+    ("CET", 1),
+    ("MEZ", 1),
+    ("CEST", 2),
+    ("MESZ", 2),
+    ("EET", 2),
+    ("EEST", 3),
+    ("SGT", 8),
+    ("HKT", 8),
+    ("JST", 9),
+    ("KST", 9),
+    ("AEST", 10),
+    ("AEDT", 11),
+    ("NZDT", 13),
+    ("EDT", -4),
+    ("EST", -5),
+    ("CDT", -5),
+    ("MDT", -6),
+    ("MST", -7),
+    ("PDT", -7),
+    ("PST", -8),
+];
 
 /// An unsigned number with a decimal point, whose digits may be grouped by commas, spaces or apostrophes.
 static NUMBER: LazyLock<Regex> = LazyLock::new(|| {
@@ -26,7 +55,7 @@ static DATE_TIME: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(concat!(
         r"(?i)^(?<date>.+?)(?:,? (?:at )?|T)",
         r"(?<hour>\d{1,2}):(?<minute>\d\d)(?::(?<second>\d\d)(?:[.,]\d+)?)?",
-        r"\s*(?<meridiem>[ap]m)?\s*(?<zone>Z|UTC|GMT|[-+]\d\d(?::?\d\d)?)?$",
+        r"\s*(?<meridiem>[ap]m)?\s*(?:(?:UTC|GMT)?(?<offset>[-+]\d\d?(?::?\d\d)?)|(?<zone>Z|UTC|MES?Z|(?-i:[A-Z]{1,3}T)|GMT))?$",
     ))
     .expect("a valid pattern")
 });
@@ -36,6 +65,8 @@ static DATE_TIME: LazyLock<Regex> = LazyLock::new(|| {
 pub struct Timestamp {
     pub local: NaiveDateTime,
     pub offset: Option<FixedOffset>,
+    /// Whether it names a zone that does not settle the offset.
+    pub has_unclear_zone: bool,
 }
 
 impl Timestamp {
@@ -62,11 +93,6 @@ pub fn is_missing(text: &str) -> bool {
     MISSING.iter().any(|word| word.eq_ignore_ascii_case(text))
 }
 
-/// Returns whether a character is a currency sign or the percent sign.
-pub fn is_unit_symbol(letter: char) -> bool {
-    UNIT_SYMBOLS.contains(letter)
-}
-
 /// Returns whether a cell is a number or a date under any convention.
 pub fn is_value(text: &str) -> bool {
     Decimal::ALL
@@ -77,20 +103,72 @@ pub fn is_value(text: &str) -> bool {
             .any(|order| parse_timestamp(text, order).is_some())
 }
 
-/// Parses a number that may have a unit symbol and grouped digits. A negative one has a minus sign at either end, or is
-/// in brackets.
+/// Gives the ASCII form of full-width characters, and of the minus signs, spaces and apostrophes of typesetting.
+fn in_ascii(text: &str) -> Cow<'_, str> {
+    if text.is_ascii() {
+        return text.into();
+    }
+    let plain = |letter: char| match letter {
+        '−' | '–' => '-',
+        '\u{a0}' | '\u{202f}' | '\u{3000}' => ' ',
+        '’' => '\'',
+        '￥' => '¥',
+        '！'..='～' => char::from((letter as u32 - '！' as u32) as u8 + b'!'),
+        other => other,
+    };
+    text.chars().map(plain).collect()
+}
+
+/// A number's parts. The unit can stand inside or outside of the sign.
+struct Amount<'a> {
+    unit: Option<&'a str>,
+    is_negative: bool,
+    unsigned: &'a str,
+}
+
+impl<'a> Amount<'a> {
+    fn of(text: &'a str) -> Amount<'a> {
+        let (outer_unit, signed) = split_unit(text);
+        let bracketed = signed
+            .strip_prefix('(')
+            .and_then(|rest| rest.strip_suffix(')'));
+        let negated = bracketed
+            .or(signed.strip_prefix('-'))
+            .or(signed.strip_suffix('-'));
+        let (unit, unsigned) = match (outer_unit, negated) {
+            // The accounting format writes zero as a dash.
+            (Some(_), Some("")) => {
+                return Amount {
+                    unit: outer_unit,
+                    is_negative: false,
+                    unsigned: "0",
+                };
+            }
+            (None, Some(rest)) => split_unit(rest),
+            (_, rest) => (outer_unit, rest.unwrap_or(signed).trim()),
+        };
+        Amount {
+            unit,
+            is_negative: negated.is_some(),
+            unsigned,
+        }
+    }
+}
+
+/// Returns the currency or the percent sign of a number.
+pub fn unit_of(text: &str) -> Option<String> {
+    Amount::of(&in_ascii(text)).unit.map(str::to_owned)
+}
+
+/// Parses a number that may have a unit and grouped digits. A negative one has a minus sign at either end, or is in
+/// brackets.
 pub fn parse_number(text: &str, decimal: Decimal) -> Option<Value> {
-    let bracketed = text
-        .strip_prefix('(')
-        .and_then(|rest| rest.strip_suffix(')'));
-    let normalised = bracketed
-        .unwrap_or(text)
-        .replace(['−', '–'], "-")
-        .replace(['\u{a0}', '\u{202f}'], " ")
-        .replace('’', "'");
-    let signed = trim_units(&normalised);
-    let without_minus = signed.strip_prefix('-').or(signed.strip_suffix('-'));
-    let unsigned = without_minus.map_or(signed, trim_units);
+    let text = in_ascii(text);
+    let Amount {
+        is_negative,
+        unsigned,
+        ..
+    } = Amount::of(&text);
     let digits = match decimal {
         Decimal::Point => unsigned.to_owned(),
         Decimal::Comma => unsigned.chars().map(swap_point_and_comma).collect(),
@@ -98,11 +176,7 @@ pub fn parse_number(text: &str, decimal: Decimal) -> Option<Value> {
     if !NUMBER.is_match(&digits) {
         return None;
     }
-    let sign = if without_minus.is_some() || bracketed.is_some() {
-        "-"
-    } else {
-        ""
-    };
+    let sign = if is_negative { "-" } else { "" };
     let plain = format!("{sign}{}", digits.replace([',', ' ', '\''], ""));
     if plain.contains(['.', 'e', 'E']) {
         serde_json::Number::from_f64(plain.parse().ok()?).map(Value::from)
@@ -110,10 +184,6 @@ pub fn parse_number(text: &str, decimal: Decimal) -> Option<Value> {
         // An integer that is too long for an i64 is an id, which a float would round.
         plain.parse::<i64>().ok().map(Value::from)
     }
-}
-
-fn trim_units(text: &str) -> &str {
-    text.trim_matches(|letter| letter == ' ' || is_unit_symbol(letter))
 }
 
 fn swap_point_and_comma(letter: char) -> char {
@@ -125,6 +195,7 @@ fn swap_point_and_comma(letter: char) -> char {
 }
 
 pub fn parse_timestamp(text: &str, order: DateOrder) -> Option<Timestamp> {
+    let text = &*in_ascii(text);
     // Most cells have no colon, and looking for one is much faster than the pattern.
     let parts = if text.contains(':') {
         DATE_TIME.captures(text)
@@ -135,6 +206,7 @@ pub fn parse_timestamp(text: &str, order: DateOrder) -> Option<Timestamp> {
         return Some(Timestamp {
             local: parse_date(text, order)?.and_time(NaiveTime::MIN),
             offset: None,
+            has_unclear_zone: false,
         });
     };
     let number = |name: &str| {
@@ -148,22 +220,33 @@ pub fn parse_timestamp(text: &str, order: DateOrder) -> Option<Timestamp> {
         Some(_) => number("hour") % 12,
         None => number("hour"),
     };
-    let offset = match parts.name("zone") {
-        Some(zone) => Some(parse_zone(zone.as_str())?),
-        None => None,
+    let zone = parts.name("zone");
+    let offset = match parts.name("offset") {
+        Some(offset) => Some(parse_offset(offset.as_str())?),
+        None => zone.and_then(|name| offset_of_zone(name.as_str())),
     };
     let local =
         parse_date(&parts["date"], order)?.and_hms_opt(hour, number("minute"), number("second"))?;
-    Some(Timestamp { local, offset })
+    Some(Timestamp {
+        local,
+        offset,
+        has_unclear_zone: zone.is_some() && offset.is_none(),
+    })
 }
 
-/// Parses `+02`, `+0200`, `+02:00` or a name for UTC.
-fn parse_zone(zone: &str) -> Option<FixedOffset> {
-    if zone.starts_with(['+', '-']) {
-        format!("{:0<5}", zone.replace(':', "")).parse().ok()
-    } else {
-        FixedOffset::east_opt(0)
-    }
+/// Parses `+2`, `+02`, `+5:30`, `+0200` or `+02:00`.
+fn parse_offset(offset: &str) -> Option<FixedOffset> {
+    let (sign, digits) = offset.split_at(1);
+    let digits = digits.replace(':', "");
+    let minutes = if digits.len() <= 2 { "00" } else { "" };
+    format!("{sign}{:0>4}", digits + minutes).parse().ok()
+}
+
+fn offset_of_zone(name: &str) -> Option<FixedOffset> {
+    let (_, hours) = ZONES
+        .iter()
+        .find(|(known, _)| known.eq_ignore_ascii_case(name))?;
+    FixedOffset::east_opt(hours * 3600)
 }
 
 fn parse_date(text: &str, order: DateOrder) -> Option<NaiveDate> {

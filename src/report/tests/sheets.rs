@@ -177,3 +177,118 @@ fn what_cannot_be_read_says_why() {
         ]
     );
 }
+
+/// The values of a file's last column.
+fn last_column(text: &str) -> Value {
+    let rows = sheet(text).table.rows.into_iter();
+    rows.map(|mut row| row.pop()).collect()
+}
+
+#[test]
+fn a_total_is_known_by_its_arithmetic() {
+    let orders = "customer,item,amount\nAcme,a,1100.50\nAcme,b,349.50\nBolt,c,2000.00\n";
+    let with_subtotals = "customer,item,amount\nAcme,a,1100.50\nAcme,b,349.50\nAcme Total,,1450.00\nBolt,c,2000.00\nBolt Total,,2000.00\n";
+    let endings = [
+        ",,3450.00",
+        "Total revenue,all,3450.00",
+        "Gesamtergebnis,,3450.00",
+        "Yhteensä,,3450.01",
+    ];
+    for text in endings
+        .into_iter()
+        .flat_map(|end| [orders, with_subtotals].map(|start| format!("{start}{end}\n")))
+    {
+        assert_eq!(last_column(&text), json!([1100.5, 349.5, 2000.0]), "{text}");
+        assert!(sheet(&text).notes[0].starts_with("Skipped line"), "{text}");
+    }
+    let german = "Kunde;Betrag\nA;1.100,50\nB;349,50\nGesamt;1.450,00\n";
+    assert_eq!(last_column(german), json!([1100.5, 349.5]));
+
+    for real in [
+        "Total Wine,d,12.00",
+        ",d,12.00",
+        "Total Wine,d,12.00\nTotal Wine,e,13.00",
+    ] {
+        assert_eq!(last_column(&format!("{orders}{real}\n"))[3], 12.0, "{real}");
+    }
+    assert_eq!(
+        last_column("id,note,amount\n1,a,5\n2,b,6\n3,,7\n"),
+        json!([5, 6, 7])
+    );
+    let by_chance = sheet(format!("{orders}Crane,d,3450.00\n"));
+    assert_eq!(by_chance.table.total, 4);
+    assert!(by_chance.notes[0].starts_with("Line 5 equals the sum"));
+}
+
+#[test]
+fn amounts_are_numbers_in_each_format_of_money() {
+    for amounts in [
+        ["$1,100.50", "$-", "$(20.00)"],
+        [" $ 1,100.50 ", " $ -   ", " $ (20.00)"],
+        ["1.100,50 EUR", "0,00 EUR", "-20,00 EUR"],
+        ["1.100,50 €", "- €", "20,00- €"],
+        ["USD 1100.5", "USD 0", "(USD 20)"],
+        ["１，１００．５", "０", "－２０"],
+    ] {
+        let lines = String::from_iter(amounts.map(|amount| format!("a;{amount}\n")));
+        assert_eq!(
+            last_column(&format!("name;amount\n{lines}")),
+            json!([1100.5, 0.0, -20.0]),
+            "{amounts:?}"
+        );
+    }
+    let mixed = sheet("name,amount\na,5 EUR\nb,6 USD\n");
+    assert_eq!(mixed.notes, ["amount is text, as it mixes EUR and USD."]);
+    assert_eq!(last_column("name,part\na,SKU 12\n"), json!(["SKU 12"]));
+}
+
+#[test]
+fn a_zones_name_gives_its_offset_or_a_refusal() {
+    for time in [
+        "07:20:00 PDT",
+        "15:20:00 CET",
+        "15:20 GMT+1",
+        "7:50 PM UTC+5:30",
+        "07:20:00 GMT-0700",
+        "14:20Z",
+    ] {
+        assert_eq!(
+            last_column(&format!("id,at\n1,2026-03-12 {time}\n")),
+            json!(["2026-03-12 14:20:00"]),
+            "{time}"
+        );
+    }
+    let unclear = "id,at\n1,2026-03-12 22:20 CST\n";
+    assert!(
+        refusal(unclear).ends_with("on line 2, can be read with more than one offset from UTC")
+    );
+    let china = Hints {
+        offset: "+08:00".parse().ok(),
+        ..Hints::default()
+    };
+    assert_eq!(rows(unclear, china)[0][1], "2026-03-12 14:20:00");
+}
+
+#[test]
+fn versions_stay_text_units_are_skipped_and_a_last_name_is_kept() {
+    assert_eq!(
+        last_column("id,App Version\n1,2.30\n2,2.3\n"),
+        json!(["2.30", "2.3"])
+    );
+    assert_eq!(
+        last_column("name,took,amount\n,(ms),EUR\na,12,5\nb,14,6\n"),
+        json!([5, 6])
+    );
+    let people = "name,orders,amount\nAda One,1,5\nBo Two,4,7\n";
+    assert_eq!(
+        last_column(&format!("{people}Cy Three,,\n")),
+        json!([5, 7, null])
+    );
+    for remark in ["\nExported today", "This report was made by the shop"] {
+        assert_eq!(
+            last_column(&format!("{people}{remark}\n")),
+            json!([5, 7]),
+            "{remark}"
+        );
+    }
+}

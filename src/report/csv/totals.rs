@@ -1,0 +1,161 @@
+//! Finds the rows that only add up other rows. Left in, they would double every sum.
+
+use std::collections::BTreeSet;
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::hints::Decimal;
+use super::layout::{Row, skipped};
+use super::values::{is_value, parse_number};
+
+/// A word for a total, as spreadsheets write it in several languages.
+static TOTAL_WORD: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(
+        r"(?i)\b((sub)?tota(ls?|le|al)|sum|summe|somme|gesamt\w*|ergebnis|итого)\b|合計|总计",
+    )
+    .expect("a valid pattern")
+});
+/// With fewer rows above it, a row without a label can equal their sum by chance.
+const MIN_ROWS_FOR_NOTE: usize = 3;
+/// Each row is rounded to the cent for show, and the total is of the exact amounts.
+const ROUNDING: f64 = 0.005;
+const MAX_ROUNDING: f64 = 0.1;
+
+/// One column's sum, read with one decimal separator.
+struct Sum {
+    column: usize,
+    decimal: Decimal,
+    of_all: Tally,
+    /// Of the rows since the last subtotal.
+    of_group: Tally,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Tally {
+    amount: f64,
+    rows: usize,
+}
+
+impl Tally {
+    fn add(&mut self, amount: f64) {
+        self.amount += amount;
+        self.rows += 1;
+    }
+
+    fn is(self, stated: f64) -> bool {
+        let slack = (ROUNDING * self.rows as f64).min(MAX_ROUNDING) + 1e-12 * stated.abs();
+        stated != 0.0 && (self.amount - stated).abs() <= slack
+    }
+}
+
+impl Sum {
+    fn amount_in(&self, row: &Row) -> Option<f64> {
+        parse_number(row.cell(self.column), self.decimal)?.as_f64()
+    }
+
+    /// Returns how many rows this row's cell adds up, if it is their sum.
+    fn rows_added_by(&self, row: &Row) -> Option<usize> {
+        let stated = self.amount_in(row)?;
+        let mut tallies = [self.of_all, self.of_group].into_iter();
+        Some(tallies.find(|tally| tally.is(stated))?.rows)
+    }
+}
+
+/// Starts a sum for each column in which one of these rows has a number.
+fn sums_for<'a>(candidates: impl Iterator<Item = &'a Row>) -> Vec<Sum> {
+    let mut columns = BTreeSet::new();
+    for row in candidates {
+        let is_number = |column: &usize| {
+            let mut decimals = Decimal::ALL.into_iter();
+            decimals.any(|decimal| parse_number(row.cell(*column), decimal).is_some())
+        };
+        let new = (0..row.cells.len()).filter(|column| !columns.contains(column));
+        let new = Vec::from_iter(new.filter(is_number));
+        columns.extend(new);
+    }
+    let sums = |column| {
+        Decimal::ALL.map(|decimal| Sum {
+            column,
+            decimal,
+            of_all: Tally::default(),
+            of_group: Tally::default(),
+        })
+    };
+    columns.into_iter().flat_map(sums).collect()
+}
+
+/// Checks whether a row leaves a column empty that all of the others fill.
+fn has_gap(row: &Row, others: &[Row]) -> bool {
+    let width = others.first().map_or(0, |first| first.cells.len());
+    let is_filled = |column| others.iter().all(|other| !other.cell(column).is_empty());
+    (0..width).any(|column| row.cell(column).is_empty() && is_filled(column))
+}
+
+/// Checks whether a row starts with an id or a date, where a total has a label or nothing.
+fn starts_like_data(row: &Row, others: &[Row]) -> bool {
+    let has_labels = |other: &Row| {
+        other
+            .cells
+            .iter()
+            .any(|cell| !cell.is_empty() && !is_value(cell))
+    };
+    let is_keyed = others
+        .last()
+        .is_some_and(|it| is_value(it.cell(0)) && has_labels(it));
+    is_keyed && is_value(row.cell(0)) && row.cells.iter().skip(1).any(|cell| !cell.is_empty())
+}
+
+/// Removes each row that is the sum of rows above it, and that is labelled as a total or is the last and has a gap.
+pub fn drop_totals(rows: Vec<Row>, notes: &mut Vec<String>) -> Vec<Row> {
+    let is_labelled = |row: &Row| row.cells.iter().any(|cell| TOTAL_WORD.is_match(cell));
+    let labelled = Vec::from_iter(rows.iter().map(is_labelled));
+    let last = rows.len().saturating_sub(1);
+    let candidates = rows.iter().enumerate();
+    let candidates = candidates.filter(|(index, _)| labelled[*index] || *index == last);
+    let mut sums = sums_for(candidates.map(|(_, row)| row));
+
+    let mut kept = Vec::new();
+    let mut totals = Vec::new();
+    for (index, row) in rows.into_iter().enumerate() {
+        let added = || sums.iter().filter_map(|sum| sum.rows_added_by(&row)).max();
+        let is_total = match (labelled[index], index == last) {
+            // A group of one row has a subtotal too, but two rows that are alike are no total.
+            (true, _) => added().is_some_and(|rows| rows > 1 || !labelled[index - 1]),
+            (false, true) => {
+                added().is_some_and(|rows| rows > 1)
+                    && has_gap(&row, &kept)
+                    && !starts_like_data(&row, &kept)
+            }
+            (false, false) => false,
+        };
+        if is_total {
+            sums.iter_mut()
+                .for_each(|sum| sum.of_group = Tally::default());
+            totals.push(row);
+            continue;
+        }
+        if index == last && added().is_some_and(|rows| rows >= MIN_ROWS_FOR_NOTE) {
+            notes.push(format!(
+                "Line {} equals the sum of the lines above it, and was kept. If it is a total, delete it.",
+                row.line
+            ));
+        }
+        for sum in &mut sums {
+            if let Some(amount) = sum.amount_in(&row) {
+                sum.of_all.add(amount);
+                sum.of_group.add(amount);
+            }
+        }
+        kept.push(row);
+    }
+    match &totals[..] {
+        [] => {}
+        [only] => notes.push(skipped(only, "a total")),
+        [first, ..] => notes.push(skipped(
+            first,
+            &format!("the first of {} totals", totals.len()),
+        )),
+    }
+    kept
+}
