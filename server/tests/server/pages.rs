@@ -52,8 +52,11 @@ async fn every_link_leads_to_a_page_and_an_unknown_id_to_a_404() {
     };
     let (mut seen, mut level) = (BTreeSet::new(), vec!["/".to_owned()]);
     for _ in 0..4 {
-        // At once, since Leptos can fail under concurrent rendering alone.
-        let pages = futures::future::join_all(level.iter().map(|link| get(link))).await;
+        // Many at once, since Leptos can fail under concurrent rendering alone. All at once would run into the time limits.
+        let mut pages = Vec::new();
+        for links in level.chunks(12) {
+            pages.extend(futures::future::join_all(links.iter().map(|link| get(link))).await);
+        }
         for (link, page) in level.iter().zip(&pages) {
             assert!(
                 page.status == 200 && !page.text.contains("role=\"alert\""),

@@ -6,7 +6,7 @@ use indexmap::IndexSet;
 use sitrep_model::format::{clip, count};
 
 use super::units::is_unit;
-use super::values::is_value;
+use super::values::{is_missing, is_value};
 
 /// How many rows at the top of a file are searched for its delimiter and its header.
 pub const SAMPLED_ROWS: usize = 100;
@@ -147,8 +147,10 @@ pub fn drop_units(rows: &mut Vec<Row>, notes: &mut Vec<String>) {
     let [first, second, ..] = &rows[..] else {
         return;
     };
-    let mut filled = (0..first.cells.len()).filter(|column| !first.cell(*column).is_empty());
-    if filled.all(|column| is_unit(first.cell(column)) && is_value(second.cell(column))) {
+    let filled = (0..first.cells.len()).filter(|column| !is_missing(first.cell(*column)));
+    let filled = Vec::from_iter(filled);
+    let has_unit = |column: &usize| is_unit(first.cell(*column)) && is_value(second.cell(*column));
+    if !filled.is_empty() && filled.iter().all(has_unit) {
         notes.push(skipped(&rows.remove(0), "a row of units"));
     }
 }

@@ -276,7 +276,7 @@ fn versions_stay_text_units_are_skipped_and_a_last_name_is_kept() {
         json!(["2.30", "2.3"])
     );
     assert_eq!(
-        last_column("name,took,amount\n,(ms),EUR\na,12,5\nb,14,6\n"),
+        last_column("name,took,amount\n-,(ms),EUR\na,12,5\nb,14,6\n"),
         json!([5, 6])
     );
     let people = "name,orders,amount\nAda One,1,5\nBo Two,4,7\n";
