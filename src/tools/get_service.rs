@@ -154,8 +154,8 @@ impl Tool for GetService {
             approval: standalone.as_ref().and_then(RollbackSummary::of),
         };
         let hint = match health.status {
-            _ if service.ids.is_empty() => Some(format!(
-                "{} has sent no telemetry. Only Kubernetes knows of it.",
+            _ if service.ids.is_empty() && result.kubernetes.is_some() => Some(format!(
+                "No telemetry has arrived from {}. Only Kubernetes knows of it.",
                 service.name
             )),
             HealthStatus::NoData => Some(
