@@ -90,8 +90,8 @@ test("a rollout whose pods never start is named in the brief, which leads to tho
     .first()
     .click();
   await expect(page).toHaveURL(/\/infrastructure\?service=payment-service/);
-  await expect(region(page, "Pods")).toContainText("ImagePullBackOff");
-  await expect(region(page, "Kubernetes events")).toContainText("Failed to pull image");
+  await expect(page.getByRole("group", { name: "Pods" })).toContainText("ImagePullBackOff");
+  await expect(page.getByRole("group", { name: "Kubernetes events" })).toContainText("Failed to pull image");
 });
 
 test("logs group into patterns, each of which opens its lines", async ({ demo, page }) => {
