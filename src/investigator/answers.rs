@@ -69,6 +69,8 @@ async fn answer_one(
                 .say(text, slice::from_ref(&briefing.evidence_id))
                 .await
         }
+        // Spans show where requests fail, and not what is up.
+        (Topic::Location, _) if question.asks_about_readiness => session.say(OFFER, &[]).await,
         (Topic::Location, _) => about_locations(session, affected, &question.values).await,
         (Topic::Database, _) => about_databases(session, briefing, named, &question.systems).await,
         (Topic::Dependency, _) => about_dependencies(session, own).await,

@@ -85,6 +85,8 @@ pub struct Question {
     pub kinds: Vec<ChangeKind>,
     pub names_pods: bool,
     pub names_nodes: bool,
+    /// Whether it asks if pods or nodes are up, and not if the trouble is confined to one.
+    pub asks_about_readiness: bool,
     /// Whether it asks if a service is well, and not if it is the cause.
     pub asks_about_health: bool,
     pub asks_about_latency: bool,
@@ -176,6 +178,8 @@ impl Question {
         question.kinds = kinds.map(|(kind, _)| *kind).collect();
         question.names_pods = says("pod instance replica cluster");
         question.names_nodes = says("node host machine cluster");
+        question.asks_about_readiness = (question.names_pods || question.names_nodes)
+            && says("healthy normal ok okay fine down up starting");
         // In "Did web's deploy cause the errors in api?" only one of the two is asked about.
         if question.services.len() > 1 && !says("and or") {
             return None;

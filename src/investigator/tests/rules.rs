@@ -89,6 +89,8 @@ async fn it_answers_the_usual_challenges_with_fresh_figures_and_admits_other_que
             "I computed the brief again. Likely cause: Deployment v2.31",
         ),
         ("Did the billing deploy cause it?", "I have no rule"),
+        ("Is a node down?", "I have no rule"),
+        ("Are the pods healthy?", "I have no rule"),
         ("Was it the deploy?", "Likely the cause"),
     ] {
         let given = desk.ask(question).await;
