@@ -7,15 +7,12 @@ use pulldown_cmark::{
     Event, HeadingLevel, LinkType, Options, Parser, Tag, TagEnd, TextMergeStream,
 };
 use regex::Regex;
-use similar::{ChangeTag, TextDiff};
-use sitrep_model::{Content, Difference, EvidenceId, Section};
+use sitrep_model::{Content, EvidenceId, Section};
 
 const DIALECT: Options = Options::ENABLE_TABLES.union(Options::ENABLE_STRIKETHROUGH);
 const ALLOWED_SCHEMES: [&str; 3] = ["https://", "http://", "mailto:"];
 /// The characters that can start inline markup.
 const SPECIAL_CHARACTERS: &str = "\\`*_[]<>|~&!$";
-/// Two texts that are less similar than this are shown whole, because a diff of them would be unreadable.
-const MIN_DIFF_SIMILARITY: f32 = 0.6;
 
 static EVIDENCE_ID: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"\bev-\d{1,12}\b").expect("a valid pattern"));
@@ -48,6 +45,26 @@ pub fn link(text: &str, address: &str) -> String {
     )
 }
 
+/// Writes a table, whose cells are Markdown already. Returns `None` if it has no rows. A column of numbers is aligned
+/// to the right.
+pub fn grid(head: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> Option<String> {
+    let rows = Vec::from_iter(rows);
+    let is_number = |cell: &String| {
+        let digits = cell.trim_end_matches('%').replace(',', "");
+        cell.is_empty() || digits.parse::<f64>().is_ok()
+    };
+    let rule = |column: usize| {
+        let has_numbers = rows.iter().filter_map(|row| row.get(column)).all(is_number);
+        if has_numbers { "---:" } else { "---" }
+    };
+    let mut lines = vec![
+        head.join(" | "),
+        Vec::from_iter((0..head.len()).map(rule)).join(" | "),
+    ];
+    lines.extend(rows.iter().map(|row| row.join(" | ")));
+    (!rows.is_empty()).then(|| format!("| {} |", lines.join(" |\n| ")))
+}
+
 /// Finds the evidence ids that `text` mentions, each once, in order of first mention.
 pub fn evidence_ids(text: &str) -> Vec<EvidenceId> {
     let ids: IndexSet<&str> = EVIDENCE_ID.find_iter(text).map(|id| id.as_str()).collect();
@@ -61,8 +78,22 @@ pub fn html(content: &Content, origin: &str) -> String {
         link_base: "",
         no_evidence_mark: " <mark>no evidence</mark>",
     };
+    sanitised(Rewriter::rewrite(content, style).into_iter())
+}
+
+/// Renders Markdown that Sitrep wrote itself, with [`literal`] and [`link`], as HTML.
+pub fn own_html(text: &str) -> String {
+    sanitised(Parser::new_ext(text, DIALECT))
+}
+
+fn sanitised<'a>(events: impl Iterator<Item = Event<'a>>) -> String {
     let mut html = String::new();
-    pulldown_cmark::html::push_html(&mut html, Rewriter::rewrite(content, style).into_iter());
+    pulldown_cmark::html::push_html(&mut html, events);
+    // The pages' policy allows no inline style, and the sanitiser drops it. Text cannot hold a tag, as it is escaped.
+    for cell in ["th", "td"] {
+        let styled = format!("<{cell} style=\"text-align: right\">");
+        html = html.replace(&styled, &format!("<{cell} align=\"right\">"));
+    }
     ammonia::Builder::default()
         .rm_tags(["img"])
         .clean(&html)
@@ -106,38 +137,6 @@ pub fn portable(content: &Content, origin: &str) -> String {
         Ok(_) => text.trim().to_owned(),
         Err(_) => literal(&content.text),
     }
-}
-
-/// Compares two texts word by word, and returns the runs that are the same, removed or added.
-pub fn differences(before: &str, after: &str) -> Vec<(Difference, String)> {
-    let diff = TextDiff::from_words(before, after);
-    if diff.ratio() < MIN_DIFF_SIMILARITY {
-        return [(Difference::Removed, before), (Difference::Added, after)]
-            .into_iter()
-            .filter(|(_, text)| !text.is_empty())
-            .map(|(kind, text)| (kind, format!("{text}\n")))
-            .collect();
-    }
-    let mut runs: Vec<(Difference, String)> = Vec::new();
-    for change in diff.iter_all_changes() {
-        let kind = match change.tag() {
-            ChangeTag::Equal => Difference::Same,
-            ChangeTag::Delete => Difference::Removed,
-            ChangeTag::Insert => Difference::Added,
-        };
-        match runs.last_mut() {
-            Some((last_kind, text)) if *last_kind == kind => text.push_str(change.value()),
-            _ => runs.push((kind, change.value().to_owned())),
-        }
-    }
-    runs
-}
-
-/// Shortens each link to one of Sitrep's views to `[its text]`, for places where the long URLs would hide the words.
-pub fn without_our_links(text: &str) -> String {
-    static ADDRESS: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"\]\(/[\w%.-][^\s()]*\)").expect("a valid pattern"));
-    ADDRESS.replace_all(text, "]").into_owned()
 }
 
 fn collapse_whitespace(text: &str) -> String {

@@ -27,7 +27,7 @@ use crate::mode::{ActiveMode, CurrentScenario, Mode};
 use crate::notify::Notifications;
 use crate::presence::Presence;
 use crate::priority::ApprovalPriority;
-use crate::report::{ReportDependencies, Reports};
+use crate::report::{ParquetTables, ReportDependencies, Reports};
 use crate::sitrep::Sitrep;
 use crate::storage::{Storage, TELEMETRY_FILE, WORKSPACE_FILE};
 use crate::telemetry::{SYNTHETIC, Telemetry, TelemetrySettings};
@@ -51,6 +51,8 @@ pub struct Settings {
     pub default_executor: Option<Arc<dyn Executor>>,
     /// The demo sets its own.
     pub upstreams: BTreeMap<String, Upstream>,
+    /// The Parquet files that SQL can read.
+    pub tables: ParquetTables,
     /// The program that runs SQL queries, if the running program is not Sitrep's own binary.
     pub sql_worker: Option<PathBuf>,
 }
@@ -270,8 +272,11 @@ fn build(settings: Settings, mode: ActiveMode, time: TimeSource, stores: Stores)
     let reports = Reports::new(
         db.clone(),
         settings.sql_worker,
+        settings.tables,
         ReportDependencies {
             origin: origin.clone(),
+            is_incident_file: mode.incident_file().is_some(),
+            briefs: briefs.clone(),
             approvals: approvals.clone(),
             changes: changes.clone(),
             events: events.clone(),

@@ -21,6 +21,10 @@ const MIGRATIONS: &[(&str, &str)] = &[
         "environments",
         include_str!("../migrations/workspace/0003_environments.sql"),
     ),
+    (
+        "report drafts",
+        include_str!("../migrations/workspace/0004_report_drafts.sql"),
+    ),
 ];
 
 #[derive(Clone)]

@@ -39,6 +39,8 @@ pub mod functions {
 pub use browser::hydrate_login;
 pub use reply::Failure;
 #[cfg(feature = "ssr")]
+pub use report::standalone::postmortem_html;
+#[cfg(feature = "ssr")]
 pub use server::{BROWSER_AGENT, Backend, Preferences, RequestContext};
 #[cfg(feature = "ssr")]
 pub use shell::{LoginPage, Offered, document};

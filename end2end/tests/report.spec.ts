@@ -32,7 +32,7 @@ test("an agent proposes three edits, a second person keeps two, and one keystrok
   await connected(page, demo.url + INCIDENT);
   await page.getByRole("link", { name: "Report", exact: true }).click();
   await expect.poll(async () => (await page.webmcp.tools()).length).toBe(15);
-  await expect(report(page)).toContainText("A SEV-1 on checkout-api");
+  await expect(report(page)).toContainText("checkout-api was slow and failed requests");
   const draft = await report(page).textContent();
 
   const { version } = await call(page, "get_report");
@@ -56,6 +56,7 @@ test("an agent proposes three edits, a second person keeps two, and one keystrok
     /Add to Cause.*A hunch/,
     /Add to Impact.*Revenue/,
   ]);
+  await expect(proposed(second)).toContainText(/Takes out 1 link to evidence.*Before.*was slow.*After/s);
   await expect(proposed(second).locator("ins").first()).toContainText("Checkouts failed after v2.31");
   await second.getByLabel("Keep: A hunch").uncheck();
   await second.getByLabel("Reply to the proposer").fill("No sign of DNS.");
@@ -70,6 +71,7 @@ test("an agent proposes three edits, a second person keeps two, and one keystrok
     note: "No sign of DNS.",
   });
 
+  await expect(second.getByRole("button", { name: "Undo Made 2 of 3 edits to the report" })).toBeVisible();
   await second.keyboard.press("ControlOrMeta+z");
   for (const each of [page, second]) await expect.poll(() => report(each).textContent()).toBe(draft);
   await page.getByRole("link", { name: "History" }).click();
@@ -134,7 +136,7 @@ test("what is typed outlasts a look at the data, until it is saved or discarded"
   await expect(editor(page)).toHaveValue("Half a thought");
   await page.getByRole("link", { name: "Discard" }).click();
   await editSummary(page);
-  await expect(editor(page)).toHaveValue(/A SEV-1/);
+  await expect(editor(page)).toHaveValue(/failed requests\]\(#[0-9a-f]{5}\) for/);
   await page.getByRole("link", { name: "Discard" }).click();
 
   await page.getByLabel("Add to Cause").click();
@@ -158,8 +160,9 @@ test("rows over time are charted whole, and a failed query is not taken for answ
   await page.getByLabel("SQL").fill("SELECT nothing_like_it FROM metrics");
   await button(page, "Run").click();
   await expect(result.getByText("the last query that worked")).toBeVisible();
+  await page.getByLabel("Title").fill("Failed checkouts");
   await button(page, "Add as a chart").click();
-  await expect(report(page).getByRole("img", { name: /rows of time.*At its highest: 1[89]$/ })).toBeVisible();
+  await expect(report(page).getByRole("img", { name: /^Failed checkouts. At its highest: 1[89]$/ })).toBeVisible();
   forgiveFailedRequests(consoleErrors);
 });
 
@@ -171,16 +174,32 @@ test("a person attaches a spreadsheet's CSV, asks in SQL, and keeps the answer w
   await open(page, `${demo.url + REPORT}?pane=data`);
   await button(page, "Run").click();
   await expect(page.getByRole("region", { name: "Result" })).toContainText("lost_eur");
-  const buffer = Buffer.from("\ufeffAccounts;;\r\n\r\nCustomer;Signed;Value\r\ncustomer-01;03/02/2025;1.200,50\r\n");
-  await page.getByLabel("CSV file").setInputFiles({ name: "Accounts.csv", mimeType: "text/csv", buffer });
-  await button(page, "Preview").click();
-  await expect(page.getByRole("alert")).toContainText("the day or the month first");
-  await page.getByLabel("Dates", { exact: true }).selectOption("day_first");
+  const rows = [1, 2, 3, 4, 5, 6, 7, 8].map((n) => `M\xfcller ${n};01/01/2025;${n === 8 ? "tbd" : "1,00"}\r\n`);
+  const text = `Accounts;;\r\n\r\nCustomer;Signed;Value\r\ncustomer-01;03/02/2025;1.200,50\r\n${rows.join("")};;1.207,50\r\n`;
+  const buffer = Buffer.from(text, "latin1");
+  await page.getByLabel("Excel or CSV file").setInputFiles({ name: "Accounts.csv", mimeType: "text/csv", buffer });
   await button(page, "Preview").click();
   const preview = page.getByRole("region", { name: "Preview of accounts" });
-  await expect(preview.getByRole("row")).toHaveText([
-    "customertextsigneddatevaluenumber",
+  await expect(preview.getByRole("alert")).toHaveText([/not text in UTF-8/, /the day or the month first/]);
+  await expect(button(page, "Attach")).toBeDisabled();
+  await preview.getByLabel("Encoding", { exact: true }).selectOption("windows-1252");
+  await expect(preview).toContainText("Müller 1");
+  await preview.getByLabel("Dates", { exact: true }).selectOption("day_first");
+  await expect(preview.getByRole("alert")).toHaveCount(0);
+  await expect(preview).toContainText('value is text, as line 12 has "tbd"');
+  await preview.getByLabel("Type of value").focus();
+  await preview.getByLabel("Type of value").selectOption("number");
+  await expect(preview).toContainText("Left 1 cell of value empty");
+  await expect(preview.getByLabel("Type of value")).toBeFocused();
+  await preview.getByLabel("Line 13").selectOption({ label: "Keep it" });
+  await expect(preview.locator("tbody tr").last()).toHaveText("1207.5");
+  await preview.getByLabel("Line 13").selectOption({ label: "Skip it" });
+  await expect(preview.locator("tbody tr")).toHaveText([
     "customer-012025-02-031200.5",
+    ...Array(4).fill(/Müller/),
+    "1 more row",
+    ...Array(2).fill(/Müller/),
+    "Müller 82025-01-01",
   ]);
   await button(page, "Attach").click();
   await expect(preview).toBeHidden();
@@ -190,12 +209,56 @@ test("a person attaches a spreadsheet's CSV, asks in SQL, and keeps the answer w
   await button(page, "Run").click();
   await expect(page.getByRole("region", { name: "Result" })).toContainText("1200.5");
   await button(page, "Add as a table").click();
-  await expect(report(page).getByRole("figure").filter({ hasText: "1200.5" })).toContainText(sql);
+  await expect(report(page).getByRole("figure").filter({ hasText: "1,200.50" })).toContainText(sql);
 
+  const wide = await demo.call("query_data", { sql: "SELECT * FROM orders JOIN requests USING (trace_id) LIMIT 3" });
+  await post(page, `/api${REPORT}/blocks`, { pin: wide.evidence_id });
+  await page.goto(demo.url + REPORT);
+  await page.setViewportSize({ width: 720, height: 1000 });
   await page.emulateMedia({ media: "print" });
+  const last = await report(page).getByRole("columnheader", { name: "Attributes" }).boundingBox();
+  expect(last && last.x + last.width).toBeLessThanOrEqual(720);
+  await expect(page.getByText("All of its data is synthetic.")).toBeVisible();
+  await expect(page.getByRole("heading", { name: "Action items" })).toBeHidden();
   await expect(page.getByRole("complementary")).toBeHidden();
   expect((await page.pdf()).toString("latin1").match(/\/Type\s*\/Page\b/g)?.length).toBeGreaterThan(1);
   forgiveFailedRequests(consoleErrors);
+});
+
+test("the draft follows a rollback, an edit is flagged, and the web page stands alone", async ({ demo, page }) => {
+  await open(page, demo.url + REPORT);
+  await editSummary(page);
+  await editor(page).fill((await editor(page).inputValue()).replace("likely", "probable"));
+  await button(page, "Save").click();
+  const summary = report(page).locator(".block").first();
+  await expect(summary).toContainText("probable");
+  await expect(summary.locator(".markdown").getByRole("link")).toHaveCount(2);
+  const figures = report(page).locator("figcaption");
+  await page.getByLabel("Move this block of Impact up").last().click();
+  await expect(figures).toHaveText([/p95 latency/, /Error rate/]);
+
+  const { approval_id } = await demo.call("propose_rollback", ROLLBACK);
+  await post(page, `/api/approvals/${approval_id}/approve`);
+  await expect(report(page)).toContainText("approved by Guest. Recovery followed.", { timeout: 30_000 });
+  await expect(summary).toContainText("This may be out of date. Written before the recovery.");
+  await page.locator(".export summary").click();
+  await expect(page.locator(".export")).toContainText("1 block may be out of date");
+  await page.locator(".export summary").click();
+  await button(page, "Update it").click();
+  await button(page, "Approve the kept rows").click();
+  await expect(summary).toContainText("It recovered after the rollback of checkout-api");
+  await expect(report(page)).not.toContainText("out of date");
+
+  const file = path(demo.folder, "it.html");
+  demo.run("export", INCIDENT.split("/")[2], "--format", "html", "--out", file);
+  const requests: string[] = [];
+  await page.goto("about:blank");
+  page.on("request", (request) => requests.push(request.url()));
+  await page.goto(`file://${file}`);
+  await expect(page.getByRole("img", { name: /^Error rate of checkout-api. At its highest: 18/ })).toBeVisible();
+  await expect(page.getByText("All of its data is synthetic.")).toBeVisible();
+  await expect(page.getByRole("link", { name: "Mitigation" })).toHaveJSProperty("origin", demo.url);
+  expect(requests.filter((url) => !/^(file|data):/.test(url))).toEqual([]);
 });
 
 test("an incident leaves as a postmortem, and as a file that a colleague's agent reads", async ({

@@ -249,7 +249,7 @@ pub fn run() -> anyhow::Result<()> {
                 )
                 .await
             }
-            Command::SqlWorker => Ok(sitrep_core::report::sandbox::work()?),
+            Command::SqlWorker => Ok(sitrep_tables::sql::work()?),
             Command::Check => commands::check(&config).await,
             Command::Backup { file } => commands::backup(&config, &file).await,
             Command::Restore { file } => commands::restore(&config, &file).await,

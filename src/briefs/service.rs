@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use futures::future::try_join;
 use indexmap::IndexSet;
-use sitrep_analysis::brief::{self, Episode, Links, Observed};
+use sitrep_analysis::brief::{self, Episode, Links, Observed, Shifted};
 use sitrep_analysis::patterns;
 use sitrep_model::format::count;
 use sitrep_model::{
@@ -123,6 +123,21 @@ impl Briefs {
             links,
         )
         .await
+    }
+
+    /// Finds where these services' standard metrics left their normal levels.
+    pub(crate) async fn shifts(
+        &self,
+        now: Time,
+        services: &[Service],
+        window: Window,
+    ) -> Result<Vec<Shifted>> {
+        let reader = MetricReader {
+            telemetry: &self.telemetry,
+            now,
+            window,
+        };
+        Ok(reader.standard(services).await?.shifts)
     }
 
     /// Finds the last calm period before the window's trouble.

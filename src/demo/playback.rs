@@ -17,7 +17,6 @@ use crate::events::NewEvent;
 use crate::gate::ActionRequest;
 use crate::incidents::IncidentEdit;
 use crate::mode::{ActiveMode, CurrentScenario};
-use crate::report::csv;
 use crate::sitrep::Sitrep;
 use crate::storage::SavedDemo;
 
@@ -281,21 +280,15 @@ impl<'a> Demo<'a> {
             .search_logs(&Environment::unnamed(), query)
             .await?
             .items;
-        let mut sheet = csv::read(
-            "orders",
-            orders(logs.into_iter().rev()).as_bytes(),
-            csv::Hints::default(),
-        )?;
+        let csv = orders(logs.into_iter().rev());
+        let (mut sheet, _) =
+            sitrep_tables::spreadsheet::read("orders", csv.as_bytes(), Default::default())?;
         sheet
             .notes
             .push("Synthetic: a row for each checkout that was traced.".to_owned());
-        let staged = sitrep
-            .reports
-            .stage_sheet(&Actor::Sitrep, &incident.id, sheet)
-            .await?;
         sitrep
             .reports
-            .attach(clock, &Actor::Sitrep, &incident.id, staged.id)
+            .attach_sheet(clock, &incident.id, sheet)
             .await
     }
 

@@ -36,6 +36,7 @@ const WORKSPACE: &[Extract] = &[
     ("hypotheses", OURS),
     ("report_entries", OURS),
     ("report_changes", OURS),
+    ("report_drafts", OURS),
     ("change_sets", OURS),
     ("attachments", "incident_id = ?1 ->> 'id' AND is_attached"),
     ("releases", IN_OUR_ENVIRONMENT),
@@ -124,6 +125,7 @@ pub async fn extract(
         // The copy would have no telemetry to draft the report from.
         sitrep.reports.open(clock, incident_id).await?;
     }
+    sitrep.reports.bring_up_to_date(clock, &incident).await?;
 
     Sitrep::open(folder, Settings::for_mode(Mode::Command))
         .await?

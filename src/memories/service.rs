@@ -204,7 +204,7 @@ impl Memories {
 
     /// Lists the incident's requests with their own verdicts, and the changes that were made elsewhere to one of
     /// `services`, judged by the same checks.
-    async fn attempts(
+    pub(crate) async fn attempts(
         &self,
         now: Time,
         incident: &Incident,

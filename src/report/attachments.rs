@@ -1,25 +1,61 @@
 //! The tables that people attach to an incident.
 
 use sitrep_model::format::count;
-use sitrep_model::{Actor, Attachment, Clock, IncidentId, Problem, Result, Sheet, Table};
+use sitrep_model::{
+    Actor, Attachment, Choices, Clock, IncidentId, Interpretation, Problem, Result, Sheet, Table,
+};
 use sitrep_sqlite::{RowExt, Sql, store_error};
+use sitrep_tables::{identifier, spreadsheet};
 use sqlx::Row;
 use sqlx::sqlite::SqliteRow;
 use sqlx::types::Json;
 use tokio::task::spawn_blocking;
 
-use super::csv::{self, Hints};
 use super::history::announce;
 use super::service::Reports;
-use super::views::views;
+use super::views::check_table_name;
 
 const MAX_ATTACHMENTS: u32 = 10;
-const ROWS_PREVIEWED: usize = 5;
+const FIRST_ROWS_PREVIEWED: usize = 5;
+const LAST_ROWS_PREVIEWED: usize = 3;
+
+pub struct Upload {
+    /// The table's name, or the file's.
+    pub name: String,
+    pub bytes: Vec<u8>,
+    pub choices: Choices,
+}
+
+/// What to do with a file that leaves a question open.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Questions {
+    /// Keep it, for a person to answer in the preview.
+    Ask,
+    Refuse,
+}
+
+/// The file that a table was read from.
+struct Source {
+    bytes: Vec<u8>,
+    interpretation: Interpretation,
+}
+
+fn unanswered(interpretation: &Interpretation) -> Result<()> {
+    match interpretation.questions.first() {
+        Some(question) => Err(Problem::invalid(
+            question,
+            "Say which the file uses. Nothing was attached.",
+        )),
+        None => Ok(()),
+    }
+}
 
 fn attachment_from(row: SqliteRow) -> sqlx::Result<Attachment> {
     Ok(Attachment {
         id: row.try_get("id")?,
         preview: row.json("preview")?,
+        last_rows: row.json("last_rows")?,
+        interpretation: row.optional_json("interpretation")?,
         added_by: row.json("added_by")?,
         is_attached: row.try_get("is_attached")?,
     })
@@ -36,7 +72,7 @@ fn describe(verb: &str, preview: &Sheet) -> String {
 impl Reports {
     /// Lists an incident's tables, staged ones too, oldest first.
     pub async fn attachments(&self, incident_id: &IncidentId) -> Result<Vec<Attachment>> {
-        sqlx::query("SELECT id, preview, added_by, is_attached FROM attachments WHERE incident_id = ? ORDER BY id")
+        sqlx::query("SELECT id, preview, last_rows, interpretation, added_by, is_attached FROM attachments WHERE incident_id = ? ORDER BY id")
             .bind(Sql(incident_id))
             .try_map(attachment_from)
             .fetch_all(self.db.reader())
@@ -73,45 +109,110 @@ impl Reports {
         })
     }
 
-    /// Reads a CSV file, and keeps it for a person to look at. `name` is the table's or the file's.
-    pub async fn stage_csv(
+    /// Reads a CSV or Excel file, and keeps it for a person to look at.
+    pub async fn stage_file(
         &self,
         by: &Actor,
         incident_id: &IncidentId,
-        name: &str,
-        bytes: Vec<u8>,
-        hints: Hints,
+        upload: Upload,
+        questions: Questions,
     ) -> Result<Attachment> {
+        let Upload {
+            name,
+            bytes,
+            choices,
+        } = upload;
         self.deps.incidents.get_referenced(incident_id).await?;
-        let name = csv::identifier(name.rsplit_once('.').map_or(name, |(stem, _)| stem));
-        if name.is_empty()
-            || name.starts_with("sqlite_")
-            || views().iter().any(|view| view.name == name)
-        {
+        let name = identifier(name.rsplit_once('.').map_or(&name, |(stem, _)| stem));
+        check_table_name(&name)?;
+        if self.parquet_tables.iter().any(|table| table.name == name) {
             return Err(Problem::invalid(
-                format!("A table cannot be called {name:?}"),
+                format!("The settings have a table called {name} already"),
                 "Give it another name.",
             ));
         }
-        let sheet = spawn_blocking(move || csv::read(&name, &bytes, hints))
+        let read = move || spreadsheet::read(&name, &bytes, choices).map(|read| (read, bytes));
+        let ((sheet, interpretation), bytes) =
+            spawn_blocking(read).await.map_err(Problem::internal)??;
+        if questions == Questions::Refuse {
+            unanswered(&interpretation)?;
+        }
+        self.stage(
+            by,
+            incident_id,
+            sheet,
+            Some(Source {
+                bytes,
+                interpretation,
+            }),
+        )
+        .await
+    }
+
+    /// Reads a staged table's file again, as a person has chosen. The new preview takes the place of the old.
+    pub async fn reread(
+        &self,
+        incident_id: &IncidentId,
+        id: i64,
+        mut choices: Choices,
+    ) -> Result<Attachment> {
+        let staged = self.attachment(incident_id, id).await?;
+        let file: Option<Vec<u8>> =
+            sqlx::query_scalar("SELECT max(file) FROM attachments WHERE id = ?")
+                .bind(id)
+                .fetch_one(self.db.reader())
+                .await
+                .map_err(store_error)?;
+        let (Some(bytes), Some(earlier)) = (file, staged.interpretation) else {
+            return Err(Problem::conflict(
+                "The table's file was not kept",
+                "Choose the file again.",
+            ));
+        };
+        // The lines and columns of one worksheet say nothing of another's.
+        if choices.worksheet != earlier.choices.worksheet {
+            choices.columns.clear();
+            choices.rows.clear();
+        }
+        let upload = Upload {
+            name: staged.preview.name,
+            bytes,
+            choices,
+        };
+        self.stage_file(&staged.added_by, incident_id, upload, Questions::Ask)
             .await
-            .map_err(Problem::internal)??;
-        self.stage_sheet(by, incident_id, sheet).await
+    }
+
+    /// Attaches a table of Sitrep's own.
+    pub(crate) async fn attach_sheet(
+        &self,
+        clock: Clock,
+        incident_id: &IncidentId,
+        sheet: Sheet,
+    ) -> Result<()> {
+        let staged = self.stage(&Actor::Sitrep, incident_id, sheet, None).await?;
+        self.attach(clock, &Actor::Sitrep, incident_id, staged.id)
+            .await
     }
 
     /// Keeps a table for a person to look at before it is attached. It replaces the last one that they staged.
-    pub(crate) async fn stage_sheet(
+    async fn stage(
         &self,
         by: &Actor,
         incident_id: &IncidentId,
         mut sheet: Sheet,
+        source: Option<Source>,
     ) -> Result<Attachment> {
         let split = move || {
-            let rows = serde_json::to_string(&sheet.table.rows).unwrap_or_default();
-            sheet.table.rows.truncate(ROWS_PREVIEWED);
-            (rows, sheet)
+            let all = &mut sheet.table.rows;
+            let rows = serde_json::to_string(all).unwrap_or_default();
+            let hidden = all.len().saturating_sub(FIRST_ROWS_PREVIEWED);
+            let last_rows = all.split_off(all.len() - hidden.min(LAST_ROWS_PREVIEWED));
+            all.truncate(FIRST_ROWS_PREVIEWED);
+            (rows, last_rows, sheet)
         };
-        let (rows, preview) = spawn_blocking(split).await.map_err(Problem::internal)?;
+        let (rows, last_rows, preview) = spawn_blocking(split).await.map_err(Problem::internal)?;
+        let (file, interpretation) = source.map(|it| (it.bytes, Json(it.interpretation))).unzip();
         let mut tx = self.db.write().await?;
         sqlx::query(
             "DELETE FROM attachments WHERE incident_id = ? AND added_by = ? AND NOT is_attached",
@@ -136,14 +237,17 @@ impl Reports {
             ));
         }
         let staged = sqlx::query(
-            "INSERT INTO attachments VALUES (NULL, ?, ?, false, ?, ?, ?)
-             RETURNING id, preview, added_by, is_attached",
+            "INSERT INTO attachments VALUES (NULL, ?, ?, false, ?, ?, ?, ?, ?, ?)
+             RETURNING id, preview, last_rows, interpretation, added_by, is_attached",
         )
         .bind(Sql(incident_id))
         .bind(&preview.name)
         .bind(Json(by))
         .bind(Json(&preview))
         .bind(rows)
+        .bind(Json(last_rows))
+        .bind(file)
+        .bind(interpretation)
         .try_map(attachment_from)
         .fetch_one(&mut *tx)
         .await
@@ -163,8 +267,10 @@ impl Reports {
         let Attachment {
             preview,
             is_attached,
+            interpretation,
             ..
         } = self.attachment(incident_id, id).await?;
+        unanswered(&interpretation.unwrap_or_default())?;
         let mut tx = self.db.write().await?;
         sqlx::query("DELETE FROM attachments WHERE incident_id = ? AND name = ? AND is_attached AND id != ?")
             .bind(Sql(incident_id))
@@ -173,7 +279,7 @@ impl Reports {
             .execute(&mut *tx)
             .await
             .map_err(store_error)?;
-        sqlx::query("UPDATE attachments SET is_attached = true WHERE id = ?")
+        sqlx::query("UPDATE attachments SET is_attached = true, file = NULL, interpretation = NULL WHERE id = ?")
             .bind(id)
             .execute(&mut *tx)
             .await

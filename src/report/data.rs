@@ -4,12 +4,13 @@ use std::collections::{BTreeMap, HashSet};
 
 use serde_json::{Value, json};
 use sitrep_model::{
-    Deployment, Environment, HOUR, Incident, Log, MINUTE, Metric, NANOSECOND, Problem, Result,
-    Sheet, Span, Table, Time, TraceId, Window, format,
+    Deployment, Environment, HOUR, Incident, Log, MINUTE, Metric, NANOSECOND, Result, Sheet, Span,
+    Table, Time, TraceId, Window, format,
 };
+use sitrep_tables::sql::{Job, words_in};
 use sitrep_telemetry::{LogQuery, SampleQuery, TraceQuery};
 
-use super::sandbox::{Job, QueryError};
+use super::parquet_tables::ParquetTable;
 use super::service::Reports;
 use super::views::TelemetryView;
 
@@ -23,7 +24,7 @@ type Row = Vec<Value>;
 pub struct QueryOutput {
     pub table: Table,
     pub window: Window,
-    /// Says which views hold only a part of the window.
+    /// Says what could make the result mislead, such as a view that holds only a part of the window.
     pub caveats: Vec<String>,
 }
 
@@ -229,10 +230,7 @@ impl Reports {
             from: incident.window(now).from - HOUR,
             ..incident.window(now)
         };
-        let lowercase = sql.to_lowercase();
-        let words: HashSet<&str> = lowercase
-            .split(|letter: char| !letter.is_alphanumeric() && letter != '_')
-            .collect();
+        let words = words_in(sql);
         let mut all_names = Vec::new();
         let mut sheets = Vec::new();
         let mut caveats = Vec::new();
@@ -257,28 +255,62 @@ impl Reports {
                 sheets.push(sheet);
             }
         }
-        let signatures: Vec<String> = sheets.iter().map(Sheet::signature).collect();
-        let table = self
-            .sandbox
-            .run(Job {
-                sheets,
-                sql: sql.to_owned(),
-                limit,
-            })
-            .await
-            .map_err(|error| match error {
-                QueryError::UnknownTable(message) => {
-                    Problem::invalid(message, format!("Tables: {}.", all_names.join(", ")))
-                }
-                QueryError::UnknownColumn(message) => {
-                    Problem::invalid(message, format!("It reads {}.", signatures.join(" and ")))
-                }
-                QueryError::Other(problem) => problem,
-            })?;
+        let mut files = Vec::new();
+        // An attached table hides one that the settings have named since.
+        for table in &self.parquet_tables {
+            if !all_names.contains(&table.name) {
+                all_names.push(table.name.clone());
+                files.extend(words.contains(&table.name).then_some(table));
+            }
+        }
+        let job = Job {
+            sheets,
+            files: Vec::new(),
+            window,
+            table_names: all_names,
+            sql: sql.to_owned(),
+            limit,
+        };
+        let output = self.sandbox.run(job, &files).await?;
+        caveats.extend(output.caveats);
         Ok(QueryOutput {
-            table,
+            table: output.table,
             window,
             caveats,
         })
+    }
+
+    async fn read_schema(&self, table: &ParquetTable) -> Result<Sheet> {
+        let job = Job {
+            sheets: Vec::new(),
+            files: Vec::new(),
+            window: Window::NONE,
+            table_names: Vec::new(),
+            sql: "SELECT 1".to_owned(),
+            limit: 1,
+        };
+        let mut output = self.sandbox.run(job, &[table]).await?;
+        Ok(output.schemas.remove(0))
+    }
+
+    /// Reads the columns of each Parquet file in the settings, or why that fails.
+    pub async fn file_schemas(&self) -> Vec<(&str, Result<Sheet>)> {
+        let mut schemas = Vec::new();
+        for table in &self.parquet_tables {
+            let schema = table.cached_schema(self.read_schema(table)).await;
+            schemas.push((table.name.as_str(), schema));
+        }
+        schemas
+    }
+
+    /// Lists the Parquet files as tables. One that cannot be read has no columns, and a note that says why.
+    pub async fn files(&self) -> Vec<Sheet> {
+        let or_note = |(name, schema): (&str, Result<Sheet>)| {
+            schema.unwrap_or_else(|problem| Sheet {
+                notes: vec![problem.to_string()],
+                ..Sheet::empty(name)
+            })
+        };
+        self.file_schemas().await.into_iter().map(or_note).collect()
     }
 }

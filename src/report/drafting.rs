@@ -1,169 +1,199 @@
-//! Gathers what the draft is written from, when a report is first opened and when it is drafted again.
+//! Puts the draft's blocks together from the incident's course.
 
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
 use sitrep_model::format::clip;
 use sitrep_model::{
-    Actor, Block, Cause, ChangeRow, ChangeSet, Clock, Content, Deployment, DeploymentId, Exhibit,
-    Incident, IncidentId, MINUTE, Metric, Place, Problem, Result, Showing, Tab, Time, View,
+    Conclusion, Content, Event, Exhibit, HOUR, Incident, MINUTE, Metric, Milestone, Place, Result,
+    Section, Showing, Tab, Time, TimeDelta, View, Window,
 };
 
-use super::draft::draft;
+use super::course::{AFTERMATH, Course, Detection};
 use super::service::Reports;
 use crate::telemetry::tolerate_source_error;
 
-const CHANGES_READ: usize = 200;
-const CHANGES_ANNOTATED: usize = 4;
+// Each block of the draft has the same id in every report.
+const SUMMARY: u32 = 1;
+const IMPACT: u32 = 2;
+const CAUSE: u32 = 3;
+const ERROR_CHART: u32 = 4;
+const LATENCY_CHART: u32 = 5;
+const TIMELINE: u32 = 6;
+const RESPONSE: u32 = 7;
+const RESPONSE_TIMES: u32 = 8;
+
+pub(super) fn is_drafted_id(id: u32) -> bool {
+    id <= RESPONSE_TIMES
+}
+
+const LEAST_CONTEXT: TimeDelta = TimeDelta::minutes(10);
+const MAX_ANNOTATIONS: usize = 8;
+
+/// The report as Sitrep would write it.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Draft {
+    pub blocks: BTreeMap<u32, Content>,
+    /// The lines of the timeline that are in no event.
+    pub milestones: Vec<Milestone>,
+    pub has_telemetry: bool,
+}
+
+impl Draft {
+    /// Checks whether telemetry that `earlier` was written from is gone, as after retention.
+    pub fn has_lost_data_of(&self, earlier: &Draft) -> bool {
+        let plots = |draft: &Draft| {
+            Vec::from_iter(draft.blocks.values().filter_map(|it| it.plot().cloned()))
+        };
+        let (old, new) = (plots(earlier), plots(self));
+        let charted_from = new
+            .iter()
+            .map(|plot| plot.axis.from)
+            .min()
+            .unwrap_or(Time::MIN);
+        let step = new.iter().map(|plot| plot.step).max().unwrap_or(MINUTE);
+        let first_point = |plots: &[sitrep_model::Plot]| {
+            let times = plots
+                .iter()
+                .flat_map(|plot| &plot.points)
+                .map(|(time, _)| *time);
+            times.filter(|time| *time >= charted_from).min()
+        };
+        let has_lost_points = first_point(&old)
+            .is_some_and(|then| first_point(&new).is_none_or(|now| now > then + step));
+        has_lost_points || earlier.has_telemetry && !self.has_telemetry
+    }
+}
+
+fn annotations(course: &Course, axis: Window) -> Vec<(Time, String)> {
+    let mut marks = vec![match course.detection {
+        Detection::Alert(time) => (time, "The first alert".to_owned()),
+        Detection::Declared(time, _) => (time, "The incident was declared".to_owned()),
+    }];
+    if let Some(change) = course.blamed_change() {
+        let release = &change.release;
+        let text = format!(
+            "{} of {} {}",
+            change.kind.label(),
+            release.service,
+            release.version
+        );
+        marks.push((release.time, text));
+    }
+    marks.extend(course.attempts.iter().map(|it| (it.time, it.what.clone())));
+    marks.retain(|(time, _)| (axis.from..=axis.to).contains(time));
+    marks.truncate(MAX_ANNOTATIONS);
+    marks.sort_by_key(|(time, _)| *time);
+    let tidy = |(time, text): (Time, String)| (time.floor(MINUTE), clip(text.trim(), 120));
+    marks.into_iter().map(tidy).collect()
+}
 
 impl Reports {
-    /// Charts one of the incident's metrics, annotated with its service's changes and the `blamed` one.
-    async fn draft_chart(
-        &self,
-        now: Time,
-        incident: &Incident,
-        metric: Metric,
-        blamed: Option<&DeploymentId>,
-    ) -> Result<Content> {
-        let window = incident.window(now);
-        let plot = self
-            .plot(
-                now,
-                incident.environment.as_deref(),
-                &incident.service,
-                &metric,
-                window,
-                &sitrep_model::View::default(),
-            )
-            .await?;
-        let changes = self
-            .deps
-            .changes
-            .list(
-                &self.environment_of(incident).await?,
-                None,
-                plot.axis,
-                CHANGES_READ,
-            )
-            .await?
-            .items;
-        let mut annotations: Vec<(Time, String)> = changes
-            .iter()
-            .filter(|change| {
-                change.release.service == incident.service || Some(&change.id) == blamed
-            })
-            .take(CHANGES_ANNOTATED)
-            .map(|Deployment { release, .. }| {
-                (
-                    release.time,
-                    clip(
-                        &format!(
-                            "{} {}: {}",
-                            release.service, release.version, release.message
-                        ),
-                        120,
-                    ),
-                )
-            })
-            .collect();
-        annotations.push((incident.opened_at, "The incident opened".to_owned()));
-        annotations.sort_by_key(|(time, _)| *time);
-        for (time, _) in &mut annotations {
-            *time = time.floor(MINUTE);
-        }
-        let title = format!("{} of {}", metric.label(), incident.service);
+    /// Charts a metric of the most affected service, with about as much calm before the onset as trouble after it.
+    async fn draft_chart(&self, course: &Course, metric: Metric) -> Result<Option<Content>> {
+        let Course { incident, now, .. } = course;
+        let service = course
+            .impacts
+            .first()
+            .map_or(&incident.service, |it| &it.service);
+        let end = incident.ended_at.unwrap_or(*now);
+        let window = Window {
+            from: course
+                .onset()
+                .map_or(incident.opened_at, |it| it.min(incident.opened_at)),
+            to: end.max(incident.opened_at + MINUTE),
+        };
+        let context = window.length().clamp(LEAST_CONTEXT, HOUR);
+        let axis = Window {
+            from: window.from - context,
+            to: (window.to + context.min(AFTERMATH))
+                .min(*now)
+                .max(window.to),
+        };
         let view = View {
-            tab: Tab::Metrics,
-            metric: Some(metric),
+            service: (*service != incident.service).then(|| service.clone()),
+            metric: Some(metric.clone()),
             window: Some(window),
-            ..View::at(Place::Incident(incident.id.clone()))
+            ..View::at(Place::Incident(incident.id.clone())).on_tab(Tab::Metrics)
         };
-        let exhibit = Exhibit {
-            title,
-            link: view.href(),
-            evidence_id: None,
-            sql: None,
-            showing: Showing::Chart(plot),
+        let plot = self.plot(
+            *now,
+            incident.environment.as_deref(),
+            service,
+            &metric,
+            axis,
+            &view,
+        );
+        let plot = match tolerate_source_error(plot.await)? {
+            Ok(plot) if !plot.points.is_empty() => plot,
+            _ => return Ok(None),
         };
-        Ok(Content {
-            exhibit: Some(exhibit),
-            annotations,
+        let title = format!("{} of {service}", metric.label());
+        Ok(Some(Content {
+            section: Section::Impact,
+            annotations: annotations(course, plot.axis),
+            exhibit: Some(Exhibit::new(title, view.href(), Showing::Chart(plot))),
             ..Content::default()
-        })
+        }))
     }
 
-    async fn draft(&self, now: Time, incident: &Incident) -> Result<Vec<Block>> {
-        let brief = self.deps.memories.onset_brief(now, incident).await?;
-        let blamed = match brief.suspects.first().map(|suspect| &suspect.cause) {
-            Some(Cause::Deploy { id } | Cause::Flag { id } | Cause::Config { id }) => Some(id),
-            _ => None,
-        };
-        let charts = [
-            tolerate_source_error(
-                self.draft_chart(now, incident, Metric::ErrorRate, blamed)
-                    .await,
-            )?
-            .ok(),
-            tolerate_source_error(
-                self.draft_chart(now, incident, Metric::P95Latency, blamed)
-                    .await,
-            )?
-            .ok(),
-        ];
-        let attempts = self.deps.approvals.attempts(&incident.id).await?;
-        Ok(draft(incident, now, &brief, &attempts, charts))
-    }
-
-    /// Drafts the incident's report if it has none yet, and returns the incident.
-    pub async fn open(&self, clock: Clock, incident_id: &IncidentId) -> Result<Incident> {
-        let incident = self.deps.incidents.get(incident_id).await?;
-        if !self.exists(Some(incident_id)).await? {
-            let blocks = self.draft(clock.data_time, &incident).await?;
-            self.store_draft(clock, incident_id, blocks).await?;
-        }
-        Ok(incident)
-    }
-
-    /// Returns the report's blocks. For a report that nobody has opened, it returns a draft and stores nothing.
-    pub(super) async fn blocks_or_draft(
+    /// `events` are those of the incident's timeline.
+    pub(super) async fn draft(
         &self,
         now: Time,
         incident: &Incident,
-    ) -> Result<Vec<Block>> {
-        if self.exists(Some(&incident.id)).await? {
-            self.blocks(&incident.id, None).await
-        } else {
-            self.draft(now, incident).await
-        }
-    }
-
-    /// Proposes the draft as it would be now, for the blocks that nobody has edited.
-    pub async fn redraft(&self, clock: Clock, incident_id: &IncidentId) -> Result<ChangeSet> {
-        let incident = self.open(clock, incident_id).await?;
-        let blocks = self.blocks(incident_id, None).await?;
-        let mut rows = Vec::new();
-        for fresh in self.draft(clock.data_time, &incident).await? {
-            let is_outdated = |block: &&Block| {
-                block.id == fresh.id
-                    && block.author == Actor::Sitrep
-                    && block.content != fresh.content
+        events: &[Event],
+    ) -> Result<Draft> {
+        let course = self.course(now, incident, events).await?;
+        let mut blocks = BTreeMap::new();
+        for (id, section, text) in [
+            (SUMMARY, Section::Summary, Some(course.summary())),
+            (IMPACT, Section::Impact, Some(course.impact())),
+            (CAUSE, Section::Cause, Some(course.cause())),
+            (RESPONSE, Section::Response, course.response()),
+            (RESPONSE_TIMES, Section::Response, course.response_times()),
+        ] {
+            let prose = |text| Content {
+                section,
+                text,
+                ..Content::default()
             };
-            if let Some(outdated) = blocks.iter().find(is_outdated) {
-                let reason =
-                    "The audit log or the telemetry has changed since the draft.".to_owned();
-                rows.push(ChangeRow {
-                    block: Some(fresh.id),
-                    before: Some(outdated.content.clone()),
-                    after: Some(fresh.content),
-                    reason,
-                    outcome: None,
-                });
+            blocks.extend(text.map(|text| (id, prose(text))));
+        }
+        // Only what rose is charted. Where nothing did, both charts show that.
+        let first = course.impacts.first();
+        let errors = first.is_none_or(|it| it.failures.is_some());
+        let latency = match first {
+            Some(impact) => impact.slowness.as_ref().map(|it| it.metric.clone()),
+            None => Some(Metric::P95Latency),
+        };
+        for (id, metric) in [
+            (ERROR_CHART, errors.then_some(Metric::ErrorRate)),
+            (LATENCY_CHART, latency),
+        ] {
+            if let Some(metric) = metric {
+                blocks.extend(
+                    self.draft_chart(&course, metric)
+                        .await?
+                        .map(|chart| (id, chart)),
+                );
             }
         }
-        if rows.is_empty() {
-            return Err(Problem::conflict(
-                "The draft is up to date",
-                "Blocks that someone has edited are left alone.",
-            ));
-        }
-        self.file_change_set(clock, &Actor::Sitrep, incident_id, rows)
-            .await
+        let link = Place::Incident(incident.id.clone()).path();
+        let timeline = Content {
+            section: Section::Timeline,
+            exhibit: Some(Exhibit::new(
+                "The onset and the decisions, in UTC".to_owned(),
+                link,
+                Showing::Timeline,
+            )),
+            ..Content::default()
+        };
+        blocks.insert(TIMELINE, timeline);
+        Ok(Draft {
+            blocks,
+            milestones: course.milestones(),
+            has_telemetry: course.brief.verdict != Conclusion::NoData,
+        })
     }
 }

@@ -2,16 +2,21 @@
 
 use sitrep_model::format::clip;
 use sitrep_model::{
-    Actor, Block, ChangeRow, ChangeSet, Clock, Content, DAY, EvidenceId, IncidentId, Person, Plot,
-    Problem, Result, Section, Time,
+    Actor, Block, ChangeRow, ChangeSet, Clock, Content, DAY, EvidenceId, Exhibit, IncidentId,
+    Person, Plot, Problem, Result, Section, Showing, Time,
 };
 
-use super::history::{SeenBlock, content_of};
+use super::history::content_of;
+use super::references;
+use super::saving::{SeenBlock, no_such_block};
 use super::service::Reports;
 use crate::markdown;
 
 const MAX_TEXT: usize = 8_000;
+/// Of the text with the whole addresses of its links.
+const MAX_STORED_BYTES: usize = 64 << 10;
 const MAX_OWNER: usize = 60;
+const MAX_TITLE: usize = 200;
 const MAX_ANNOTATIONS: usize = 8;
 const MAX_CITED: usize = 40;
 
@@ -23,6 +28,10 @@ pub struct BlockEdit {
     /// The evidence to show.
     pub pin: Option<EvidenceId>,
     pub as_chart: bool,
+    /// Of the chart or the table.
+    pub title: Option<String>,
+    pub x_axis: Option<String>,
+    pub y_axis: Option<String>,
     /// One annotation on each line: a time, then words.
     pub annotations: Option<String>,
     pub owner: Option<String>,
@@ -87,27 +96,65 @@ fn parse_annotations(text: &str, plot: Option<&Plot>) -> Result<Vec<(Time, Strin
     Ok(annotations)
 }
 
+/// Gives the exhibit the title and the names of axes that the edit has. An empty one changes nothing.
+fn rename(exhibit: Option<&mut Exhibit>, edit: &BlockEdit) -> Result<()> {
+    let given = |name: &Option<String>| {
+        let name = name.as_deref().map(str::trim).filter(|it| !it.is_empty());
+        name.map(|name| clip(name, MAX_TITLE))
+    };
+    let [title, x_axis, y_axis] = [&edit.title, &edit.x_axis, &edit.y_axis].map(given);
+    let Some(exhibit) = exhibit else {
+        return match title.or(x_axis).or(y_axis) {
+            Some(_) => Err(Problem::invalid(
+                "Only a chart or a table has a title or axes",
+                "Put it in the text.",
+            )),
+            None => Ok(()),
+        };
+    };
+    if let Some(title) = title {
+        exhibit.title = title;
+    }
+    // The editor sends the present names back, and that is no edit.
+    if let Some((x, y)) = exhibit.axes() {
+        exhibit.x_axis = x_axis.filter(|name| *name != x).or(exhibit.x_axis.take());
+        exhibit.y_axis = y_axis.filter(|name| *name != y).or(exhibit.y_axis.take());
+    }
+    Ok(())
+}
+
+/// Gives the text's short references and bare brackets their addresses again.
+fn with_links(text: &str, before: &str, blocks: &[Block]) -> Result<String> {
+    // A form sends each line break as two characters.
+    let text = text.replace("\r\n", "\n");
+    let sources = Vec::from_iter(blocks.iter().map(|block| block.content.text.as_str()));
+    let expanded = references::expanded(text.trim(), &sources)?;
+    Ok(references::relinked(&expanded, before))
+}
+
 impl Reports {
-    /// Returns the content that `edit` makes of `before`, or `None` if there is no edit and the block is removed.
+    /// Returns the content that `edit` makes of `before`, or `None` if there is no edit and the block is removed. Its
+    /// short references are to the links in `blocks`.
     async fn edited_content(
         &self,
         now: Time,
+        blocks: &[Block],
         before: Option<&Content>,
         edit: Option<BlockEdit>,
     ) -> Result<Option<Content>> {
-        let Some(edit) = edit else { return Ok(None) };
+        let Some(edit) = &edit else { return Ok(None) };
         let mut content = before.cloned().unwrap_or_default();
         content.section = edit.section.unwrap_or(content.section);
-        // A form sends each line break as two characters.
-        content.text = edit.text.map_or(content.text, |text| {
-            text.replace("\r\n", "\n").trim().to_owned()
-        });
-        content.owner = edit
-            .owner
-            .map_or(content.owner, |name| name.trim().to_owned());
+        if let Some(text) = &edit.text {
+            content.text = with_links(text, &content.text, blocks)?;
+        }
+        if let Some(owner) = &edit.owner {
+            content.owner = owner.trim().to_owned();
+        }
         content.done = edit.done.unwrap_or(content.done);
         let cited = markdown::evidence_ids(&content.text);
-        if content.text.chars().count() > MAX_TEXT
+        if references::shortened(&content.text).chars().count() > MAX_TEXT
+            || content.text.len() > MAX_STORED_BYTES
             || content.owner.chars().count() > MAX_OWNER
             || cited.len() > MAX_CITED
         {
@@ -117,12 +164,13 @@ impl Reports {
             return Err(Problem::invalid(message, "Split it."));
         }
         content.evidence = self.deps.events.citations(&cited).await?;
-        if let Some(id) = edit.pin {
-            content.exhibit = Some(self.exhibit(now, &id, edit.as_chart).await?);
+        if let Some(id) = &edit.pin {
+            content.exhibit = Some(self.exhibit(now, id, edit.as_chart, None).await?);
             content.annotations.clear();
         }
-        if let Some(text) = edit.annotations {
-            content.annotations = parse_annotations(&text, content.plot())?;
+        rename(content.exhibit.as_mut(), edit)?;
+        if let Some(text) = &edit.annotations {
+            content.annotations = parse_annotations(text, content.plot())?;
         }
         if content.text.is_empty() && content.exhibit.is_none() {
             return Err(Problem::invalid(
@@ -145,21 +193,71 @@ impl Reports {
         edit: Option<BlockEdit>,
     ) -> Result<u32> {
         self.open(clock, incident_id).await?;
-        let before = match seen {
-            Some(seen) => content_of(
-                &self.blocks(incident_id, Some(seen.version)).await?,
-                seen.id,
-            ),
-            None => None,
+        let mut blocks = match seen {
+            Some(seen) => self.blocks(incident_id, Some(seen.version)).await?,
+            None => Vec::new(),
         };
+        let before = seen.and_then(|seen| content_of(&blocks, seen.id));
+        blocks.extend(self.blocks(incident_id, None).await?);
         let content = self
-            .edited_content(clock.data_time, before.as_ref(), edit)
+            .edited_content(clock.data_time, &blocks, before.as_ref(), edit)
             .await?;
         let expected = seen.map(|seen| SeenBlock {
             version: replaces.unwrap_or(seen.version),
             ..seen
         });
         self.store_edit(clock, person, incident_id, expected, content)
+            .await
+    }
+
+    /// Draws a block's chart again up to the incident's end, or with `result` shows that newer result of its query. It
+    /// is the person's edit, and keeps the block's words.
+    pub async fn update_exhibit(
+        &self,
+        clock: Clock,
+        person: &Person,
+        incident_id: &IncidentId,
+        seen: SeenBlock,
+        result: Option<EvidenceId>,
+    ) -> Result<u32> {
+        let now = clock.data_time;
+        let incident = self.open(clock, incident_id).await?;
+        let blocks = self.blocks(incident_id, Some(seen.version)).await?;
+        let mut content = content_of(&blocks, seen.id).ok_or_else(no_such_block)?;
+        let old = content.exhibit.take().ok_or_else(no_such_block)?;
+        let new = match result.or(old.evidence_id.clone()) {
+            Some(id) => {
+                let as_chart = !matches!(old.showing, Showing::Table(_));
+                let through = incident.ended_at.unwrap_or(now);
+                Some(self.exhibit(now, &id, as_chart, Some(through)).await?)
+            }
+            None => {
+                let mut draft = self.current_draft(now, &incident).await?.draft;
+                draft
+                    .blocks
+                    .remove(&seen.id)
+                    .and_then(|drafted| drafted.exhibit)
+            }
+        };
+        let Some(new) =
+            new.filter(|new| new.showing != old.showing || new.evidence_id != old.evidence_id)
+        else {
+            return Err(Problem::conflict(
+                "There is no newer telemetry for this chart",
+                "Confirm it if it still holds, or remove it.",
+            ));
+        };
+        content.exhibit = Some(Exhibit {
+            title: old.title,
+            x_axis: old.x_axis,
+            y_axis: old.y_axis.or(new.y_axis.clone()),
+            ..new
+        });
+        let axis = content.plot().map(|plot| plot.axis);
+        content
+            .annotations
+            .retain(|(time, _)| axis.is_some_and(|it| (it.from..=it.to).contains(time)));
+        self.store_edit(clock, person, incident_id, Some(seen), Some(content))
             .await
     }
 
@@ -175,16 +273,18 @@ impl Reports {
             edit,
             reason,
         } = proposed;
-        let no_such_block = |id| {
+        let missing = |id| {
             Problem::not_found(
                 format!("There is no block {id}"),
                 "Read the report for its blocks' ids.",
             )
         };
         let before = block
-            .map(|id| content_of(blocks, id).ok_or_else(|| no_such_block(id)))
+            .map(|id| content_of(blocks, id).ok_or_else(|| missing(id)))
             .transpose()?;
-        let after = self.edited_content(now, before.as_ref(), edit).await?;
+        let after = self
+            .edited_content(now, blocks, before.as_ref(), edit)
+            .await?;
         let is_duplicate = block.is_some() && earlier_rows.iter().any(|row| row.block == block);
         if before == after || is_duplicate {
             return Err(Problem::invalid(
@@ -211,7 +311,14 @@ impl Reports {
         edits: Vec<ProposedEdit>,
     ) -> Result<ChangeSet> {
         self.open(clock, incident_id).await?;
-        let blocks = self.blocks(incident_id, version).await?;
+        let mut blocks = self.blocks(incident_id, version).await?;
+        // A draft that has moved on is no conflict. The reviewer compares the proposal with the newer one.
+        for latest in self.blocks(incident_id, None).await? {
+            let is_same = |it: &Block| it.id == latest.id && it.is_drafted() && latest.is_drafted();
+            if let Some(position) = blocks.iter().position(is_same) {
+                blocks.insert(position, latest);
+            }
+        }
         let mut rows = Vec::new();
         for (position, proposed) in edits.into_iter().enumerate() {
             let row = self

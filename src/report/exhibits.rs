@@ -3,7 +3,7 @@
 use serde_json::Value;
 use sitrep_model::{
     DAY, Evidence, EvidenceId, Exhibit, MINUTE, Metric, Plot, Point, Problem, Result, Showing,
-    Table, Time, TimeDelta, View, Window,
+    Table, Time, TimeDelta, View, Window, heading,
 };
 use sitrep_telemetry::Selection;
 
@@ -73,6 +73,16 @@ fn metric_groups_in(result: &Value, view: &View) -> Option<Table> {
     table.bars().is_some().then_some(table)
 }
 
+/// Names a query's result after its columns, such as "Lost EUR by plan".
+fn title_of(table: &Table) -> String {
+    match (table.columns.first(), table.bars()) {
+        (Some(labels), Some((values, _))) if !table.rows[0][0].is_number() => {
+            format!("{} by {}", heading(values), labels.replace('_', " "))
+        }
+        _ => Vec::from_iter(table.columns.iter().map(|name| heading(name))).join(", "),
+    }
+}
+
 /// Makes a line chart of a table whose labels are distinct times.
 fn time_series_of(table: &Table) -> Option<Plot> {
     let point = |(label, value): (String, f64)| {
@@ -101,26 +111,25 @@ fn time_series_of(table: &Table) -> Option<Plot> {
 }
 
 impl Reports {
-    /// Charts a metric over `window`, with some context around it. The view gives the filter and the baseline.
+    /// Charts a metric along `axis`. The view gives the filter and the baseline.
     pub(super) async fn plot(
         &self,
         now: Time,
         environment: Option<&str>,
         service: &str,
         metric: &Metric,
-        window: Window,
+        axis: Window,
         view: &View,
     ) -> Result<Plot> {
         let telemetry = &self.deps.telemetry;
         let service = telemetry.recorded_service(environment, service).await?;
-        let axis = Window {
-            from: window.from - CONTEXT_BEFORE,
-            to: (window.to + CONTEXT_AFTER).min(now).max(window.to),
-        }
-        .aligned(MINUTE);
-        let shift = view.baseline.map_or(DAY, |baseline| {
-            window.from.floor(MINUTE) - baseline.from.floor(MINUTE)
-        });
+        let axis = axis.aligned(MINUTE);
+        let shift = match (view.window, view.baseline) {
+            (Some(window), Some(baseline)) => {
+                window.from.floor(MINUTE) - baseline.from.floor(MINUTE)
+            }
+            _ => DAY,
+        };
         let measure = Measure {
             selection: &Selection::new(&view.filter, None)?,
             ..Measure::of(&service, metric)
@@ -143,11 +152,13 @@ impl Reports {
         })
     }
 
-    pub async fn exhibit(
+    /// Makes an exhibit of evidence. A metric's chart reaches at least to `through`.
+    pub(super) async fn exhibit(
         &self,
         now: Time,
         evidence_id: &EvidenceId,
         as_chart: bool,
+        through: Option<Time>,
     ) -> Result<Exhibit> {
         let Evidence {
             citation,
@@ -162,19 +173,33 @@ impl Reports {
             )
         };
         let view = View::parse(&citation.link)?;
+        let sql = result["sql"].as_str().map(str::to_owned);
+        let mut title = citation.summary;
+        let mut y_axis = None;
         let showing = if let Some(table) = metric_groups_in(&result, &view) {
             Showing::Bars(table)
         } else if let (Some(service), Some(metric)) =
             (result["service"].as_str(), result["metric"].as_str())
         {
             let window = view.window.ok_or_else(|| unsuitable("has no window"))?;
+            let end = window.to.max(through.unwrap_or(window.to));
+            let axis = Window {
+                from: window.from - CONTEXT_BEFORE,
+                to: (end + CONTEXT_AFTER).min(now).max(window.to),
+            };
+            let metric = Metric::from(metric.to_owned());
+            // The evidence's summary gives figures of its window, and the chart shows more than that.
+            title = format!("{} of {service}", metric.label());
+            if !view.filter.is_empty() {
+                title += &format!(", where {}", view.filter);
+            }
             let plot = self
                 .plot(
                     now,
                     result["environment"].as_str(),
                     service,
-                    &Metric::from(metric.to_owned()),
-                    window,
+                    &metric,
+                    axis,
                     &view,
                 )
                 .await?;
@@ -183,9 +208,17 @@ impl Reports {
             }
             Showing::Chart(plot)
         } else {
-            match table_in(&result).ok_or_else(|| unsuitable("has no chart or table to pin"))? {
+            let table =
+                table_in(&result).ok_or_else(|| unsuitable("has no chart or table to pin"))?;
+            if sql.is_some() {
+                title = title_of(&table);
+            }
+            match table {
                 table if !as_chart => Showing::Table(table),
-                table if let Some(plot) = time_series_of(&table) => Showing::Chart(plot),
+                table if let Some(plot) = time_series_of(&table) => {
+                    y_axis = table.bars().map(|(name, _)| heading(name));
+                    Showing::Chart(plot)
+                }
                 table if table.bars().is_some() => Showing::Bars(table),
                 _ => {
                     return Err(Problem::invalid(
@@ -195,13 +228,12 @@ impl Reports {
                 }
             }
         };
-        let sql = result["sql"].as_str().map(str::to_owned);
         Ok(Exhibit {
-            title: citation.summary,
-            link: citation.link,
             evidence_id: Some(citation.id),
+            caveat: result["caveat"].as_str().map(str::to_owned),
             sql,
-            showing,
+            y_axis,
+            ..Exhibit::new(title, citation.link, showing)
         })
     }
 }

@@ -3,7 +3,6 @@
 
 use std::collections::HashSet;
 
-use sitrep_model::format::count;
 use sitrep_model::{
     Actor, Block, Clock, Content, EventBody, IncidentId, Person, Problem, ReportEntry, Result,
 };
@@ -20,13 +19,6 @@ const MAX_BLOCKS: usize = 200;
 const FIRST_FREE_ID: u32 = 11;
 pub(super) const LATEST: u32 = u32::MAX;
 
-/// A block as an editor saw it. One that had been removed has version 0.
-#[derive(Clone, Copy, Debug)]
-pub struct SeenBlock {
-    pub id: u32,
-    pub version: u32,
-}
-
 pub(super) struct BlockChange {
     /// `None` adds a block.
     pub id: Option<u32>,
@@ -40,6 +32,24 @@ pub(super) struct NewEntry<'a> {
     pub summary: String,
     pub undoes: Option<u32>,
     pub changes: Vec<BlockChange>,
+    /// The ids of the blocks in a new order.
+    pub order: Option<Vec<u32>>,
+    /// The newest event that the author can have known of, if that is not the newest of all.
+    pub known_seq: Option<i64>,
+}
+
+impl<'a> NewEntry<'a> {
+    pub fn new(author: &'a Actor, summary: String, changes: Vec<BlockChange>) -> NewEntry<'a> {
+        NewEntry {
+            author,
+            reviewer: None,
+            summary,
+            undoes: None,
+            changes,
+            order: None,
+            known_seq: None,
+        }
+    }
 }
 
 fn block_from(row: SqliteRow) -> sqlx::Result<Block> {
@@ -78,7 +88,9 @@ pub(super) async fn blocks(
          JOIN report_entries ON incident_id = ?1 AND number =
              (SELECT min(entry) FROM report_changes
               WHERE incident_id = ?1 AND block = latest.block AND content = latest.content)
-         ORDER BY block",
+         ORDER BY (SELECT key FROM json_each(
+                      (SELECT block_order FROM report_entries WHERE incident_id = ?1 AND number <= ?2 AND block_order NOTNULL
+                       ORDER BY number DESC LIMIT 1)) WHERE value = latest.block) NULLS LAST, block",
     )
     .bind(Sql(incident_id))
     .bind(version)
@@ -90,7 +102,7 @@ pub(super) async fn blocks(
     Ok(blocks)
 }
 
-async fn entries(
+pub(super) async fn entries(
     db: impl SqliteExecutor<'_>,
     incident_id: &IncidentId,
 ) -> Result<Vec<ReportEntry>> {
@@ -131,15 +143,16 @@ pub(super) async fn announce(
     Ok(())
 }
 
-/// Adds an entry with its event, and returns the new version.
-pub(super) async fn add_entry(
+/// Adds an entry, and returns the new version.
+pub(super) async fn insert_entry(
     tx: &mut Transaction,
     clock: Clock,
     incident_id: &IncidentId,
     entry: NewEntry<'_>,
 ) -> Result<u32> {
     let number: u32 = sqlx::query_scalar(
-        "INSERT INTO report_entries SELECT ?1, coalesce(max(number), 0) + 1, ?2, ?3, ?4, ?5, ?6
+        "INSERT INTO report_entries SELECT ?1, coalesce(max(number), 0) + 1, ?2, ?3, ?4, ?5, ?6,
+             coalesce(?7, (SELECT max(seq) FROM events), 0), ?8
          FROM report_entries WHERE incident_id = ?1 RETURNING number",
     )
     .bind(Sql(incident_id))
@@ -148,6 +161,8 @@ pub(super) async fn add_entry(
     .bind(entry.reviewer.map(Json))
     .bind(&entry.summary)
     .bind(entry.undoes)
+    .bind(entry.known_seq)
+    .bind(entry.order.map(Json))
     .fetch_one(&mut **tx)
     .await
     .map_err(store_error)?;
@@ -172,18 +187,23 @@ pub(super) async fn add_entry(
             "Remove some first.",
         ));
     }
+    Ok(number)
+}
+
+/// Adds an entry with its event, and returns the new version.
+pub(super) async fn add_entry(
+    tx: &mut Transaction,
+    clock: Clock,
+    incident_id: &IncidentId,
+    entry: NewEntry<'_>,
+) -> Result<u32> {
+    let author = entry.author;
     let reviewed = entry
         .reviewer
-        .map(|person| format!(", reviewed by {}", person.name))
-        .unwrap_or_default();
-    announce(
-        tx,
-        clock,
-        incident_id,
-        entry.author,
-        format!("{}{reviewed}", entry.summary),
-    )
-    .await?;
+        .map(|person| format!(", reviewed by {}", person.name));
+    let text = format!("{}{}", entry.summary, reviewed.unwrap_or_default());
+    let number = insert_entry(tx, clock, incident_id, entry).await?;
+    announce(tx, clock, incident_id, author, text).await?;
     Ok(number)
 }
 
@@ -218,164 +238,5 @@ impl Reports {
         .fetch_one(self.db.reader())
         .await
         .map_err(store_error)
-    }
-
-    /// Stores the draft as the first version, unless the report has one.
-    pub(super) async fn store_draft(
-        &self,
-        clock: Clock,
-        incident_id: &IncidentId,
-        draft: Vec<Block>,
-    ) -> Result<()> {
-        let mut tx = self.db.write().await?;
-        if entries(&mut *tx, incident_id).await?.is_empty() {
-            let changes = draft
-                .into_iter()
-                .map(|block| BlockChange {
-                    id: Some(block.id),
-                    content: Some(block.content),
-                })
-                .collect();
-            let entry = NewEntry {
-                author: &Actor::Sitrep,
-                reviewer: None,
-                summary: "Drafted the report".to_owned(),
-                undoes: None,
-                changes,
-            };
-            add_entry(&mut tx, clock, incident_id, entry).await?;
-        }
-        self.db.commit(tx).await
-    }
-
-    /// Stores a person's edit, unless the block has changed since they saw it, and returns the new version. It takes
-    /// a [`Person`], so that no agent's path can reach it.
-    pub(super) async fn store_edit(
-        &self,
-        clock: Clock,
-        person: &Person,
-        incident_id: &IncidentId,
-        seen: Option<SeenBlock>,
-        content: Option<Content>,
-    ) -> Result<u32> {
-        let mut tx = self.db.write().await?;
-        let latest = blocks(&mut *tx, incident_id, LATEST).await?;
-        let current = seen.and_then(|seen| latest.into_iter().find(|block| block.id == seen.id));
-        if let Some(current) = &current
-            && Some(&current.content) == content.as_ref()
-        {
-            return Ok(current.version);
-        }
-        if seen.is_some_and(|seen| {
-            seen.version != current.as_ref().map_or(0, |current| current.version)
-        }) {
-            let message = match current {
-                Some(current) => format!("{} has changed this block", current.author),
-                None => "Someone has removed this block".to_owned(),
-            };
-            return Err(Problem::conflict(
-                message,
-                "Yours was not saved, and is still in the editor. Read theirs, then merge or replace it.",
-            ));
-        }
-        let summary = match (&current, &content) {
-            (None, Some(content)) => format!("Added to the report's {}", content.section.label()),
-            (Some(_), Some(content)) => format!("Edited the report's {}", content.section.label()),
-            (Some(current), None) => format!(
-                "Removed from the report's {}",
-                current.content.section.label()
-            ),
-            (None, None) => {
-                return Err(Problem::not_found(
-                    "There is no such block",
-                    "It may have been removed already.",
-                ));
-            }
-        };
-        // A block that was removed meanwhile comes back as a new one.
-        let changes = vec![BlockChange {
-            id: current.map(|current| current.id),
-            content,
-        }];
-        let entry = NewEntry {
-            author: &Actor::Person(person.clone()),
-            reviewer: None,
-            summary,
-            undoes: None,
-            changes,
-        };
-        let version = add_entry(&mut tx, clock, incident_id, entry).await?;
-        self.db.commit(tx).await?;
-        Ok(version)
-    }
-
-    /// Takes back that entry, or else the person's latest. A block that has changed since is left as it is.
-    pub async fn undo(
-        &self,
-        clock: Clock,
-        person: &Person,
-        incident_id: &IncidentId,
-        number: Option<u32>,
-    ) -> Result<u32> {
-        let mut tx = self.db.write().await?;
-        let is_wanted = |entry: &ReportEntry| match number {
-            Some(number) => entry.number == number && number > 1 && !entry.is_undone,
-            None => entry.is_next_undo_of(person),
-        };
-        let undone = entries(&mut *tx, incident_id)
-            .await?
-            .into_iter()
-            .find(is_wanted)
-            .ok_or_else(|| {
-                Problem::conflict("There is nothing to undo", "History lists every entry.")
-            })?;
-        let before = blocks(&mut *tx, incident_id, undone.number - 1).await?;
-        let after = blocks(&mut *tx, incident_id, undone.number).await?;
-        let latest = blocks(&mut *tx, incident_id, LATEST).await?;
-        let touched: Vec<u32> = sqlx::query_scalar(
-            "SELECT block FROM report_changes WHERE incident_id = ? AND entry = ?",
-        )
-        .bind(Sql(incident_id))
-        .bind(undone.number)
-        .fetch_all(&mut *tx)
-        .await
-        .map_err(store_error)?;
-        let (unchanged, edited_since): (Vec<u32>, Vec<u32>) = touched
-            .into_iter()
-            .partition(|id| content_of(&latest, *id) == content_of(&after, *id));
-        if unchanged.is_empty() {
-            let message = format!(
-                "All that version {} changed has been edited since",
-                undone.number
-            );
-            return Err(Problem::conflict(
-                message,
-                "Nothing was undone. In History you can undo the later edits first, or an earlier one.",
-            ));
-        }
-        let mut summary = format!("Undid version {} of the report", undone.number);
-        if !edited_since.is_empty() {
-            summary += &format!(
-                ", but for {} edited since",
-                count(edited_since.len(), "block")
-            );
-        }
-        let changes = unchanged
-            .into_iter()
-            .map(|id| BlockChange {
-                id: Some(id),
-                content: content_of(&before, id),
-            })
-            .collect();
-        let entry = NewEntry {
-            author: &Actor::Person(person.clone()),
-            reviewer: None,
-            summary,
-            undoes: Some(undone.number),
-            changes,
-        };
-        let version = add_entry(&mut tx, clock, incident_id, entry).await?;
-        self.db.commit(tx).await?;
-        Ok(version)
     }
 }

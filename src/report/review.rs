@@ -44,7 +44,7 @@ async fn find(db: impl SqliteExecutor<'_>, id: &ChangeSetId) -> Result<ChangeSet
         })
 }
 
-async fn pending(
+pub(super) async fn pending(
     db: impl SqliteExecutor<'_>,
     incident_id: Option<&IncidentId>,
 ) -> Result<Vec<ChangeSet>> {
@@ -98,12 +98,15 @@ async fn apply_rows(
     if conflicts > 0 {
         summary += &format!(" ({conflicts} left out, as the block had changed)");
     }
+    let known_seq = sqlx::query_scalar("SELECT known_seq FROM change_sets WHERE id = ?")
+        .bind(Sql(&set.id))
+        .fetch_one(&mut **tx)
+        .await
+        .map_err(store_error)?;
     let entry = NewEntry {
-        author: &set.proposed_by,
         reviewer: Some(reviewer),
-        summary,
-        undoes: None,
-        changes,
+        known_seq,
+        ..NewEntry::new(&set.proposed_by, summary, changes)
     };
     add_entry(tx, clock, &set.incident_id, entry).await
 }
@@ -160,8 +163,8 @@ impl Reports {
         }
         let id = next_id(&mut tx, "edit").await?;
         let set = sqlx::query(
-            "INSERT INTO change_sets (id, incident_id, proposed_by, rows, status)
-             VALUES (?, ?, ?, ?, 'pending') RETURNING *",
+            "INSERT INTO change_sets (id, incident_id, proposed_by, rows, status, known_seq)
+             VALUES (?, ?, ?, ?, 'pending', (SELECT max(seq) FROM events)) RETURNING *",
         )
         .bind(id)
         .bind(Sql(incident_id))

@@ -3,7 +3,9 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use super::parquet_tables::ParquetTables;
 use super::sandbox::Sandbox;
+use crate::briefs::Briefs;
 use crate::changes::Changes;
 use crate::events::EventLog;
 use crate::gate::Approvals;
@@ -16,7 +18,10 @@ use sitrep_model::{Environment, Incident, Result};
 
 pub(crate) struct ReportDependencies {
     pub origin: String,
+    /// An incident file shows its report as it was exported.
+    pub is_incident_file: bool,
     pub approvals: Arc<Approvals>,
+    pub briefs: Arc<Briefs>,
     pub changes: Arc<Changes>,
     pub events: Arc<EventLog>,
     pub hypotheses: Arc<Hypotheses>,
@@ -28,6 +33,7 @@ pub(crate) struct ReportDependencies {
 pub struct Reports {
     pub(super) db: WorkspaceDb,
     pub(super) sandbox: Sandbox,
+    pub(super) parquet_tables: ParquetTables,
     pub(super) deps: ReportDependencies,
 }
 
@@ -35,11 +41,13 @@ impl Reports {
     pub(crate) fn new(
         db: WorkspaceDb,
         sql_worker: Option<PathBuf>,
+        parquet_tables: ParquetTables,
         deps: ReportDependencies,
     ) -> Reports {
         Reports {
             db,
             sandbox: Sandbox::new(sql_worker),
+            parquet_tables,
             deps,
         }
     }

@@ -1,7 +1,8 @@
 //! The views of an incident's telemetry that SQL can read beside the attached tables.
 
 use sitrep_model::ColumnKind::{self, Boolean, Number, Text, Time};
-use sitrep_model::{Sheet, Table};
+use sitrep_model::{Problem, Result, Sheet, Table};
+use sitrep_tables::identifier;
 
 #[derive(Clone, Copy)]
 pub(super) enum TelemetryView {
@@ -102,4 +103,16 @@ impl TelemetryView {
 /// Lists the views, without their rows.
 pub fn views() -> Vec<Sheet> {
     TelemetryView::ALL.map(TelemetryView::schema).to_vec()
+}
+
+/// Fails unless SQL can use this name for a table, without quotes.
+pub(super) fn check_table_name(name: &str) -> Result<()> {
+    let is_taken = name.starts_with("sqlite_") || views().iter().any(|view| view.name == name);
+    if name.is_empty() || is_taken || identifier(name) != name {
+        return Err(Problem::invalid(
+            format!("A table cannot be called {name:?}"),
+            "Give it another name.",
+        ));
+    }
+    Ok(())
 }

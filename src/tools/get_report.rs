@@ -15,8 +15,7 @@ use super::answer::Answer;
 use super::context::Context;
 use super::listing::Availability;
 use super::tool::{READ_ONLY, Tool};
-use crate::markdown::without_our_links;
-use crate::report::views;
+use crate::report::{views, without_addresses};
 
 const CHANGE_SETS_SHOWN: u32 = 3;
 /// The characters of text that the blocks in the overview share.
@@ -107,6 +106,7 @@ impl Tool for GetReport {
                 .map(|set| change_set_row(set, &entries))
                 .collect(),
             tables: attached
+                .chain(sitrep.reports.files().await)
                 .chain(views())
                 .map(|sheet| sheet.signature())
                 .collect(),
@@ -132,7 +132,7 @@ fn change_set_row(set: &ChangeSet, entries: &[ReportEntry]) -> ChangeSetRow {
 fn short_block(block: &Block, max_characters: usize) -> BlockRow {
     block_row(
         block,
-        clip(&without_our_links(&block.content.text), max_characters),
+        clip(&without_addresses(&block.content.text), max_characters),
         None,
     )
 }

@@ -26,12 +26,18 @@ struct Edit {
     block_id: Option<u32>,
     /// Where a new block goes. Default: evidence.
     section: Option<Section>,
-    /// The block's whole Markdown. Write an evidence_id, such as ev-3, in each paragraph that it supports.
+    /// The block's whole Markdown. Write an evidence_id, such as ev-3, in each paragraph that it supports. [Bracketed words] keep their link.
     text: Option<String>,
     /// The evidence_id of a metric, a trace, a search or a SQL query, to show as a chart or a table.
     pin: Option<EvidenceId>,
     /// Draw a pinned SQL result as bars: its first column as labels, its first numbers as lengths.
     as_chart: Option<bool>,
+    /// The title of the block's chart or table, for a reader who was not there.
+    title: Option<String>,
+    /// The name of a chart's labels.
+    x_axis: Option<String>,
+    /// The name of a chart's values, with their unit.
+    y_axis: Option<String>,
     /// For a metric's chart, each a UTC time and words: "14:15 Paged".
     annotations: Option<Vec<String>>,
     /// Of an action item.
@@ -112,6 +118,9 @@ impl Edit {
             text: self.text.filter(|text| !text.is_empty()),
             pin: self.pin.filter(|id| !id.as_str().is_empty()),
             as_chart: self.as_chart == Some(true),
+            title: self.title,
+            x_axis: self.x_axis,
+            y_axis: self.y_axis,
             annotations: self
                 .annotations
                 .filter(|lines| !lines.is_empty())

@@ -31,7 +31,7 @@ impl Tool for QueryData {
 
     const NAME: &'static str = "query_data";
     const TITLE: &'static str = "Ask in SQL";
-    const DESCRIPTION: &'static str = "Runs read-only SQL over the tables that people attached to the incident, such \
+    const DESCRIPTION: &'static str = "Runs read-only SQL over the business tables that people attached or configured, such \
         as orders or customers, and these views of the incident and the hour before it: incident, metrics, requests, \
         logs and changes. Use it for impact in business terms: who was hit, and how much revenue. requests has only \
         what was traced, and a caveat says if a view holds just a part of that.";

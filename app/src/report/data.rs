@@ -4,22 +4,11 @@ use leptos::prelude::*;
 use sitrep_model::page::Report;
 use sitrep_model::{Attachment, Permission, Sheet, format};
 
-use super::exhibit::table;
 use super::functions::SettleTable;
+use super::preview::Preview;
 use super::query::Query;
-use super::{IncidentField, route};
-use crate::ui::{Card, Confirm, Form, FormAction, Hidden, RouteForm, Rows, Select, options};
-
-const DATE_ORDERS: [(&str, &str); 3] = [
-    ("", "As the file shows"),
-    ("day_first", "Day first, 31/12"),
-    ("month_first", "Month first, 12/31"),
-];
-const DECIMAL_MARKS: [(&str, &str); 3] = [
-    ("", "As the file shows"),
-    ("point", "Decimal point, 1,234.5"),
-    ("comma", "Decimal comma, 1.234,5"),
-];
+use super::{IncidentField, route, table};
+use crate::ui::{Card, Confirm, Form, FormAction, Hidden, RouteForm, Rows};
 
 #[component]
 pub fn DataPane(report: Memo<Report>) -> impl IntoView {
@@ -34,18 +23,42 @@ pub fn DataPane(report: Memo<Report>) -> impl IntoView {
             </div>
         }
     };
+    let tables = move |is_attached: bool| {
+        let mut tables = report.read().attachments.clone();
+        tables.retain(|it| it.is_attached == is_attached);
+        tables
+    };
+    let files = move || {
+        let files = &report.read().files;
+        let rows = files.iter().map(view_row).collect_view();
+        (!files.is_empty()).then(|| {
+            view! {
+                <Card
+                    heading="Parquet files"
+                    remark="Their rows of the incident, and the hour before it"
+                >
+                    {rows}
+                </Card>
+            }
+        })
+    };
     view! {
         <Query report />
-        <Rows
-            each=move || report.read().attachments.clone()
-            key=|it| format!("{} {}", it.id, it.is_attached)
-            let:attachment
-        >
+        <Rows each=move || tables(true) key=|it| it.id.to_string() let:attachment>
             <AttachedTable attachment=attachment.get_untracked() report settle />
         </Rows>
         <Card heading="Attach a table" remark="Orders or customers, say. Up to 10 MiB">
             <Upload report />
         </Card>
+        // Not keyed by id, which changes with each choice, so that the field in use keeps the focus.
+        <Rows
+            each=move || tables(false)
+            key=|it| format!("{} {}", it.added_by, it.preview.name)
+            let:attachment
+        >
+            <Preview attachment report settle />
+        </Rows>
+        {files}
         <Card heading="Views of the telemetry" remark="The incident, and the hour before it">
             {move || report.read().views.iter().map(view_row).collect_view()}
         </Card>
@@ -58,74 +71,37 @@ fn AttachedTable(
     report: Memo<Report>,
     settle: FormAction<SettleTable>,
 ) -> impl IntoView {
-    let Attachment {
-        id,
-        preview,
-        is_attached,
-        added_by,
-    } = attachment;
-    let name = preview.name.clone();
-    let label = if is_attached {
-        name.clone()
-    } else {
-        format!("Preview of {name}")
-    };
-    let buttons = if is_attached {
-        let confirmation = format!("remove-table-{id}");
-        view! {
-            <button type="button" class="button" popovertarget=confirmation.clone()>
-                "Remove"
-            </button>
-            <Confirm
-                id=confirmation.clone()
-                question=format!("Remove the table {name}?")
-                consequence="Queries can no longer read it. What the report shows of it stays."
-            >
-                <button class="button danger" name="keep" value="false">
-                    "Remove the table"
-                </button>
-            </Confirm>
-        }
-        .into_any()
-    } else {
-        let attach = move || {
-            let replaces = |it: &Attachment| it.is_attached && it.preview.name == name;
-            if report.read().attachments.iter().any(replaces) {
-                "Replace the earlier one"
-            } else {
-                "Attach"
-            }
-        };
-        view! {
-            <button class="button" name="keep" value="false">
-                "Discard"
-            </button>
-            <button class="button primary" name="keep" value="true">
-                {attach}
-            </button>
-        }
-        .into_any()
-    };
-    let warning = (!is_attached)
-        .then(|| view! { <span class="tag warning">"Preview: check its columns and types"</span> });
-    let kinds: Vec<_> = preview.kinds.iter().map(|kind| kind.name()).collect();
-    let rows = format::count(preview.table.total, "row");
-    let notes = preview.notes.into_iter();
+    let name = attachment.preview.name.clone();
+    let confirmation = format!("remove-table-{}", attachment.id);
+    let rows = format::count(attachment.preview.table.total, "row");
+    let notes = attachment.preview.notes.clone().into_iter();
+    let table = table::attached(&attachment);
+    let question = format!("Remove the table {name}?");
     view! {
-        <section class="card exhibit" class:focused=!is_attached aria-label=label>
+        <section class="card exhibit" aria-label=name.clone()>
             <header>
                 <h2>
-                    <code>{preview.name}</code>
+                    <code>{name.clone()}</code>
                 </h2>
-                {warning}
-                <span class="muted">{format!("{rows}, from {added_by}")}</span>
+                <span class="muted">{format!("{rows}, from {}", attachment.added_by)}</span>
                 <Form action=settle class="aside" needs=Permission::Note>
                     <IncidentField report />
-                    <Hidden name="table" value=id.to_string() />
-                    {buttons}
+                    <Hidden name="table" value=attachment.id.to_string() />
+                    <button type="button" class="button" popovertarget=confirmation.clone()>
+                        "Remove"
+                    </button>
+                    <Confirm
+                        id=confirmation.clone()
+                        question
+                        consequence="Queries can no longer read it. What the report shows of it stays."
+                    >
+                        <button class="button danger" name="keep" value="false">
+                            "Remove the table"
+                        </button>
+                    </Confirm>
                 </Form>
             </header>
-            {table(&preview.table, &kinds)}
+            {table}
             {notes.map(|note| view! { <p class="cut">{note}</p> }).collect_view()}
         </section>
     }
@@ -136,35 +112,21 @@ fn Upload(report: Memo<Report>) -> impl IntoView {
     view! {
         <RouteForm
             action=route(&report.read_untracked(), "tables")
-            class="fields padded"
+            class="fields padded upload"
             needs=Permission::Note
             draft="upload"
             has_file=true
         >
             <label>
-                "CSV file"
-                <input type="file" name="file" required accept=".csv,.tsv,.txt,text/csv" />
+                "Excel or CSV file"
+                <input type="file" name="file" required accept=".xlsx,.csv,.tsv,.txt,text/csv" />
             </label>
             <label>
                 "Table name"
                 <input name="name" maxlength="60" placeholder="The file's" autocomplete="off" />
             </label>
-            <label>"Dates"<Select name="dates" label="Dates" options=options(DATE_ORDERS) /></label>
-            <label>
-                "Numbers"<Select name="decimal" label="Numbers" options=options(DECIMAL_MARKS) />
-            </label>
-            <label>
-                "Offset of times that give no zone"
-                <input
-                    name="offset"
-                    placeholder="+00:00"
-                    pattern="[+\\-]\\d\\d:\\d\\d"
-                    autocomplete="off"
-                />
-            </label>
-            <p class="wide">
-                <button class="button">"Preview"</button>
-            </p>
+            <Hidden name="ask" value="true" />
+            <button class="button">"Preview"</button>
         </RouteForm>
     }
 }

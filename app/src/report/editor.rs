@@ -2,7 +2,7 @@
 
 use leptos::prelude::*;
 use sitrep_model::page::Report;
-use sitrep_model::{Block, Content, Permission, ReportView, Section};
+use sitrep_model::{Block, Content, Permission, ReportView, Section, Showing};
 
 use super::functions::EditBlock;
 use super::{IncidentField, href};
@@ -46,14 +46,37 @@ pub fn Editor(report: Memo<Report>, action: FormAction<EditBlock>) -> impl IntoV
     let ReportView {
         version, edit, add, ..
     } = opened.view.report;
-    let block = opened.blocks.iter().find(|(_, it)| Some(it.id) == edit);
+    let block = opened.blocks.iter().find(|it| Some(it.block.id) == edit);
     let content = match block {
-        Some((_, block)) => block.content.clone(),
+        Some(shown) => shown.block.content.clone(),
         None => Content {
             section: add.unwrap_or_default(),
             ..Content::default()
         },
     };
+    let field = |label: &'static str, name: &'static str, value: String| {
+        view! { <label>{label}<input name=name maxlength="200" value=value autocomplete="off" /></label> }
+    };
+    let mut names = Vec::new();
+    if let Some(exhibit) = content
+        .exhibit
+        .as_ref()
+        .filter(|it| it.showing != Showing::Timeline)
+    {
+        names.push(field("Title", "title", exhibit.title.clone()));
+        if let Some((x_axis, y_axis)) = exhibit.axes() {
+            names.push(field("Axis of the labels", "x_axis", x_axis));
+            names.push(field("Axis of the values", "y_axis", y_axis));
+        }
+    }
+    let text = opened.editable_text.clone();
+    let hint = text.contains("](#").then(|| {
+        view! {
+            <p class="wide muted">
+                "A reference in brackets that starts with # is a link to evidence. Keep it to keep the link."
+            </p>
+        }
+    });
     let annotations = content.plot().map(|_| {
         view! {
             <label class="wide">
@@ -114,8 +137,10 @@ pub fn Editor(report: Memo<Report>, action: FormAction<EditBlock>) -> impl IntoV
                 aria-label="Text"
                 placeholder="Markdown. Cite evidence by its id, such as ev-3."
             >
-                {content.text}
+                {text}
             </textarea>
+            {hint}
+            {names}
             {annotations}
             {task}
             <p class="wide filters">

@@ -1,18 +1,21 @@
 //! What a block shows beside its text: a chart with its annotations, a table, bars, or the timeline.
 
 use leptos::prelude::*;
-use serde_json::Value;
-use sitrep_model::{
-    Content, Exhibit, Milestone, Plot, Showing, Table, Time, Zone, cell_text, format,
-};
+use sitrep_model::{Content, Exhibit, Milestone, Plot, Showing, Table, Time, Zone, format};
 
+use super::table;
 use crate::ui::{Scale, grid, percent, time, time_axis};
 
 const BARS_DRAWN: usize = 20;
-/// A cell this long, such as a time, stays on one line.
-const UNBROKEN: usize = 24;
 
-fn chart(plot: &Plot, annotations: &[(Time, String)], title: &str) -> AnyView {
+fn chart(plot: &Plot, annotations: &[(Time, String)], exhibit: &Exhibit) -> AnyView {
+    let title = &exhibit.title;
+    let (x_axis, _) = exhibit.axes().unwrap_or_default();
+    // Without a name of its own, the axis has its unit on each tick.
+    let y_axis = exhibit
+        .y_axis
+        .clone()
+        .map(|name| view! { <p class="axis">{name}</p> });
     let scale = Scale::new(
         plot.axis,
         plot.points
@@ -35,6 +38,7 @@ fn chart(plot: &Plot, annotations: &[(Time, String)], title: &str) -> AnyView {
     let note = |(at, text): &(Time, String)| view! { <li>{time(*at, format::near(*at, plot.axis.to))}" "{text.clone()}</li> };
     let highest = plot.points.iter().map(|point| point.1).reduce(f64::max);
     view! {
+        {y_axis}
         <div class="plot">
             <svg
                 role="img"
@@ -58,67 +62,31 @@ fn chart(plot: &Plot, annotations: &[(Time, String)], title: &str) -> AnyView {
             <p class="legend">
                 {(!plot.baseline.is_empty())
                     .then(|| view! { <span class="key baseline">"Baseline"</span> })}
-                <span>"UTC"</span>
+                <span>{x_axis}</span>
             </p>
         </div>
     }
     .into_any()
 }
 
-/// `kinds` go under the columns' names, if there are any.
-pub fn table(table: &Table, kinds: &[&'static str]) -> AnyView {
-    let is_number = |column: usize| {
-        table
-            .rows
-            .iter()
-            .any(|row| row.get(column).is_some_and(Value::is_number))
+fn bars(rows: &Table, exhibit: &Exhibit) -> AnyView {
+    let (Some((name, bars)), Some((x_axis, y_axis))) = (rows.bars(), exhibit.axes()) else {
+        return table::formatted(rows);
     };
-    let head = |(column, name): (usize, &String)| {
-        view! {
-            <th scope="col" class:number=is_number(column)>
-                {name.clone()}
-                <small>{kinds.get(column).copied()}</small>
-            </th>
-        }
-    };
-    let cell = |cell: &Value| {
-        let text = cell_text(cell);
-        let is_short = text.len() <= UNBROKEN;
-        view! {
-            <td class:number=cell.is_number() class:short=is_short>
-                {text}
-            </td>
-        }
-    };
-    let row = |row: &Vec<Value>| view! { <tr>{row.iter().map(cell).collect_view()}</tr> };
-    let cut = (table.total > table.rows.len()).then(
-        || view! { <p class="cut">{format!("{} of {} rows", table.rows.len(), table.total)}</p> },
-    );
-    view! {
-        <div class="rows" tabindex="0">
-            <table>
-                <thead>
-                    <tr>{table.columns.iter().enumerate().map(head).collect_view()}</tr>
-                </thead>
-                <tbody>{table.rows.iter().map(row).collect_view()}</tbody>
-            </table>
-        </div>
-        {cut}
-    }
-    .into_any()
-}
-
-fn bars(rows: &Table) -> AnyView {
-    let Some((name, bars)) = rows.bars() else {
-        return table(rows, &[]);
-    };
+    let column = rows
+        .columns
+        .iter()
+        .skip(1)
+        .position(|it| it == name)
+        .unwrap_or(0)
+        + 1;
     let (low, high) = bars
         .iter()
         .fold((0.0, 0.0), |(low, high): (f64, f64), bar| {
             (low.min(bar.1), high.max(bar.1))
         });
     let share = |value: f64| 100.0 * value / (high - low).max(f64::MIN_POSITIVE);
-    let row = |(label, value): &(String, f64)| {
+    let row = |((label, value), mut texts): (&(String, f64), Vec<String>)| {
         view! {
             <tr>
                 <th scope="row">{label.clone()}</th>
@@ -132,7 +100,7 @@ fn bars(rows: &Table) -> AnyView {
                         />
                     </svg>
                 </td>
-                <td class="number">{value.to_string()}</td>
+                <td class="number">{texts.swap_remove(column)}</td>
             </tr>
         }
     };
@@ -141,13 +109,13 @@ fn bars(rows: &Table) -> AnyView {
         <table class="bars">
             <thead>
                 <tr>
-                    <th scope="col">{rows.columns.first().cloned()}</th>
+                    <th scope="col">{x_axis}</th>
                     <th scope="col" colspan="2" class="number">
-                        {name.to_owned()}
+                        {y_axis}
                     </th>
                 </tr>
             </thead>
-            <tbody>{bars[..shown].iter().map(row).collect_view()}</tbody>
+            <tbody>{bars[..shown].iter().zip(rows.formatted_rows()).map(row).collect_view()}</tbody>
         </table>
         {(rows.total > shown)
             .then(|| {
@@ -158,13 +126,16 @@ fn bars(rows: &Table) -> AnyView {
 }
 
 pub fn exhibit(content: &Content, timeline: &[Milestone], opened_at: Time) -> Option<AnyView> {
+    let exhibit = content.exhibit.as_ref()?;
     let Exhibit {
         title,
         link,
         evidence_id,
         sql,
         showing,
-    } = content.exhibit.as_ref()?;
+        caveat,
+        ..
+    } = exhibit;
     let milestone = |it: &Milestone| {
         view! {
             <li>
@@ -175,9 +146,9 @@ pub fn exhibit(content: &Content, timeline: &[Milestone], opened_at: Time) -> Op
         }
     };
     let body = match showing {
-        Showing::Chart(plot) => chart(plot, &content.annotations, title),
-        Showing::Table(rows) => table(rows, &[]),
-        Showing::Bars(rows) => bars(rows),
+        Showing::Chart(plot) => chart(plot, &content.annotations, exhibit),
+        Showing::Table(rows) => table::formatted(rows),
+        Showing::Bars(rows) => bars(rows, exhibit),
         Showing::Timeline => {
             return Some(
                 view! { <ol class="timeline">{timeline.iter().map(milestone).collect_view()}</ol> }
@@ -203,6 +174,7 @@ pub fn exhibit(content: &Content, timeline: &[Milestone], opened_at: Time) -> Op
                     <a href=link.clone()>{title.clone()}{cited}</a>
                 </figcaption>
                 {body}
+                {caveat.clone().map(|text| view! { <p class="cut">{text}</p> })}
                 {query}
             </figure>
         }

@@ -4,8 +4,8 @@
 
 use leptos::prelude::*;
 use serde::{Deserialize, Serialize};
-use sitrep_model::page::Report;
-use sitrep_model::{ChangeSetId, EvidenceId, IncidentId, ReviewStatus, Section};
+use sitrep_model::page::{Previewed, Report};
+use sitrep_model::{ChangeSetId, Choices, EvidenceId, IncidentId, ReviewStatus, Section};
 #[cfg(feature = "ssr")]
 use {
     crate::server::{note_from, request},
@@ -59,6 +59,9 @@ pub async fn edit_block(
     #[server(default)] text: Given,
     pin: Option<EvidenceId>,
     #[server(default)] as_chart: bool,
+    title: Option<String>,
+    x_axis: Option<String>,
+    y_axis: Option<String>,
     #[server(default)] annotations: Given,
     #[server(default)] owner: Given,
     done: Option<bool>,
@@ -69,6 +72,9 @@ pub async fn edit_block(
         text: text.0,
         pin,
         as_chart,
+        title,
+        x_axis,
+        y_axis,
         annotations: annotations.0,
         owner: owner.0,
         done,
@@ -85,6 +91,58 @@ pub async fn edit_block(
         version,
         next: Some(Place::Report(id).path()),
     })
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum BlockAction {
+    Up,
+    Down,
+    /// Says that a block which may be out of date still holds.
+    Confirm,
+    /// Runs the block's query or draws its chart again, or proposes the current draft for its text.
+    Update,
+}
+
+#[server(prefix = "/ui", endpoint = "report/act", output = JsonReply)]
+pub async fn act_on_block(
+    id: IncidentId,
+    block: u32,
+    version: u32,
+    act: BlockAction,
+) -> Answer<Done> {
+    let request = request();
+    let reports = &request.sitrep.reports;
+    let (clock, person) = (request.clock(), request.person()?);
+    let seen = SeenBlock { id: block, version };
+    match act {
+        BlockAction::Up | BlockAction::Down => {
+            reports
+                .move_block(clock, person, &id, block, act == BlockAction::Up)
+                .await?;
+        }
+        BlockAction::Confirm => {
+            reports.confirm(clock, person, &id, seen).await?;
+        }
+        BlockAction::Update => {
+            let blocks = reports.blocks(&id, Some(version)).await?;
+            let shown = blocks.into_iter().find(|it| it.id == block);
+            let Some(exhibit) = shown.and_then(|it| it.content.exhibit) else {
+                reports.redraft(clock, &id, Some(block)).await?;
+                return Ok(Done {});
+            };
+            let mut result = None;
+            if let Some(sql) = exhibit.sql {
+                let query = json!({ "incident_id": id, "sql": sql, "limit": QUERY_ROWS });
+                let answer = request.call_tool("query_data", query).await?;
+                result = answer["evidence_id"].as_str().map(EvidenceId::from);
+            }
+            reports
+                .update_exhibit(clock, person, &id, seen, result)
+                .await?;
+        }
+    }
+    Ok(Done {})
 }
 
 /// Undoes that entry of the history, or else the person's own latest.
@@ -107,16 +165,15 @@ pub struct Redrafted {
     next: String,
 }
 
-impl Reply for Redrafted {
-    fn next(&self) -> Next {
-        Next::Open(self.next.clone())
-    }
-}
-
+/// Proposes the current draft for the blocks that may be out of date.
 #[server(prefix = "/ui", endpoint = "report/redraft", output = JsonReply)]
 pub async fn redraft(id: IncidentId) -> Answer<Redrafted> {
     let request = request();
-    let set = request.sitrep.reports.redraft(request.clock(), &id).await?;
+    let set = request
+        .sitrep
+        .reports
+        .redraft(request.clock(), &id, None)
+        .await?;
     Ok(Redrafted {
         change_set_id: set.id,
         next: Place::Report(id).path(),
@@ -151,6 +208,19 @@ pub async fn review_edits(
         version: set.entry,
     })
 }
+
+/// Reads a previewed table's file again, as a person has chosen.
+#[server(prefix = "/ui", endpoint = "report/reread", output = JsonReply)]
+pub async fn reread_table(
+    id: IncidentId,
+    table: i64,
+    #[server(default)] choices: Choices,
+) -> Answer<Previewed> {
+    let staged = request().sitrep.reports.reread(&id, table, choices).await?;
+    Ok(Previewed::from(staged))
+}
+
+impl Reply for Previewed {}
 
 /// Attaches a previewed table, or without `keep` removes a table.
 #[server(prefix = "/ui", endpoint = "report/table", output = JsonReply)]

@@ -60,6 +60,7 @@ pub fn UndoButton(report: Memo<Report>) -> impl IntoView {
             >
                 {Icon::Undo.view()}
                 "Undo"
+                <span class="muted target">{move || next.get().map(|entry| entry.summary)}</span>
             </button>
         </Form>
     }
@@ -104,7 +105,7 @@ fn Entry(entry: ReportEntry, report: Memo<Report>, undo: FormAction<UndoEdit>) -
         version: Some(number),
         ..ReportView::default()
     };
-    let undo = (number > 1 && !entry.is_undone).then(|| {
+    let undo = (!entry.is_draft() && !entry.is_undone).then(|| {
         view! {
             <Form action=undo needs=Permission::Note>
                 <IncidentField report />

@@ -1,22 +1,27 @@
 //! An incident's report: the document, the edits that wait, its data and its history.
 
+mod block;
 mod data;
 mod document;
 mod editor;
 mod exhibit;
 pub mod functions;
 mod history;
+mod preview;
 mod query;
 mod review;
+#[cfg(feature = "ssr")]
+pub mod standalone;
+mod table;
 
 use leptos::prelude::*;
 use sitrep_model::page::Report;
-use sitrep_model::{Pane, Permission, Place, ReportView, View, format};
+use sitrep_model::{Pane, Place, ReportView, View, format};
 
-use crate::ui::{Form, FormAction, Hidden, Icon, Page, PageHead, memo, severity_badge, use_page};
+use crate::ui::{Hidden, Icon, Page, PageHead, memo, severity_badge, use_page};
 use data::DataPane;
 use document::Document;
-use functions::{Redraft, load_report};
+use functions::load_report;
 use history::{HistoryPane, UndoButton};
 use review::Review;
 
@@ -67,7 +72,6 @@ fn facts(report: &Report) -> String {
 
 #[component]
 fn Layout(report: Memo<Report>) -> impl IntoView {
-    let redraft = FormAction::<Redraft>::new();
     let pane = memo(report, |report| report.view.report.pane);
     let workspace = Place::Incident(report.read_untracked().incident.id.clone()).path();
     let link = move |to: Pane| {
@@ -89,6 +93,9 @@ fn Layout(report: Memo<Report>) -> impl IntoView {
             </a>
         }
     };
+    let is_synthetic = report.read_untracked().is_synthetic;
+    let synthetic = is_synthetic
+        .then(|| view! { <strong class="printed">"All of its data is synthetic."</strong> });
     let badge = move || severity_badge(&report.read().incident);
     view! {
         <div class="page report">
@@ -102,6 +109,7 @@ fn Layout(report: Memo<Report>) -> impl IntoView {
                 </div>
                 <p class="facts">
                     <span>{move || facts(&report.read())}</span>
+                    {synthetic}
                 </p>
             </PageHead>
             <div class="toolbar">
@@ -109,15 +117,6 @@ fn Layout(report: Memo<Report>) -> impl IntoView {
                     {Pane::ALL.map(link).collect_view()}
                 </nav>
                 <div class="scope" tabindex="-1">
-                    <Form action=redraft needs=Permission::Note>
-                        <IncidentField report />
-                        <button
-                            class="button"
-                            title="Proposes the draft as it would be now, for the blocks that nobody has edited"
-                        >
-                            "Update the draft"
-                        </button>
-                    </Form>
                     <UndoButton report />
                 </div>
             </div>
@@ -149,11 +148,28 @@ fn ExportMenu(report: Memo<Report>) -> impl IntoView {
             </a>
         }
     };
+    let outdated = memo(report, |it| {
+        it.blocks
+            .iter()
+            .filter(|block| block.outdated.is_some())
+            .count()
+    });
+    let badge =
+        move || (outdated.get() > 0).then(|| view! { <b class="badge">{outdated.get()}</b> });
+    let warning = move || {
+        let text = format!(
+            "{} may be out of date. The postmortem says so until you update, edit or confirm each.",
+            format::count(outdated.get(), "block")
+        );
+        (outdated.get() > 0).then(|| view! { <p class="notice">{text}</p> })
+    };
     view! {
         <details class="menu choosing export">
-            <summary class="button">{Icon::Outside.view()}"Export"</summary>
+            <summary class="button">{Icon::Outside.view()}"Export"{badge}</summary>
             <div class="card">
-                {download("postmortem", "Postmortem", "Markdown, with its charts")}
+                {warning}
+                {download("postmortem?format=html", "Web page", "One HTML file, with the charts")}
+                {download("postmortem", "Postmortem", "Markdown, for a wiki or a repository")}
                 {download("bundle", "Incident file", "With its telemetry, for sitrep open")}
                 <button class="choice closes" on:click=|_| window().print().unwrap_or(())>
                     "Print"

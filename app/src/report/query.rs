@@ -4,9 +4,8 @@ use leptos::prelude::*;
 use sitrep_model::page::{QueryResult, Report};
 use sitrep_model::{Actor, Permission, Section, format};
 
-use super::IncidentField;
-use super::exhibit::table;
 use super::functions::{EditBlock, RunQuery};
+use super::{IncidentField, table};
 use crate::ui::{Card, Form, FormAction, Hidden, WhenSome};
 
 const DEMO_QUERY: &str = "SELECT plan, round(sum(amount_eur), 2) AS lost_eur, count(DISTINCT customer) AS customers\n\
@@ -78,11 +77,18 @@ fn ResultTable(
             // The stylesheet shows it while the form above has an error.
             <p class="notice outdated">"This is the result of the last query that worked."</p>
             {result.caveat.map(|text| view! { <p class="notice">{text}</p> })}
-            {table(&result.table, &[])}
+            {table::plain(&result.table)}
             <Form action=add class="filters padded" needs=Permission::Note>
                 <IncidentField report />
                 <Hidden name="pin" value=id.clone() />
                 <Hidden name="section" value=Section::Impact.name() />
+                <input
+                    name="title"
+                    maxlength="200"
+                    placeholder="Title (optional)"
+                    aria-label="Title"
+                    autocomplete="off"
+                />
                 <button class="button">"Add as a table"</button>
                 <button
                     class="button"

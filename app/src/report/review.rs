@@ -89,11 +89,38 @@ fn ChangeSetCard(
 
 type NumberedRow = (usize, (ChangeRow, ProposedRow));
 
-/// Returns the row's new content if that has another exhibit than before.
-fn new_exhibit(row: &ChangeRow) -> Option<&Content> {
-    let after = row.after.as_ref()?;
-    let is_same = |it: &Content| it.exhibit == after.exhibit && it.annotations == after.annotations;
-    (!row.before.as_ref().is_some_and(is_same)).then_some(after)
+/// Returns the content's exhibit unless `other` shows the same data.
+fn changed_exhibit<'a>(
+    content: &'a Option<Content>,
+    other: &Option<Content>,
+) -> Option<&'a Content> {
+    let content = content.as_ref()?;
+    let is_same =
+        |it: &Content| it.exhibit == content.exhibit && it.annotations == content.annotations;
+    (!other.as_ref().is_some_and(is_same)).then_some(content)
+}
+
+fn side(label: &'static str, inside: AnyView) -> AnyView {
+    view! {
+        <div>
+            <h3>{label}</h3>
+            {inside}
+        </div>
+    }
+    .into_any()
+}
+
+fn text_changes(shown: ProposedRow) -> AnyView {
+    let paragraph = |runs: Vec<AnyView>| view! { <p class="changes prose">{runs}</p> }.into_any();
+    let mut runs = Vec::from_iter(shown.differences.into_iter().map(run));
+    if !shown.is_rewrite {
+        return paragraph(runs);
+    }
+    let after = runs.split_off(1);
+    view! {
+        <div class="sides">{side("Before", paragraph(runs))}{side("After", paragraph(after))}</div>
+    }
+    .into_any()
 }
 
 fn run((kind, text): (Difference, String)) -> AnyView {
@@ -106,27 +133,25 @@ fn run((kind, text): (Difference, String)) -> AnyView {
 
 #[component]
 fn Row(row: Memo<NumberedRow>, report: Memo<Report>) -> impl IntoView {
-    let (index, (change, _)) = row.get_untracked();
+    let (index, (change, compared)) = row.get_untracked();
     let conflicts = move || row.read().1.1.conflicts;
     let flag = || {
         view! { <span class="tag warning">"Its block has changed since, so it will not be applied"</span> }
     };
-    let shown = report.with_untracked(|report| {
-        exhibit(
-            new_exhibit(&change)?,
-            &report.timeline,
-            report.incident.opened_at,
-        )
-    });
-    let differences = move || {
-        row.get()
-            .1
-            .1
-            .differences
-            .into_iter()
-            .map(run)
-            .collect_view()
+    let draw = |label: &'static str, content: Option<&Content>| {
+        let report = report.read_untracked();
+        let drawn = exhibit(content?, &report.timeline, report.incident.opened_at)?;
+        Some(side(label, drawn))
     };
+    let before = draw("Before", changed_exhibit(&change.before, &change.after));
+    let after = draw("After", changed_exhibit(&change.after, &change.before));
+    let lost = (compared.lost_links > 0).then(|| {
+        let text = format!(
+            "Takes out {} to evidence",
+            format::count(compared.lost_links, "link")
+        );
+        view! { <span class="tag warning">{text}</span> }
+    });
     view! {
         <li>
             <label>
@@ -140,11 +165,13 @@ fn Row(row: Memo<NumberedRow>, report: Memo<Report>) -> impl IntoView {
                 />
                 <strong>{change.label()}</strong>
                 <span class="muted prose">{change.reason.clone()}</span>
+                {lost}
                 {move || conflicts().then(flag)}
             </label>
-            <p class="changes prose">{differences}</p>
+            {text_changes(compared)}
             <p class="tags">{change.after.clone().map(|after| citations(after.evidence))}</p>
-            {shown}
+            {before}
+            {after}
         </li>
     }
 }

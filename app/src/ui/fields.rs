@@ -34,11 +34,18 @@ pub fn options<const N: usize>(pairs: [(&str, &str); N]) -> Vec<(String, String)
         .to_vec()
 }
 
+/// Sends a field's form if that is a filter, or another form that applies each change at once.
+pub fn apply(event: Event) {
+    if let Some(form) = closest(&event_target(&event), "form[method=get], form.applies") {
+        let _ = form.unchecked_into::<HtmlFormElement>().request_submit();
+    }
+}
+
 /// `options` are values with their labels. In a filter, choosing one applies it.
 #[component]
 pub fn Select(
-    name: &'static str,
-    label: &'static str,
+    #[prop(into)] name: String,
+    #[prop(into)] label: String,
     #[prop(into)] options: Signal<Vec<(String, String)>>,
     #[prop(optional, into)] chosen: Signal<Option<String>>,
 ) -> impl IntoView {
@@ -55,11 +62,6 @@ pub fn Select(
             };
             (key, option.into_any())
         }))
-    };
-    let apply = |event: Event| {
-        if let Some(form) = closest(&event_target(&event), "form[method=get]") {
-            let _ = form.unchecked_into::<HtmlFormElement>().request_submit();
-        }
     };
     view! {
         <select name=name aria-label=label on:change=apply>

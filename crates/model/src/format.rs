@@ -50,6 +50,18 @@ pub fn number(value: f64) -> String {
     }
 }
 
+/// Formats a number in full, with a comma between thousands, such as `12,345.60`.
+pub fn grouped(value: f64, decimals: usize) -> String {
+    let mut text = format!("{value:.decimals$}");
+    let first_digit = usize::from(text.starts_with('-'));
+    let mut position = text.find('.').unwrap_or(text.len());
+    while position > first_digit + 3 {
+        position -= 3;
+        text.insert(position, ',');
+    }
+    text
+}
+
 fn scaled(value: f64, base: f64, suffixes: [&str; 5]) -> String {
     let power = (1..5)
         .take_while(|power| value.abs() >= base.powi(*power))

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Actor, ChangeSetId, Citation, DAY, EvidenceId, IncidentId, Person, Point, Table, Time,
-    TimeDelta, Window, format,
+    TimeDelta, Window, format, heading,
 };
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -14,6 +14,7 @@ pub enum Section {
     Summary,
     Impact,
     Cause,
+    Response,
     #[default]
     Evidence,
     Timeline,
@@ -21,10 +22,11 @@ pub enum Section {
 }
 
 impl Section {
-    pub const ALL: [Section; 6] = [
+    pub const ALL: [Section; 7] = [
         Section::Summary,
         Section::Impact,
         Section::Cause,
+        Section::Response,
         Section::Evidence,
         Section::Timeline,
         Section::ActionItems,
@@ -35,6 +37,7 @@ impl Section {
             Section::Summary => "Summary",
             Section::Impact => "Impact",
             Section::Cause => "Cause",
+            Section::Response => "Response",
             Section::Evidence => "Evidence",
             Section::Timeline => "Timeline",
             Section::ActionItems => "Action items",
@@ -77,6 +80,51 @@ pub struct Exhibit {
     pub evidence_id: Option<EvidenceId>,
     pub sql: Option<String>,
     pub showing: Showing,
+    /// The names that a person gave to a chart's axes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub x_axis: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub y_axis: Option<String>,
+    /// What could make a query's result mislead.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub caveat: Option<String>,
+}
+
+impl Exhibit {
+    pub fn new(title: String, link: String, showing: Showing) -> Exhibit {
+        Exhibit {
+            title,
+            link,
+            evidence_id: None,
+            sql: None,
+            showing,
+            x_axis: None,
+            y_axis: None,
+            caveat: None,
+        }
+    }
+
+    /// Names a chart's labels and its values. Returns `None` for a table or the timeline.
+    pub fn axes(&self) -> Option<(String, String)> {
+        let (x, y) = match &self.showing {
+            Showing::Chart(plot) => {
+                let unit = match plot.unit.as_str() {
+                    "%" => "Percent",
+                    "ms" => "Milliseconds",
+                    "s" => "Seconds",
+                    "By" => "Bytes",
+                    other => other,
+                };
+                ("Time (UTC)".to_owned(), unit.to_owned())
+            }
+            Showing::Bars(table) => (heading(table.columns.first()?), heading(table.bars()?.0)),
+            Showing::Table(_) | Showing::Timeline => return None,
+        };
+        Some((
+            self.x_axis.clone().unwrap_or(x),
+            self.y_axis.clone().unwrap_or(y),
+        ))
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -129,7 +177,9 @@ impl Content {
             lines.push(self.text.clone());
         }
         if let Some(exhibit) = &self.exhibit {
-            lines.push(format!("[{}]", exhibit.title));
+            lines.push(format!("Shows: {}", exhibit.title));
+            lines.extend(exhibit.evidence_id.iter().map(|id| format!("From: {id}")));
+            lines.extend(exhibit.axes().map(|(x, y)| format!("Axes: {x}; {y}")));
         }
         if !self.owner.is_empty() {
             lines.push(format!("Owner: {}", self.owner));
@@ -152,6 +202,13 @@ pub struct Block {
     pub reviewer: Option<Person>,
 }
 
+impl Block {
+    /// Checks whether the block is as Sitrep drafted it, and so follows the incident.
+    pub fn is_drafted(&self) -> bool {
+        self.author == Actor::Sitrep
+    }
+}
+
 /// One step of the report's history. Its number is the version that it made.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ReportEntry {
@@ -165,6 +222,11 @@ pub struct ReportEntry {
 }
 
 impl ReportEntry {
+    /// Checks whether Sitrep wrote the entry by itself. Undoing it would only have Sitrep write it again.
+    pub fn is_draft(&self) -> bool {
+        self.author == Actor::Sitrep && self.reviewer.is_none()
+    }
+
     /// Returns whether this person's undo key applies to the entry.
     pub fn is_next_undo_of(&self, person: &Person) -> bool {
         let is_theirs =

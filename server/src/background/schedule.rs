@@ -16,7 +16,9 @@ use super::supervisor::Supervisor;
 use super::task::OnShutdown::{self, Cancel, Finish};
 use super::task::Periodic;
 use super::telemetry_tasks::{CheckSources, EvaluateRules, TestHypotheses, WatchTelemetry};
-use super::workspace_tasks::{DeliverNotices, PollEventsAndPresence, RememberIncidents};
+use super::workspace_tasks::{
+    DeliverNotices, FinishDrafts, PollEventsAndPresence, RememberIncidents,
+};
 use crate::notices::NoticeTarget;
 
 const RECONCILE_INTERVAL: Duration = Duration::from_millis(250);
@@ -101,6 +103,7 @@ impl Background {
             Finish,
             RememberIncidents::new(sitrep.clone(), telemetry_changed.clone()),
         );
+        supervisor.spawn("reports", Cancel, FinishDrafts(sitrep.clone()));
         supervisor.spawn(
             "hypotheses",
             Cancel,

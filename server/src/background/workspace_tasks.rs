@@ -13,6 +13,7 @@ use crate::notices::NoticeTarget;
 
 const EVENT_POLL_INTERVAL: Duration = Duration::from_secs(1);
 const MEMORY_INTERVAL: Duration = Duration::from_secs(1);
+const DRAFT_INTERVAL: Duration = Duration::from_secs(60);
 const NOTICE_BATCH_SIZE: u32 = 200;
 
 /// Wakes listeners for the events that commands beside the server have written, and removes idle agents from presence.
@@ -71,6 +72,17 @@ impl Task for RememberIncidents {
             self.reload_pages.send_modify(|count| *count += 1);
         }
         Ok(MEMORY_INTERVAL)
+    }
+}
+
+/// Writes the last draft of each report whose incident has ended.
+#[derive(Clone)]
+pub struct FinishDrafts(pub Arc<Sitrep>);
+
+impl Task for FinishDrafts {
+    async fn step(&mut self) -> Result<Duration> {
+        self.0.reports.finish_drafts(self.0.clock()).await?;
+        Ok(DRAFT_INTERVAL)
     }
 }
 

@@ -35,6 +35,7 @@ pub async fn check(config: &Config) -> anyhow::Result<()> {
     let allowlist = config.allowlist()?;
     let upstreams = config.upstreams()?;
     config.sources()?;
+    config.tables()?;
     config.alerts()?;
     println!("The settings are valid.");
     println!(
@@ -60,6 +61,7 @@ pub async fn check(config: &Config) -> anyhow::Result<()> {
         );
     }
     check_sources(config).await?;
+    check_tables(config).await?;
     check_executors(allowlist, &config.gate).await?;
     check_upstreams(upstreams).await?;
     check_clusters(&config.kubernetes).await?;
@@ -143,6 +145,34 @@ async fn check_sources(config: &Config) -> anyhow::Result<()> {
                 name.trim()
             ))
         );
+    }
+    Ok(())
+}
+
+/// Reads the footer of each Parquet file.
+async fn check_tables(config: &Config) -> anyhow::Result<()> {
+    if config.tables.is_empty() {
+        return Ok(());
+    }
+    let scratch = ScratchFolder::new()?;
+    let settings = Settings {
+        tables: config.tables()?,
+        ..Settings::for_mode(Mode::Command)
+    };
+    let sitrep = Sitrep::open(scratch.path(), settings).await?;
+    let schemas = sitrep.reports.file_schemas().await;
+    sitrep.close().await;
+    for (name, schema) in schemas {
+        let schema = schema.map_err(|problem| {
+            anyhow::anyhow!("tables.{name}: {}", printable(&problem.to_string()))
+        })?;
+        let rows = count(schema.table.total, "row");
+        let line = format!(
+            "The table {} has {rows}. {}",
+            schema.signature(),
+            schema.notes.join(" ")
+        );
+        println!("{}", printable(line.trim_end()));
     }
     Ok(())
 }

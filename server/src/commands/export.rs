@@ -11,12 +11,15 @@ use sitrep_model::IncidentId;
 
 use super::data_folder::{ServedFolder, find_served};
 use crate::config::Config;
+use crate::http::standalone_styles;
 use crate::scratch::StagedFile;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum ExportFormat {
-    /// A postmortem, with its charts
+    /// A postmortem, for a wiki or a repository
     Markdown,
+    /// A postmortem as one web page, with the real charts
+    Html,
     /// The whole incident with its telemetry, for `sitrep open`
     Bundle,
 }
@@ -68,10 +71,19 @@ async fn write(
             ExportFormat::Bundle => {
                 crate::bundle::write(sitrep, incident_id, &destination_folder).await?
             }
-            ExportFormat::Markdown => {
+            ExportFormat::Markdown | ExportFormat::Html => {
                 let mut staged = StagedFile::new_in(&destination_folder)?;
-                let now = sitrep.clock().data_time;
-                let text = sitrep.reports.postmortem(now, incident_id, url).await?;
+                let postmortem = sitrep
+                    .reports
+                    .postmortem(sitrep.clock(), incident_id, url)
+                    .await?;
+                for warning in postmortem.warnings() {
+                    eprintln!("Note: {warning}");
+                }
+                let text = match format {
+                    ExportFormat::Html => app::postmortem_html(&postmortem, standalone_styles()),
+                    _ => postmortem.markdown(),
+                };
                 staged.file.write_all(text.as_bytes())?;
                 staged
             }

@@ -183,6 +183,7 @@ pub async fn serve(config: Config) -> anyhow::Result<()> {
         default_environment: config.default_environment.clone(),
         sources: config.sources()?,
         upstreams: config.upstreams()?,
+        tables: config.tables()?,
         ..Settings::default()
     };
     let sitrep = Arc::new(Sitrep::open(&folder, settings).await?);

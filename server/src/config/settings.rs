@@ -10,6 +10,7 @@ use serde::{Deserialize, Deserializer, de};
 use sitrep_core::alerts::Rule;
 use sitrep_core::alerts::webhooks::AlertSettings;
 use sitrep_core::investigator::{Endpoint, ModelSettings};
+use sitrep_core::report::{ParquetTables, TableSettings};
 use sitrep_executors::{
     ClusterSettings, EXECUTORS, ManagedService, ServiceKey, Upstream, UpstreamSettings,
 };
@@ -44,6 +45,11 @@ pub struct Config {
     pub default_environment: Option<String>,
     pub services: BTreeMap<String, ServiceEntries>,
     pub upstreams: BTreeMap<String, UpstreamSettings>,
+    /// The Parquet files that SQL can read.
+    pub tables: BTreeMap<String, TableSettings>,
+    /// The folder of the settings file, where a relative path starts.
+    #[serde(skip)]
+    pub folder: PathBuf,
     /// The clusters to watch.
     pub kubernetes: Vec<ClusterSettings>,
     pub gate: Policies,
@@ -74,6 +80,8 @@ impl Default for Config {
             default_environment: None,
             services: BTreeMap::new(),
             upstreams: BTreeMap::new(),
+            tables: BTreeMap::new(),
+            folder: PathBuf::new(),
             kubernetes: Vec::new(),
             gate: Policies::default(),
             oidc: None,
@@ -122,6 +130,7 @@ impl Config {
                 .with_context(|| format!("cannot use {}", setting.variable))?
                 .into();
         }
+        config.folder = path.map(|path| path.with_file_name("")).unwrap_or_default();
         // A misspelt name under [gate] would leave what was meant under a weaker policy.
         if let Some(name) = config
             .gate
@@ -220,6 +229,14 @@ impl Config {
             ))
         };
         self.upstreams.iter().map(build).collect()
+    }
+
+    pub fn tables(&self) -> anyhow::Result<ParquetTables> {
+        let build = |(name, settings): (&String, &TableSettings)| {
+            let table = settings.build(name, &self.folder);
+            table.map_err(|cause| anyhow::anyhow!("tables.{name}: {cause}"))
+        };
+        self.tables.iter().map(build).collect()
     }
 
     pub fn sources(&self) -> anyhow::Result<RemoteSources> {

@@ -8,9 +8,12 @@ use axum::http::header::{
 };
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
+use base64::prelude::{BASE64_STANDARD, Engine};
 use rust_embed::{Embed, EmbeddedFile};
 
 use super::request_meta::header;
+
+const FONT: &str = "fonts/inter-latin.woff2";
 
 #[derive(Embed)]
 #[folder = "../public"]
@@ -42,6 +45,16 @@ fn styles() -> Vec<EmbeddedFile> {
     let mut names: Vec<_> = Styles::iter().collect();
     names.sort();
     names.iter().filter_map(|name| Styles::get(name)).collect()
+}
+
+/// Returns the stylesheet with its font inside, for a file that loads nothing.
+pub fn standalone_styles() -> String {
+    let sheets = styles().into_iter();
+    let styles =
+        String::from_iter(sheets.map(|file| String::from_utf8_lossy(&file.data).into_owned()));
+    let font = Public::get(FONT).map(|file| BASE64_STANDARD.encode(file.data));
+    let inline = format!("data:font/woff2;base64,{}", font.unwrap_or_default());
+    styles.replace(&format!("/assets/{FONT}"), &inline)
 }
 
 pub async fn browser_code(Path(path): Path<String>, headers: HeaderMap) -> Response {

@@ -1,15 +1,18 @@
 //! An incident's downloads: the postmortem, the incident file, and a result as CSV.
 
 use axum::body::Body;
-use axum::extract::{Path, State};
+use axum::extract::rejection::QueryRejection;
+use axum::extract::{Path, Query, State};
 use axum::http::header::{CONTENT_DISPOSITION, CONTENT_TYPE};
 use axum::response::{IntoResponse, Response};
+use serde::Deserialize;
 use serde_json::Value;
 use sitrep_core::report::table_in;
 use sitrep_model::{EvidenceId, IncidentId, Problem, Result, cell_text};
 use tokio::sync::Semaphore;
 use tokio_util::io::ReaderStream;
 
+use super::assets::standalone_styles;
 use super::reply::ApiError;
 use super::state::Server;
 
@@ -59,20 +62,43 @@ pub fn attachment(name: &str, content_type: &str, body: impl Into<Body>) -> Resp
         .into_response()
 }
 
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Format {
+    #[default]
+    Markdown,
+    Html,
+}
+
+#[derive(Deserialize)]
+pub struct PostmortemQuery {
+    #[serde(default)]
+    format: Format,
+}
+
 pub async fn postmortem(
     State(server): State<Server>,
     Path(id): Path<IncidentId>,
+    query: Result<Query<PostmortemQuery>, QueryRejection>,
 ) -> Result<Response, ApiError> {
-    let text = server
-        .sitrep()
+    let query = query
+        .map_err(|cause| Problem::invalid(cause.body_text(), "format is markdown or html."))?;
+    let sitrep = server.sitrep();
+    let postmortem = sitrep
         .reports
-        .postmortem(server.sitrep().clock().data_time, &id, server.url())
+        .postmortem(sitrep.clock(), &id, server.url())
         .await?;
-    Ok(attachment(
-        &format!("{id}.md"),
-        "text/markdown; charset=utf-8",
-        text,
-    ))
+    Ok(match query.format {
+        Format::Markdown => attachment(
+            &format!("{id}.md"),
+            "text/markdown; charset=utf-8",
+            postmortem.markdown(),
+        ),
+        Format::Html => {
+            let page = app::postmortem_html(&postmortem, standalone_styles());
+            attachment(&format!("{id}.html"), "text/html; charset=utf-8", page)
+        }
+    })
 }
 
 pub async fn bundle(

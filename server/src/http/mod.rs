@@ -32,6 +32,7 @@ mod tables;
 mod tools;
 mod webhooks;
 
+pub use assets::standalone_styles;
 pub use auth::Requirement;
 pub use router::router;
 pub use routes::routes;

@@ -109,11 +109,13 @@ fn incident_work(table: &mut Table) {
     table.shared::<CorrectMemory>("/api/incidents/{id}/memory", Manage);
     table.shared::<DeleteMemory>("/api/incidents/{id}/memory/delete", Manage);
     table.shared::<EditBlock>("/api/incidents/{id}/report/blocks", Note);
+    table.shared::<ActOnBlock>("/api/incidents/{id}/report/blocks/{act}", Note);
     table.shared::<UndoEdit>("/api/incidents/{id}/report/undo", Note);
     table.shared::<Redraft>("/api/incidents/{id}/report/redraft", Note);
     table.shared::<ReviewEdits>("/api/change-sets/{id}/review", Note);
     let upload = post(tables::preview).layer(DefaultBodyLimit::max(tables::MAX_UPLOAD_BYTES));
     table.route("/api/incidents/{id}/tables", Person(Note), upload);
+    table.shared::<RereadTable>("/api/incidents/{id}/tables/read", Note);
     table.shared::<SettleTable>("/api/incidents/{id}/tables/settle", Note);
     let postmortem = get(downloads::postmortem);
     table.route("/api/incidents/{id}/postmortem", Anyone(Read), postmortem);

@@ -1,4 +1,4 @@
-//! Uploading a CSV file. It becomes a preview, which the person then keeps or discards.
+//! Uploading a CSV or Excel file. It becomes a preview, which the person then keeps or discards.
 
 use std::collections::BTreeMap;
 
@@ -7,8 +7,10 @@ use axum::extract::{Multipart, Path, State};
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::Response;
 use serde_json::json;
-use sitrep_core::report::csv::{Hints, MAX_BYTES};
-use sitrep_model::{Actor, ErrorCode, IncidentId, Problem, Result};
+use sitrep_core::report::{Questions, Upload};
+use sitrep_model::page::Previewed;
+use sitrep_model::{Actor, Choices, ErrorCode, IncidentId, Problem, Result};
+use sitrep_tables::spreadsheet::MAX_BYTES;
 
 use super::auth::SignedIn;
 use super::reply::{NoFields, Submission};
@@ -27,13 +29,7 @@ fn invalid_upload(error: MultipartError) -> Problem {
     }
 }
 
-struct Upload {
-    name: String,
-    bytes: Vec<u8>,
-    hints: Hints,
-}
-
-async fn read_upload(form: Result<Multipart, MultipartRejection>) -> Result<Upload> {
+async fn read_upload(form: Result<Multipart, MultipartRejection>) -> Result<(Upload, Questions)> {
     let missing = || {
         Problem::invalid(
             "There is no file",
@@ -65,33 +61,27 @@ async fn read_upload(form: Result<Multipart, MultipartRejection>) -> Result<Uplo
         }
     }
     fields.retain(|_, text| !text.is_empty());
-    let invalid_hint = |key: &str| {
+    let choices: Choices = serde_json::from_value(json!(fields)).map_err(|cause| {
         Problem::invalid(
-            format!("{key} cannot be {:?}", fields[key]),
-            "dates is day_first or month_first, decimal is point or comma, and offset is like +01:00.",
+            format!("A field is not valid: {cause}"),
+            "dates is day_first or month_first, and decimal is point or comma.",
         )
-    };
-    let hints = Hints {
-        dates: serde_json::from_value(json!(fields.get("dates")))
-            .map_err(|_| invalid_hint("dates"))?,
-        decimal: serde_json::from_value(json!(fields.get("decimal")))
-            .map_err(|_| invalid_hint("decimal"))?,
-        offset: fields
-            .get("offset")
-            .map(|text| text.parse())
-            .transpose()
-            .map_err(|_| invalid_hint("offset"))?,
+    })?;
+    let questions = match fields.get("ask").map(String::as_str) {
+        Some("true") => Questions::Ask,
+        _ => Questions::Refuse,
     };
     let (name, bytes) = file
         .filter(|(name, _)| !name.is_empty())
         .ok_or_else(missing)?;
-    Ok(Upload {
+    let upload = Upload {
         name: fields
             .get("name")
             .map_or(name, |name| format!("{name}.csv")),
         bytes,
-        hints,
-    })
+        choices,
+    };
+    Ok((upload, questions))
 }
 
 pub async fn preview(
@@ -102,16 +92,13 @@ pub async fn preview(
     form: Result<Multipart, MultipartRejection>,
 ) -> Response {
     let staged = async {
-        let Upload { name, bytes, hints } = read_upload(form).await?;
+        let (upload, questions) = read_upload(form).await?;
         server
             .sitrep()
             .reports
-            .stage_csv(&Actor::Person(member.person), &id, &name, bytes, hints)
+            .stage_file(&Actor::Person(member.person), &id, upload, questions)
             .await
     };
-    Submission::with(NoFields {}, &headers).reply(
-        staged
-            .await
-            .map(|staged| json!({ "table": staged.id, "preview": staged.preview })),
-    )
+    Submission::with(NoFields {}, &headers)
+        .reply(staged.await.map(|staged| json!(Previewed::from(staged))))
 }

@@ -23,6 +23,7 @@ mod mcp;
 mod notices;
 mod otlp;
 mod pages;
+mod parquet;
 mod people;
 mod promises;
 mod running;

@@ -129,9 +129,10 @@ async fn assert_whole(sitrep: Sitrep, release: &Path) {
     let incident = recorded["incident"].as_str().unwrap();
     let postmortem = sitrep
         .reports
-        .postmortem(then.data_time, &incident.into(), ORIGIN)
+        .postmortem(then, &incident.into(), ORIGIN)
         .await
-        .unwrap();
+        .unwrap()
+        .markdown();
     for words in recorded["postmortem"].as_array().unwrap() {
         assert!(
             postmortem.contains(words.as_str().unwrap()),

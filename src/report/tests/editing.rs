@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use proptest::prelude::*;
 use serde_json::json;
-use sitrep_model::{
-    Actor, Block, ChangeRow, Citation, Content, IncidentId, Person, PersonId, RowOutcome,
-};
+use sitrep_model::{Actor, ChangeRow, Citation, Content, IncidentId, Person, PersonId, RowOutcome};
 
 use crate::markdown::{html, portable};
 use crate::report::SeenBlock;
+use crate::report::drafting::Draft;
+use crate::report::following::StoredDraft;
 use crate::testing::*;
 
 const ORIGIN: &str = "https://sitrep.test";
@@ -88,13 +88,12 @@ async fn the_draft_cites_every_claim_and_an_agent_only_proposes() {
         .blocks(&INCIDENT.into(), None)
         .await
         .unwrap();
+    let summary = crate::report::without_addresses(&draft[0].content.text);
     assert!(
-        draft[1].content.text.contains("18.4%") && draft[2].content.text.contains("v2.31"),
-        "{draft:?}"
-    );
-    assert!(
-        draft[1].content.text.starts_with("As of 14:32 UTC:"),
-        "{draft:?}"
+        summary.contains("[checkout-api was slow and failed requests]")
+            && summary
+                .contains("The likely cause was [the deployment of checkout-api v2.31] at 13:45."),
+        "{summary}"
     );
     assert!(
         draft
@@ -174,15 +173,18 @@ async fn the_draft_cites_every_claim_and_an_agent_only_proposes() {
     let postmortem = demo
         .sitrep
         .reports
-        .postmortem(demo.clock().data_time, &INCIDENT.into(), ORIGIN)
+        .postmortem(demo.clock(), &INCIDENT.into(), ORIGIN)
         .await
-        .unwrap();
+        .unwrap()
+        .markdown();
     let expected = [
         "| Supported | It \\| fails \\<b\\> |",
         "| Refuted | All of it |",
         "**RECOVERED** after the rollback of checkout-api",
         "- 13:45 Deployed",
-        "| template |",
+        "| Template |",
+        "It recovered after [the rollback of checkout-api",
+        ", approved by Tester. Recovery followed.",
         "synthetic",
     ];
     assert!(
@@ -190,15 +192,15 @@ async fn the_draft_cites_every_claim_and_an_agent_only_proposes() {
         "{postmortem}"
     );
     assert_eq!(postmortem.matches("xychart-beta").count(), 3);
-    assert_eq!(
-        demo.sitrep
-            .reports
-            .redraft(demo.clock(), &INCIDENT.into())
-            .await
-            .unwrap()
-            .rows[0]
-            .block,
-        Some(1)
+    let timeline = postmortem
+        .split("## ")
+        .find(|part| part.starts_with("Timeline"))
+        .unwrap();
+    assert!(
+        timeline.contains("Tester: Approved rolling back")
+            && !timeline.contains("Proposed")
+            && !timeline.contains("Refuted"),
+        "{timeline}"
     );
 }
 
@@ -246,15 +248,17 @@ async fn play(steps: Vec<Step>) {
     let live = Fixture::empty().await;
     let (reports, at) = (&live.sitrep.reports, live.clock());
     let incident_id = &IncidentId::from("it");
-    let drafted = |id| Block {
-        id,
-        version: 1,
-        content: text(format!("draft {id}")),
-        author: Actor::Sitrep,
-        reviewer: None,
+    let draft = Draft {
+        blocks: (1..4).map(|id| (id, text(format!("draft {id}")))).collect(),
+        ..Draft::default()
+    };
+    let first = StoredDraft {
+        time: at.data_time,
+        known_seq: 0,
+        draft,
     };
     reports
-        .store_draft(at, incident_id, (1..4).map(drafted).collect())
+        .store_first_draft(at, incident_id, &first)
         .await
         .unwrap();
     let blocks = async |version| reports.blocks(incident_id, version).await.unwrap();

@@ -1,3 +1,4 @@
 mod editing;
-mod sheets;
+mod following;
+mod links;
 mod thinning;

@@ -257,9 +257,10 @@ async fn a_stuck_source_shows_as_such_while_the_rest_works_and_is_found_again() 
     let postmortem = reader
         .sitrep
         .reports
-        .postmortem(FROZEN_AT, &INCIDENT.into(), "")
+        .postmortem(reader.at, &INCIDENT.into(), "")
         .await
-        .unwrap();
+        .unwrap()
+        .markdown();
     assert!(
         postmortem.contains("The evidence is incomplete")
             && !postmortem.contains("No significant rise"),

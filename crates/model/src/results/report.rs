@@ -99,6 +99,6 @@ pub struct SqlResult {
     #[serde(flatten)]
     pub table: Table,
     pub sql: String,
-    /// Says which of the queried views hold only a part of their data.
+    /// Says what could make the result mislead, such as a view that holds only a part of its data.
     pub caveat: Option<String>,
 }

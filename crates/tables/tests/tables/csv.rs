@@ -1,24 +1,31 @@
 //! CSV as people really save it.
 
 use serde_json::{Value, json};
-use sitrep_model::Sheet;
-
-use crate::report::csv::{DateOrder, Decimal, Hints, read};
+use sitrep_model::{Choices, DateOrder, Decimal, Sheet};
+use sitrep_tables::spreadsheet::read;
 
 const CLEAN: &str = "Order ID,Placed,Customer,Amount,Zip\n1,2026-03-12 14:15:00,\"Café, Nord\",1234.5,01067\n2,2026-03-13 09:05:00,\"Two\nlines\",-7,80331\n";
 
-fn sheet(text: impl AsRef<[u8]>) -> Sheet {
-    read("t", text.as_ref(), Hints::default()).unwrap()
+pub fn chosen(bytes: impl AsRef<[u8]>, choices: Choices) -> Sheet {
+    let (sheet, interpretation) = read("t", bytes.as_ref(), choices).unwrap();
+    assert_eq!(interpretation.questions, [""; 0]);
+    sheet
 }
 
-fn refusal(text: impl AsRef<[u8]>) -> String {
-    read("t", text.as_ref(), Hints::default())
-        .unwrap_err()
-        .message
+pub fn sheet(bytes: impl AsRef<[u8]>) -> Sheet {
+    chosen(bytes, Choices::default())
 }
 
-fn rows(text: &str, hints: Hints) -> Value {
-    json!(read("t", text.as_bytes(), hints).unwrap().table.rows)
+/// Returns the error, or else the first question.
+pub fn refusal(bytes: impl AsRef<[u8]>) -> String {
+    match read("t", bytes.as_ref(), Choices::default()) {
+        Ok((_, mut interpretation)) => interpretation.questions.remove(0),
+        Err(problem) => problem.message,
+    }
+}
+
+fn rows(text: &str, choices: Choices) -> Value {
+    json!(chosen(text, choices).table.rows)
 }
 
 #[test]
@@ -106,9 +113,9 @@ fn what_is_ambiguous_is_named_and_a_hint_settles_it() {
     assert_eq!(
         rows(
             dates,
-            Hints {
+            Choices {
                 dates: Some(DateOrder::MonthFirst),
-                ..Hints::default()
+                ..Choices::default()
             }
         )[1][1],
         "2026-03-12"
@@ -116,20 +123,20 @@ fn what_is_ambiguous_is_named_and_a_hint_settles_it() {
     assert_eq!(
         rows(
             amounts,
-            Hints {
+            Choices {
                 decimal: Some(Decimal::Comma),
-                ..Hints::default()
+                ..Choices::default()
             }
         ),
         json!([[1, 1234]])
     );
     assert_eq!(
-        rows("amount;share\n1.234;0,5\n", Hints::default()),
+        rows("amount;share\n1.234;0,5\n", Choices::default()),
         json!([[1234, 0.5]])
     );
-    let local = Hints {
-        offset: "+01:00".parse().ok(),
-        ..Hints::default()
+    let local = Choices {
+        offset: Some("+01:00".to_owned()),
+        ..Choices::default()
     };
     assert_eq!(
         rows("id,at\n1,2026-03-12 00:15\n", local)[0][1],
@@ -262,9 +269,9 @@ fn a_zones_name_gives_its_offset_or_a_refusal() {
     assert!(
         refusal(unclear).ends_with("on line 2, can be read with more than one offset from UTC")
     );
-    let china = Hints {
-        offset: "+08:00".parse().ok(),
-        ..Hints::default()
+    let china = Choices {
+        offset: Some("+08:00".to_owned()),
+        ..Choices::default()
     };
     assert_eq!(rows(unclear, china)[0][1], "2026-03-12 14:20:00");
 }

@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
 use regex::Regex;
+use sitrep_model::Decimal;
 
-use super::hints::Decimal;
-use super::layout::{Row, skipped};
+use super::findings::Findings;
+use super::grid::Row;
 use super::values::{is_value, parse_number};
 
 /// A word for a total, as spreadsheets write it in several languages.
@@ -106,8 +107,17 @@ fn starts_like_data(row: &Row, others: &[Row]) -> bool {
     is_keyed && is_value(row.cell(0)) && row.cells.iter().skip(1).any(|cell| !cell.is_empty())
 }
 
+/// Checks whether a row's label says nothing but that it is a total.
+pub fn is_called_total(row: &Row) -> bool {
+    let Some(label) = row.cells.iter().find(|cell| !cell.is_empty()) else {
+        return false;
+    };
+    let rest = TOTAL_WORD.replace(label, "").to_lowercase();
+    TOTAL_WORD.is_match(label) && matches!(rest.trim_matches([' ', ':', '*']), "" | "grand")
+}
+
 /// Removes each row that is the sum of rows above it, and that is labelled as a total or is the last and has a gap.
-pub fn drop_totals(rows: Vec<Row>, notes: &mut Vec<String>) -> Vec<Row> {
+pub fn drop_totals(rows: Vec<Row>, findings: &mut Findings) -> Vec<Row> {
     let is_labelled = |row: &Row| row.cells.iter().any(|cell| TOTAL_WORD.is_match(cell));
     let labelled = Vec::from_iter(rows.iter().map(is_labelled));
     let last = rows.len().saturating_sub(1);
@@ -116,7 +126,6 @@ pub fn drop_totals(rows: Vec<Row>, notes: &mut Vec<String>) -> Vec<Row> {
     let mut sums = sums_for(candidates.map(|(_, row)| row));
 
     let mut kept = Vec::new();
-    let mut totals = Vec::new();
     for (index, row) in rows.into_iter().enumerate() {
         let added = || sums.iter().filter_map(|sum| sum.rows_added_by(&row)).max();
         let is_total = match (labelled[index], index == last) {
@@ -129,17 +138,27 @@ pub fn drop_totals(rows: Vec<Row>, notes: &mut Vec<String>) -> Vec<Row> {
             }
             (false, false) => false,
         };
-        if is_total {
+        let is_last = index == last;
+        let is_skipped = if is_last && findings.has_settled(&row) {
+            false
+        } else if is_total {
+            findings.skips(&row, "a total")
+        } else if is_last && added().is_some_and(|rows| rows >= MIN_ROWS_FOR_NOTE) {
+            !findings.keeps(&row, "equals the sum of the lines above it")
+        } else if is_last && labelled[index] && !labelled[..index].contains(&true) {
+            !findings.keeps(
+                &row,
+                "is named like a total but is not the sum of the lines above it",
+            )
+        } else if is_last && kept.len() >= MIN_ROWS_FOR_NOTE && has_gap(&row, &kept) {
+            !findings.keeps(&row, "leaves a cell empty that all other lines fill")
+        } else {
+            false
+        };
+        if is_skipped {
             sums.iter_mut()
                 .for_each(|sum| sum.of_group = Tally::default());
-            totals.push(row);
             continue;
-        }
-        if index == last && added().is_some_and(|rows| rows >= MIN_ROWS_FOR_NOTE) {
-            notes.push(format!(
-                "Line {} equals the sum of the lines above it, and was kept. If it is a total, delete it.",
-                row.line
-            ));
         }
         for sum in &mut sums {
             if let Some(amount) = sum.amount_in(&row) {
@@ -148,14 +167,6 @@ pub fn drop_totals(rows: Vec<Row>, notes: &mut Vec<String>) -> Vec<Row> {
             }
         }
         kept.push(row);
-    }
-    match &totals[..] {
-        [] => {}
-        [only] => notes.push(skipped(only, "a total")),
-        [first, ..] => notes.push(skipped(
-            first,
-            &format!("the first of {} totals", totals.len()),
-        )),
     }
     kept
 }

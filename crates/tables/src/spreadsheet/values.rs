@@ -3,14 +3,16 @@
 use std::borrow::Cow;
 use std::sync::LazyLock;
 
-use chrono::{FixedOffset, NaiveDate, NaiveDateTime, NaiveTime, TimeDelta};
+use chrono::{DateTime, FixedOffset, NaiveDate, NaiveDateTime, NaiveTime, TimeDelta};
 use regex::Regex;
 use serde_json::Value;
+use sitrep_model::{DateOrder, Decimal};
 
-use super::hints::{DateOrder, Decimal};
 use super::units::split_unit;
 
 const MISSING: [&str; 9] = ["", "null", "n/a", "na", "#n/a", "nan", "none", "-", "\\n"];
+/// The first day of 1970, as a spreadsheet counts days.
+const UNIX_EPOCH_AS_SERIAL: f64 = 25_569.0;
 const MONTHS: [&str; 12] = [
     "jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec",
 ];
@@ -298,4 +300,20 @@ fn parse_year(text: &str) -> Option<i32> {
         4 if (1800..2200).contains(&year) => Some(year),
         _ => None,
     }
+}
+
+/// Reads a number as a time: the days since 1899 that a spreadsheet saves where a cell has lost its format, or Unix
+/// time in seconds or milliseconds.
+pub fn timestamp_of_number(number: f64) -> Option<Timestamp> {
+    let (unix_seconds, offset) = match number {
+        20_000.0..80_000.0 => (((number - UNIX_EPOCH_AS_SERIAL) * 86_400.0).round(), None),
+        1e8..1e10 => (number, FixedOffset::east_opt(0)),
+        1e11..1e13 => (number / 1000.0, FixedOffset::east_opt(0)),
+        _ => return None,
+    };
+    Some(Timestamp {
+        local: DateTime::from_timestamp(unix_seconds as i64, 0)?.naive_utc(),
+        offset,
+        has_unclear_zone: false,
+    })
 }

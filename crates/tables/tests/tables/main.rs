@@ -1,0 +1,5 @@
+mod choices;
+mod csv;
+mod parquet;
+mod sql;
+mod workbooks;
