@@ -56,7 +56,7 @@ test("an agent proposes three edits, a second person keeps two, and one keystrok
     /Add to Cause.*A hunch/,
     /Add to Impact.*Revenue/,
   ]);
-  await expect(proposed(second)).toContainText(/Takes out 1 link to evidence.*Before.*was slow.*After/s);
+  await expect(proposed(second)).toContainText(/Takes out 2 links to evidence.*Before.*was slow.*After/s);
   await expect(proposed(second).locator("ins").first()).toContainText("Checkouts failed after v2.31");
   await second.getByLabel("Keep: A hunch").uncheck();
   await second.getByLabel("Reply to the proposer").fill("No sign of DNS.");

@@ -2,55 +2,20 @@
 
 use std::collections::BTreeSet;
 
-use sitrep_analysis::brief::Shifted;
 use sitrep_model::{
-    Actor, Approval, Attempt, Brief, Cause, Conclusion, Deployment, ENDPOINT_KEY, Event, EventBody,
-    Incident, MINUTE, Metric, RecoveryState, Result, Service, Suspect, Time, TimeDelta, Window,
+    Actor, Approval, ApprovalStatus, Attempt, Brief, Cause, Conclusion, Deployment, ENDPOINT_KEY,
+    Event, EventBody, Incident, MINUTE, Metric, RecoveryState, Result, Suspect, Time, TimeDelta,
+    Window,
 };
 use sitrep_telemetry::{EVERYTHING, RequestFigures};
 
+use super::impact::Impact;
 use super::service::Reports;
 use crate::telemetry::tolerate_source_error;
 
 /// The telemetry of this long after an incident's end still belongs to it, as it shows the recovery.
 pub(super) const AFTERMATH: TimeDelta = TimeDelta::minutes(15);
 const MAX_SERVICES: usize = 8;
-
-/// A service's requests while more of them failed than is normal.
-pub struct Failures {
-    pub window: Window,
-    pub requests: f64,
-    pub failed: f64,
-    /// The shares of failures in percent: the normal one, and that of the worst step.
-    pub normal: f64,
-    pub worst: f64,
-    /// What the requests were counted from.
-    pub basis: String,
-}
-
-/// A service's latency while it was raised, and its normal level, in ms.
-pub struct Slowness {
-    pub window: Window,
-    pub metric: Metric,
-    pub value: f64,
-    pub normal: f64,
-}
-
-/// How one service was affected. It has failures, slowness or both.
-pub struct Impact {
-    pub service: String,
-    /// From the start of the first to the end of the last.
-    pub window: Window,
-    pub is_over: bool,
-    pub failures: Option<Failures>,
-    pub slowness: Option<Slowness>,
-}
-
-impl Impact {
-    fn failed(&self) -> f64 {
-        self.failures.as_ref().map_or(0.0, |it| it.failed)
-    }
-}
 
 pub enum Detection {
     Alert(Time),
@@ -69,6 +34,8 @@ pub struct Course {
     pub attempts: Vec<Attempt>,
     pub approvals: Vec<Approval>,
     pub detection: Detection,
+    /// Whether a source failed to give the impacts or the attempts.
+    pub is_partial: bool,
 }
 
 /// Returns the likeliest suspect that has to do with the incident's service.
@@ -95,20 +62,34 @@ impl Course {
     }
 
     pub fn onset(&self) -> Option<Time> {
-        Some(self.impacts.first()?.window.from)
+        Some(self.impacts.first()?.periods.span().from)
     }
 
     /// Returns when the first of the affected services was back to normal.
     pub fn recovered_at(&self) -> Option<Time> {
         let impact = self.impacts.first()?;
-        impact.is_over.then_some(impact.window.to)
+        impact.is_over.then_some(impact.periods.span().to)
     }
 
-    /// Returns the attempt that recovery followed. One that came when all was well again gets no credit.
+    /// Returns the last attempt before the recovery, unless it was not carried out or was found not to have helped.
     pub fn mitigation(&self) -> Option<&Attempt> {
-        let latest = self.recovered_at().map_or(Time::MAX, |time| time + MINUTE);
-        let mut attempts = self.attempts.iter();
-        attempts.rfind(|attempt| attempt.then == RecoveryState::Recovered && attempt.time < latest)
+        let recovered_at = self.recovered_at();
+        let was_carried_out = |attempt: &Attempt| {
+            let approval = self
+                .approvals
+                .iter()
+                .find(|it| it.id == attempt.id.as_str());
+            approval.is_none_or(|it| it.status() == ApprovalStatus::Executed)
+        };
+        let came_first =
+            |attempt: &Attempt| recovered_at.is_none_or(|time| attempt.time < time + MINUTE);
+        self.attempts.iter().rfind(|attempt| match attempt.then {
+            RecoveryState::Recovered => came_first(attempt),
+            RecoveryState::Verifying | RecoveryState::Unverified => {
+                recovered_at.is_some() && came_first(attempt) && was_carried_out(attempt)
+            }
+            RecoveryState::NotRecovered => false,
+        })
     }
 }
 
@@ -147,101 +128,7 @@ fn detection_of(incident: &Incident, events: &[Event]) -> Detection {
     }
 }
 
-/// Returns the time from the start of the first rise to the end of the last, without a minute that is not over yet.
-fn span_of<'a>(now: Time, rises: impl Iterator<Item = &'a Shifted> + Clone) -> Option<Window> {
-    let from = rises.clone().map(|rise| rise.shift.since).min()?;
-    let end = rises.map(|rise| rise.shift.end).max()?;
-    Some(Window {
-        from,
-        to: end.min(now.floor(MINUTE)).max(from + MINUTE),
-    })
-}
-
 impl Reports {
-    async fn failures(
-        &self,
-        now: Time,
-        service: &Service,
-        window: Window,
-        normal: f64,
-    ) -> Result<Failures> {
-        let telemetry = &self.deps.telemetry;
-        let traffic = telemetry
-            .series(now, service, &Metric::RequestRate, window)
-            .await?;
-        let errors = telemetry
-            .series(now, service, &Metric::ErrorRate, window)
-            .await?;
-        let minutes = |start: Time| traffic.step.min(window.to - start) / MINUTE;
-        let counts = traffic
-            .points
-            .iter()
-            .map(|(start, rate)| rate * minutes(*start) as f64);
-        let requests: f64 = counts.sum();
-        Ok(Failures {
-            window,
-            requests,
-            failed: requests * errors.overall.unwrap_or(0.0) / 100.0,
-            normal,
-            worst: errors
-                .points
-                .iter()
-                .map(|(_, share)| *share)
-                .fold(0.0, f64::max),
-            basis: errors.basis,
-        })
-    }
-
-    /// Measures a service over the times in which its errors and its latency were raised.
-    async fn impact(
-        &self,
-        now: Time,
-        service: &Service,
-        shifts: &[Shifted],
-    ) -> Result<Option<Impact>> {
-        let rises = || shifts.iter().filter(|it| it.service == service.name);
-        let Some(window) = span_of(now, rises()) else {
-            return Ok(None);
-        };
-        let of_metric = |metric: Metric| {
-            let first = rises().find(|rise| rise.metric == metric)?;
-            Some((
-                first,
-                span_of(now, rises().filter(|rise| rise.metric == metric))?,
-            ))
-        };
-        let mut failures = None;
-        if let Some((rise, window)) = of_metric(Metric::ErrorRate) {
-            failures = Some(
-                self.failures(now, service, window, rise.shift.normal)
-                    .await?,
-            );
-        }
-        let mut slowness = None;
-        if let Some((rise, window)) =
-            of_metric(Metric::P95Latency).or(of_metric(Metric::P50Latency))
-        {
-            let overall = self
-                .deps
-                .telemetry
-                .overall(now, service, &rise.metric, window)
-                .await?;
-            slowness = Some(Slowness {
-                window,
-                metric: rise.metric.clone(),
-                value: overall.unwrap_or(rise.shift.value),
-                normal: rise.shift.normal,
-            });
-        }
-        Ok(Some(Impact {
-            service: service.name.clone(),
-            window,
-            is_over: rises().all(|rise| rise.shift.until.is_some()),
-            failures,
-            slowness,
-        }))
-    }
-
     async fn impacts(&self, now: Time, incident: &Incident, brief: &Brief) -> Result<Vec<Impact>> {
         let mut services = Vec::new();
         for name in involved_services(incident, brief) {
@@ -255,7 +142,7 @@ impl Reports {
         }
         let end = incident.ended_at.unwrap_or(now);
         let window = Window {
-            from: brief.episode.from,
+            from: brief.episode.from.min(incident.opened_at),
             to: (end + AFTERMATH).min(now),
         };
         let mut shifts = self.deps.briefs.shifts(now, &services, window).await?;
@@ -287,7 +174,12 @@ impl Reports {
         incident: &Incident,
         impact: &Impact,
     ) -> Result<Vec<RequestFigures>> {
-        let Some(failures) = &impact.failures else {
+        // The calm between two periods would dilute the shares.
+        let Some(failures) = impact
+            .failures
+            .as_ref()
+            .filter(|it| it.periods.count() == 1)
+        else {
             return Ok(Vec::new());
         };
         let telemetry = &self.deps.telemetry;
@@ -295,8 +187,13 @@ impl Reports {
             .recorded_service(incident.environment.as_deref(), &impact.service)
             .await?;
         let by_endpoint = EVERYTHING.grouped_by(Some(ENDPOINT_KEY));
-        let breakdown =
-            telemetry.breakdown(now, &service.ids, &by_endpoint, false, failures.window);
+        let breakdown = telemetry.breakdown(
+            now,
+            &service.ids,
+            &by_endpoint,
+            false,
+            failures.periods.span(),
+        );
         Ok(tolerate_source_error(breakdown.await)?.map_or_else(|_| Vec::new(), |it| it.rows))
     }
 
@@ -309,6 +206,7 @@ impl Reports {
         let memories = &self.deps.memories;
         let brief = memories.onset_brief(now, incident).await?;
         let impacts = tolerate_source_error(self.impacts(now, incident, &brief).await)?;
+        let lacks_impacts = impacts.is_err();
         let impacts = impacts.unwrap_or_default();
         let endpoints = match impacts.first() {
             Some(impact) => self.endpoints(now, incident, impact).await?,
@@ -323,6 +221,7 @@ impl Reports {
             brief,
             impacts,
             endpoints,
+            is_partial: lacks_impacts || attempts.is_err(),
             attempts: attempts.unwrap_or_default(),
             approvals: self.deps.approvals.attempts(&incident.id).await?,
             detection: detection_of(incident, events),

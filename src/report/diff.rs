@@ -66,9 +66,7 @@ pub fn compare(row: &ChangeRow, blocks: &[Block]) -> ProposedRow {
         runs(&tokens(&before), &tokens(&after))
     };
     let lost_links = match (&row.before, &row.after) {
-        (Some(before), Some(after)) => evidence_in(before)
-            .len()
-            .saturating_sub(evidence_in(after).len()),
+        (Some(before), Some(after)) => evidence_in(before).difference(&evidence_in(after)).count(),
         _ => 0,
     };
     ProposedRow {

@@ -6,7 +6,9 @@ use sitrep_model::{
     RecoveryState, Tab, Time, View, Window,
 };
 
-use super::course::{Course, Detection, Failures, Impact, Slowness};
+use super::course::{Course, Detection};
+use super::impact::{Failures, Impact, Periods, Slowness};
+use super::timeline::change_link;
 use crate::markdown::{grid, link, literal};
 
 const CLAIMS_SHOWN: usize = 4;
@@ -63,23 +65,22 @@ impl Course {
         let view = View {
             service: (impact.service != self.incident.service).then(|| impact.service.clone()),
             metric: Some(metric),
-            window: Some(impact.window),
+            window: Some(impact.periods.span()),
             ..self.workspace().on_tab(Tab::Metrics)
-        };
-        view.href()
-    }
-
-    fn change_link(&self, change: &Deployment) -> String {
-        let view = View {
-            service: Some(change.release.service.clone()),
-            deployment: Some(change.id.clone()),
-            ..self.workspace().on_tab(Tab::Deployments)
         };
         view.href()
     }
 
     fn period(&self, Window { from, to }: Window) -> String {
         format!("{} to {}", self.at(from), near(to, from))
+    }
+
+    fn periods(&self, periods: &Periods) -> String {
+        let span = self.period(periods.span());
+        match periods.count() {
+            1 => format!("from {span}"),
+            count => format!("in {count} periods from {span}"),
+        }
     }
 
     fn what_happened(&self) -> String {
@@ -93,7 +94,7 @@ impl Course {
             );
             return link(&opening, &self.workspace().href());
         };
-        let length = duration(impact.window.length());
+        let length = duration(impact.periods.length());
         let service = &impact.service;
         let trouble = match (&impact.failures, &impact.slowness) {
             (Some(_), Some(_)) => format!("{service} was slow and failed requests"),
@@ -101,8 +102,8 @@ impl Course {
             _ => format!("{service} was slow"),
         };
         let trouble = link(&trouble, &self.chart_of(impact));
-        let period = self.period(impact.window);
-        let mut text = format!("On {day}, {trouble} for {length}, from {period} UTC");
+        let period = self.periods(&impact.periods);
+        let mut text = format!("On {day}, {trouble} for {length}, {period} UTC");
         text += match (impact.is_over, self.incident.ended_at) {
             (true, _) => ".",
             (false, None) => ", and it had not recovered by then.",
@@ -111,7 +112,7 @@ impl Course {
         if let Some(failures) = &impact.failures {
             let (failed, worst) = (about(failures.failed), value(failures.worst, "%"));
             text +=
-                &format!(" About {failed} requests failed, and {worst} of all at the worst point.");
+                &format!(" About {failed} requests failed, and at the worst point {worst} did.");
         }
         text
     }
@@ -130,7 +131,7 @@ impl Course {
             };
         };
         if let Some(change) = self.blamed_change() {
-            let name = link(&change_name(change), &self.change_link(change));
+            let name = link(&change_name(change), &change_link(&self.incident, change));
             return format!(
                 "The likely cause was {name} at {}.",
                 self.at(change.release.time)
@@ -183,8 +184,8 @@ impl Course {
         if let Some(failures) = &impact.failures {
             let failed = format!("about {} of them failed", about(failures.failed));
             sentences.push(format!(
-                "From {}, {service} got about {} requests, and {}. That is {}, where {} is normal.",
-                self.period(failures.window),
+                "{}, {service} got about {} requests, and {}. That is {}, where {} is normal.",
+                capitalised(&self.periods(&failures.periods)),
                 about(failures.requests),
                 link(&failed, &chart),
                 failed_share(failures),
@@ -246,7 +247,7 @@ impl Course {
             ];
             let [failed, latency] = figures.map(|it| it.unwrap_or_else(|| "No rise".to_owned()));
             let service = link(&impact.service, &self.chart_of(impact));
-            vec![service, self.period(impact.window), failed, latency]
+            vec![service, self.period(impact.periods.span()), failed, latency]
         };
         let head = ["Service", "When", "Failed requests", "Latency"];
         let table = grid(&head, self.impacts.iter().skip(1).map(row))?;
@@ -335,7 +336,7 @@ impl Course {
     /// Gives the times from the onset to detection, mitigation and recovery. Returns `None` without an onset.
     pub fn response_times(&self) -> Option<String> {
         let impact = self.impacts.first()?;
-        let onset = impact.window.from;
+        let onset = impact.periods.span().from;
         let stage = |name: String, time: Time| {
             let after = if time < onset {
                 "Before it".to_owned()
@@ -388,23 +389,27 @@ impl Course {
                 "{}, the likely cause",
                 capitalised(name.trim_start_matches("the "))
             );
-            add(change.release.time, text, self.change_link(change));
+            add(
+                change.release.time,
+                text,
+                change_link(&self.incident, change),
+            );
         }
         if let Some(impact) = self.impacts.first() {
             let service = &impact.service;
             let fails_first = impact
                 .failures
                 .as_ref()
-                .is_some_and(|it| it.window.from == impact.window.from);
+                .is_some_and(|it| it.periods.span().from == impact.periods.span().from);
             let onset = if fails_first {
                 format!("Onset: requests to {service} began to fail")
             } else {
                 format!("Onset: {service} became slow")
             };
-            add(impact.window.from, onset, self.chart_of(impact));
+            add(impact.periods.span().from, onset, self.chart_of(impact));
             if impact.is_over {
                 add(
-                    impact.window.to,
+                    impact.periods.span().to,
                     format!("{service} was back to normal"),
                     self.chart_of(impact),
                 );

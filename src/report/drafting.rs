@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use sitrep_model::format::clip;
 use sitrep_model::{
-    Conclusion, Content, Event, Exhibit, HOUR, Incident, MINUTE, Metric, Milestone, Place, Result,
-    Section, Showing, Tab, Time, TimeDelta, View, Window,
+    Conclusion, Content, Event, Exhibit, HOUR, Incident, MINUTE, Metric, Milestone, Place, Plot,
+    Result, Section, Showing, Tab, Time, TimeDelta, View, Window,
 };
 
 use super::course::{AFTERMATH, Course, Detection};
@@ -37,31 +37,24 @@ pub struct Draft {
     /// The lines of the timeline that are in no event.
     pub milestones: Vec<Milestone>,
     pub has_telemetry: bool,
+    /// Whether a source failed while it was written.
+    pub is_partial: bool,
 }
 
 impl Draft {
-    /// Checks whether telemetry that `earlier` was written from is gone, as after retention.
-    pub fn has_lost_data_of(&self, earlier: &Draft) -> bool {
-        let plots = |draft: &Draft| {
-            Vec::from_iter(draft.blocks.values().filter_map(|it| it.plot().cloned()))
+    fn first_chart(&self) -> Option<&Plot> {
+        self.blocks.values().find_map(Content::plot)
+    }
+
+    /// Checks whether it lacks telemetry that `earlier` was written from, after retention or a source's failure.
+    pub fn knows_less_than(&self, earlier: &Draft) -> bool {
+        let has_lost_points = match (self.first_chart(), earlier.first_chart()) {
+            (Some(new), Some(old)) => new.has_lost_points_of(old),
+            (new, old) => new.is_none() && old.is_some(),
         };
-        let (old, new) = (plots(earlier), plots(self));
-        let charted_from = new
-            .iter()
-            .map(|plot| plot.axis.from)
-            .min()
-            .unwrap_or(Time::MIN);
-        let step = new.iter().map(|plot| plot.step).max().unwrap_or(MINUTE);
-        let first_point = |plots: &[sitrep_model::Plot]| {
-            let times = plots
-                .iter()
-                .flat_map(|plot| &plot.points)
-                .map(|(time, _)| *time);
-            times.filter(|time| *time >= charted_from).min()
-        };
-        let has_lost_points = first_point(&old)
-            .is_some_and(|then| first_point(&new).is_none_or(|now| now > then + step));
-        has_lost_points || earlier.has_telemetry && !self.has_telemetry
+        has_lost_points
+            || earlier.has_telemetry && !self.has_telemetry
+            || self.is_partial && !earlier.is_partial
     }
 }
 
@@ -194,6 +187,7 @@ impl Reports {
             blocks,
             milestones: course.milestones(),
             has_telemetry: course.brief.verdict != Conclusion::NoData,
+            is_partial: course.is_partial,
         })
     }
 }

@@ -6,9 +6,10 @@ use sitrep_model::{
     Person, Plot, Problem, Result, Section, Showing, Time,
 };
 
+use super::exhibits::no_newer_telemetry;
 use super::history::content_of;
 use super::references;
-use super::saving::{SeenBlock, no_such_block};
+use super::saving::{SeenBlock, known_at, no_such_block};
 use super::service::Reports;
 use crate::markdown;
 
@@ -123,8 +124,18 @@ fn rename(exhibit: Option<&mut Exhibit>, edit: &BlockEdit) -> Result<()> {
     Ok(())
 }
 
+fn too_long() -> Problem {
+    let message = format!(
+        "A block has at most {MAX_TEXT} characters and {MAX_CITED} citations, and an owner {MAX_OWNER} characters"
+    );
+    Problem::invalid(message, "Split it.")
+}
+
 /// Gives the text's short references and bare brackets their addresses again.
 fn with_links(text: &str, before: &str, blocks: &[Block]) -> Result<String> {
+    if text.len() > MAX_STORED_BYTES {
+        return Err(too_long());
+    }
     // A form sends each line break as two characters.
     let text = text.replace("\r\n", "\n");
     let sources = Vec::from_iter(blocks.iter().map(|block| block.content.text.as_str()));
@@ -158,10 +169,7 @@ impl Reports {
             || content.owner.chars().count() > MAX_OWNER
             || cited.len() > MAX_CITED
         {
-            let message = format!(
-                "A block has at most {MAX_TEXT} characters and {MAX_CITED} citations, and an owner {MAX_OWNER} characters"
-            );
-            return Err(Problem::invalid(message, "Split it."));
+            return Err(too_long());
         }
         content.evidence = self.deps.events.citations(&cited).await?;
         if let Some(id) = &edit.pin {
@@ -225,38 +233,27 @@ impl Reports {
         let blocks = self.blocks(incident_id, Some(seen.version)).await?;
         let mut content = content_of(&blocks, seen.id).ok_or_else(no_such_block)?;
         let old = content.exhibit.take().ok_or_else(no_such_block)?;
+        let through = incident.ended_at.unwrap_or(now);
         let new = match result.or(old.evidence_id.clone()) {
             Some(id) => {
                 let as_chart = !matches!(old.showing, Showing::Table(_));
-                let through = incident.ended_at.unwrap_or(now);
-                Some(self.exhibit(now, &id, as_chart, Some(through)).await?)
+                self.exhibit(now, &id, as_chart, Some(through)).await?
             }
-            None => {
-                let mut draft = self.current_draft(now, &incident).await?.draft;
-                draft
-                    .blocks
-                    .remove(&seen.id)
-                    .and_then(|drafted| drafted.exhibit)
-            }
+            None => self.extended_chart(now, &incident, &old).await?,
         };
-        let Some(new) =
-            new.filter(|new| new.showing != old.showing || new.evidence_id != old.evidence_id)
-        else {
-            return Err(Problem::conflict(
-                "There is no newer telemetry for this chart",
-                "Confirm it if it still holds, or remove it.",
-            ));
-        };
+        if new.showing == old.showing && new.evidence_id == old.evidence_id {
+            return Err(no_newer_telemetry());
+        }
         content.exhibit = Some(Exhibit {
             title: old.title,
             x_axis: old.x_axis,
             y_axis: old.y_axis.or(new.y_axis.clone()),
             ..new
         });
-        let axis = content.plot().map(|plot| plot.axis);
-        content
-            .annotations
-            .retain(|(time, _)| axis.is_some_and(|it| (it.from..=it.to).contains(time)));
+        // Only a chart over time has annotations, and a query's newer result may be none.
+        if content.plot().is_none() {
+            content.annotations.clear();
+        }
         self.store_edit(clock, person, incident_id, Some(seen), Some(content))
             .await
     }
@@ -311,7 +308,8 @@ impl Reports {
         edits: Vec<ProposedEdit>,
     ) -> Result<ChangeSet> {
         self.open(clock, incident_id).await?;
-        let mut blocks = self.blocks(incident_id, version).await?;
+        let read = self.blocks(incident_id, version).await?;
+        let mut blocks = read.clone();
         // A draft that has moved on is no conflict. The reviewer compares the proposal with the newer one.
         for latest in self.blocks(incident_id, None).await? {
             let is_same = |it: &Block| it.id == latest.id && it.is_drafted() && latest.is_drafted();
@@ -334,6 +332,22 @@ impl Reports {
                 })?;
             rows.push(row);
         }
-        self.file_change_set(clock, by, incident_id, rows).await
+        // A row is as old as the draft that it was made from, and as the data that it only renames.
+        let is_of_earlier = |block: &&Block| {
+            let Some(row) = rows.iter().find(|row| row.block == Some(block.id)) else {
+                return false;
+            };
+            row.before.as_ref() != Some(&block.content)
+                || row
+                    .after
+                    .as_ref()
+                    .is_some_and(|it| it.shows_the_same_data(&block.content))
+        };
+        let known_seq = match read.iter().filter(is_of_earlier).map(|it| it.version).min() {
+            Some(version) => known_at(self.db.reader(), incident_id, version).await?,
+            None => None,
+        };
+        self.file_change_set(clock, by, incident_id, rows, known_seq)
+            .await
     }
 }

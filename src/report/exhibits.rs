@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 use sitrep_model::{
-    DAY, Evidence, EvidenceId, Exhibit, MINUTE, Metric, Plot, Point, Problem, Result, Showing,
-    Table, Time, TimeDelta, View, Window, heading,
+    DAY, Evidence, EvidenceId, Exhibit, Incident, MINUTE, Metric, Plot, Point, Problem, Result,
+    Showing, Table, Time, TimeDelta, View, Window, heading,
 };
 use sitrep_telemetry::Selection;
 
@@ -110,6 +110,13 @@ fn time_series_of(table: &Table) -> Option<Plot> {
     })
 }
 
+pub(super) fn no_newer_telemetry() -> Problem {
+    Problem::conflict(
+        "There is no newer telemetry for this chart",
+        "Confirm it if it still holds, or remove it.",
+    )
+}
+
 impl Reports {
     /// Charts a metric along `axis`. The view gives the filter and the baseline.
     pub(super) async fn plot(
@@ -149,6 +156,41 @@ impl Reports {
             step: series.step,
             points: series.points,
             baseline,
+        })
+    }
+
+    /// Draws one of the draft's charts again, from the same start to just after the incident's end.
+    pub(super) async fn extended_chart(
+        &self,
+        now: Time,
+        incident: &Incident,
+        old: &Exhibit,
+    ) -> Result<Exhibit> {
+        let view = View::parse(&old.link)?;
+        let (Showing::Chart(earlier), Some(metric)) = (&old.showing, &view.metric) else {
+            return Err(no_newer_telemetry());
+        };
+        let axis = Window {
+            from: earlier.axis.from,
+            to: (incident.ended_at.unwrap_or(now) + CONTEXT_AFTER).min(now),
+        };
+        let service = view.service.as_ref().unwrap_or(&incident.service);
+        let plot = self
+            .plot(
+                now,
+                incident.environment.as_deref(),
+                service,
+                metric,
+                axis,
+                &view,
+            )
+            .await?;
+        if plot.has_lost_points_of(earlier) {
+            return Err(no_newer_telemetry());
+        }
+        Ok(Exhibit {
+            showing: Showing::Chart(plot),
+            ..old.clone()
         })
     }
 

@@ -143,7 +143,9 @@ impl Reports {
         let known_seq = events.last().map_or(0, |event| event.seq);
         if let Some(earlier) = earlier {
             let mut unseen = events.iter().filter(|event| event.seq > earlier.known_seq);
-            let has_moved_on = unseen.any(is_milestone) || earlier.lags(now, incident, freshness);
+            let has_moved_on = earlier.draft.is_partial
+                || unseen.any(is_milestone)
+                || earlier.lags(now, incident, freshness);
             if !has_moved_on || !self.deps.telemetry.sources().problems().is_empty() {
                 return Ok(None);
             }
@@ -151,7 +153,7 @@ impl Reports {
         // Read after the events, so that it is no older than they are.
         let incident = self.deps.incidents.get(&incident.id).await?;
         let draft = self.draft(now, &incident, &events).await?;
-        if earlier.is_some_and(|earlier| draft.has_lost_data_of(&earlier.draft)) {
+        if earlier.is_some_and(|earlier| draft.knows_less_than(&earlier.draft)) {
             return Ok(None);
         }
         Ok(Some(StoredDraft {
@@ -306,7 +308,7 @@ impl Reports {
                 "Blocks that nobody has edited follow the incident by themselves.",
             ));
         }
-        self.file_change_set(clock, &Actor::Sitrep, incident_id, rows)
+        self.file_change_set(clock, &Actor::Sitrep, incident_id, rows, None)
             .await
     }
 }

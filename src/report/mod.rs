@@ -10,6 +10,7 @@ mod editing;
 mod exhibits;
 mod following;
 mod history;
+mod impact;
 mod page;
 mod parquet_tables;
 mod postmortem;

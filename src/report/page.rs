@@ -10,10 +10,9 @@ use sitrep_model::{
 use super::diff::compare;
 use super::drafting::is_drafted_id;
 use super::exhibits::table_in;
-use super::following::stored_draft;
 use super::references::shortened;
+use super::saving::SeenBlock;
 use super::service::Reports;
-use super::timeline::timeline;
 use super::views::views;
 use crate::markdown;
 
@@ -100,9 +99,14 @@ impl Reports {
         let edited = blocks
             .iter()
             .find(|block| Some(block.id) == view.report.edit);
+        let mut has_conflict = false;
+        if let Some(id) = view.report.edit {
+            let version = view.report.version.unwrap_or(0);
+            let seen = SeenBlock { id, version };
+            has_conflict =
+                !seen.can_replace(edited, &self.blocks(incident_id, Some(version)).await?);
+        }
         let editable_text = edited.map(|block| shortened(&block.content.text));
-        let draft = stored_draft(self.db.reader(), incident_id).await?;
-        let drafted = draft.map(|it| it.draft.milestones).unwrap_or_default();
         let files = match view.report.pane {
             Pane::Data => self.files().await,
             _ => Vec::new(),
@@ -119,9 +123,10 @@ impl Reports {
                 .map(|set| proposal(set, &blocks))
                 .collect(),
             is_synthetic: self.deps.telemetry.is_synthetic(),
+            has_conflict,
             editable_text: editable_text.unwrap_or_default(),
             blocks: self.shown(blocks, outdated),
-            timeline: timeline(&drafted, &self.timeline_events(incident_id).await?),
+            timeline: self.stored_timeline(clock.data_time, &incident).await?,
             attachments: self.attachments(incident_id).await?,
             files,
             views: views(),

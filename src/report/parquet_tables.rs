@@ -53,6 +53,16 @@ pub struct ParquetTable {
 
 pub type ParquetTables = Vec<ParquetTable>;
 
+/// Business data, and the key to it, cross a network only encrypted.
+fn secure_url(address: &str) -> Result<Url, String> {
+    let url = sitrep_http::address(address)?;
+    let is_local = matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]"));
+    if url.scheme() != "https" && !is_local {
+        return Err("an address on another machine must start with https://".to_owned());
+    }
+    Ok(url)
+}
+
 impl TableSettings {
     /// A relative path starts at `folder`.
     pub fn build(&self, name: &str, folder: &Path) -> Result<ParquetTable, String> {
@@ -61,7 +71,7 @@ impl TableSettings {
         let location = if address.contains("://") {
             let client = sitrep_http::client_builder().default_headers(self.headers()?);
             let client = client.build().map_err(sitrep_http::cause)?;
-            Location::Url(sitrep_http::address(&address)?, client)
+            Location::Url(secure_url(&address)?, client)
         } else {
             Location::Path(folder.join(address))
         };

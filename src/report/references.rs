@@ -4,11 +4,10 @@ use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
 use sha2::{Digest, Sha256};
-use similar::TextDiff;
 use sitrep_model::{Problem, Result};
 
 /// Brackets take the link of words that are at least this similar.
-const MIN_SIMILARITY: f32 = 0.6;
+const MIN_SIMILARITY: f64 = 0.6;
 
 /// A link's words, in which a bracket is escaped.
 const WORDS: &str = r"\[(?<words>(?:\\.|[^\[\]\\])+)\]";
@@ -76,7 +75,7 @@ pub fn relinked(text: &str, before: &str) -> String {
             return brackets[0].to_owned();
         }
         let similarity =
-            |link: &Captures| TextDiff::from_chars(&link["words"], &brackets["words"]).ratio();
+            |link: &Captures| strsim::sorensen_dice(&link["words"], &brackets["words"]);
         // Reversed, so that the first of equal links wins.
         let best = unused.iter().map(similarity).enumerate().rev();
         match best.max_by(|a, b| a.1.total_cmp(&b.1)) {

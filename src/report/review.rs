@@ -139,13 +139,15 @@ impl Reports {
             .map_err(store_error)
     }
 
-    /// Files a change set. The same rows from the same proposer join the set that waits.
+    /// Files a change set. The same rows from the same proposer join the set that waits. `known_seq` is the newest
+    /// event that the rows take account of, if that is not the newest of all.
     pub(super) async fn file_change_set(
         &self,
         clock: Clock,
         by: &Actor,
         incident_id: &IncidentId,
         rows: Vec<ChangeRow>,
+        known_seq: Option<i64>,
     ) -> Result<ChangeSet> {
         let mut tx = self.db.write().await?;
         let waiting = pending(&mut *tx, Some(incident_id)).await?;
@@ -164,12 +166,13 @@ impl Reports {
         let id = next_id(&mut tx, "edit").await?;
         let set = sqlx::query(
             "INSERT INTO change_sets (id, incident_id, proposed_by, rows, status, known_seq)
-             VALUES (?, ?, ?, ?, 'pending', (SELECT max(seq) FROM events)) RETURNING *",
+             VALUES (?, ?, ?, ?, 'pending', coalesce(?, (SELECT max(seq) FROM events))) RETURNING *",
         )
         .bind(id)
         .bind(Sql(incident_id))
         .bind(Json(by))
         .bind(Json(&rows))
+        .bind(known_seq)
         .try_map(change_set_from)
         .fetch_one(&mut *tx)
         .await

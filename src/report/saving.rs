@@ -15,6 +15,16 @@ pub struct SeenBlock {
     pub version: u32,
 }
 
+impl SeenBlock {
+    /// Checks whether an edit of it would lose nobody's words: the block is as it was seen, or only the draft has moved
+    /// on. `earlier` are the blocks of the version that was seen.
+    pub(super) fn can_replace(self, current: Option<&Block>, earlier: &[Block]) -> bool {
+        let was_drafted = earlier.iter().any(|it| it.id == self.id && it.is_drafted());
+        self.version == current.map_or(0, |block| block.version)
+            || was_drafted && current.is_some_and(Block::is_drafted)
+    }
+}
+
 pub(super) fn no_such_block() -> Problem {
     Problem::not_found(
         "There is no such block",
@@ -34,7 +44,7 @@ fn conflict(current: Option<&Block>) -> Problem {
 }
 
 /// Returns the newest event that the author of a version knew of.
-async fn known_at(
+pub(super) async fn known_at(
     db: impl SqliteExecutor<'_>,
     incident_id: &IncidentId,
     version: u32,
@@ -72,12 +82,17 @@ impl Reports {
             && seen.version != current.as_ref().map_or(0, |current| current.version)
         {
             let earlier = blocks(&mut *tx, incident_id, seen.version).await?;
-            let was_drafted = earlier.iter().any(|it| it.id == seen.id && it.is_drafted());
-            if !was_drafted || !current.as_ref().is_some_and(Block::is_drafted) {
+            if !seen.can_replace(current.as_ref(), &earlier) {
                 return Err(conflict(current.as_ref()));
             }
-            // Only the draft moved on under the editor. Nobody's words are lost, but the edit is of the earlier time.
+            // The draft moved on under the editor, so the edit is of the earlier time.
             known_seq = known_at(&mut *tx, incident_id, seen.version).await?;
+        }
+        // A new title or annotation does not make a chart's or a table's data any newer.
+        if let (Some(current), Some(content)) = (&current, &content)
+            && content.shows_the_same_data(&current.content)
+        {
+            known_seq = known_seq.or(known_at(&mut *tx, incident_id, current.version).await?);
         }
         let summary = match (&current, &content) {
             (None, Some(content)) => format!("Added to the report's {}", content.section.label()),

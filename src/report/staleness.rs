@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use sitrep_model::format::duration;
 use sitrep_model::{
-    ApprovalStatus, Block, Content, Event, EventBody, Incident, IncidentId, MINUTE, RecoveryState,
-    Result, Section, Time, TimeDelta,
+    ApprovalStatus, Block, Content, Event, EventBody, Incident, IncidentId, RecoveryState, Result,
+    Section, Time, TimeDelta, Window,
 };
 use sitrep_sqlite::{RowExt, Sql, store_error};
 use sqlx::Row;
@@ -46,14 +46,14 @@ fn turning_point(event: &Event) -> Option<&'static str> {
     }
 }
 
-/// Checks whether a block tells of how the incident went, and not only of how it began or of what to do next.
-fn can_age(content: &Content, written: Written) -> bool {
+/// Checks whether a block tells of how the incident went, and not only of how it began or of what to do next. A
+/// chart does if it stops in the incident's `course`.
+fn can_age(content: &Content, course: Window) -> bool {
     if content.exhibit.as_ref().is_some_and(|it| it.sql.is_some()) {
         return true;
     }
     match content.plot() {
-        // A chart that stops short of its own time shows a window that someone chose.
-        Some(plot) => plot.axis.to + 2 * MINUTE >= written.time,
+        Some(plot) => (course.from..course.to).contains(&plot.axis.to),
         None => matches!(
             content.section,
             Section::Summary | Section::Impact | Section::Response
@@ -116,6 +116,10 @@ impl Reports {
         let events = self.timeline_events(&incident.id).await?;
         let stored = stored_draft(self.db.reader(), &incident.id).await?;
         let written = self.written(&incident.id).await?;
+        let course = Window {
+            from: incident.opened_at,
+            to: incident.ended_at.unwrap_or(now),
+        };
         let mut outdated = BTreeMap::new();
         for block in blocks {
             let Some(mut written) = written.get(&block.id).copied() else {
@@ -130,7 +134,7 @@ impl Reports {
                     known_seq: Some(stored.known_seq).max(written.known_seq),
                 };
             }
-            if can_age(&block.content, written) {
+            if can_age(&block.content, course) {
                 outdated.extend(reason(now, incident, &events, written).map(|why| (block.id, why)));
             }
         }

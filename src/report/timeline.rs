@@ -2,9 +2,11 @@
 
 use sitrep_model::format::clip;
 use sitrep_model::{
-    Actor, ApprovalStatus, Event, EventBody, IncidentId, Milestone, RecoveryState, Result,
+    Actor, ApprovalStatus, Deployment, Event, EventBody, Incident, IncidentId, Milestone, Origin,
+    Place, RecoveryState, Result, Tab, Time, View,
 };
 
+use super::following::stored_draft;
 use super::service::Reports;
 
 pub(super) const MAX_EVENTS: u32 = 1_000;
@@ -47,6 +49,31 @@ fn milestone_of(event: &Event) -> Option<Milestone> {
     })
 }
 
+/// Returns the address of a change in the incident's workspace.
+pub(super) fn change_link(incident: &Incident, change: &Deployment) -> String {
+    let view = View {
+        service: Some(change.release.service.clone()),
+        deployment: Some(change.id.clone()),
+        ..View::at(Place::Incident(incident.id.clone())).on_tab(Tab::Deployments)
+    };
+    view.href()
+}
+
+fn milestone_of_change(incident: &Incident, change: &Deployment) -> Milestone {
+    let release = &change.release;
+    let text = format!(
+        "{} of {} {}",
+        change.kind.label(),
+        release.service,
+        release.version
+    );
+    Milestone {
+        time: release.time,
+        text: clip(&text, 300),
+        link: change_link(incident, change),
+    }
+}
+
 /// `drafted` has the lines that come from telemetry. Of the alerts only the first is listed, in place of the opening
 /// that it caused.
 pub(super) fn timeline(drafted: &[Milestone], events: &[Event]) -> Vec<Milestone> {
@@ -66,6 +93,32 @@ pub(super) fn timeline(drafted: &[Milestone], events: &[Event]) -> Vec<Milestone
 }
 
 impl Reports {
+    /// Returns the timeline of a stored report. One that has no draft lists its service's changes in place of the onset.
+    pub(super) async fn stored_timeline(
+        &self,
+        now: Time,
+        incident: &Incident,
+    ) -> Result<Vec<Milestone>> {
+        let drafted = match stored_draft(self.db.reader(), &incident.id).await? {
+            Some(stored) => stored.draft.milestones,
+            None => {
+                let mut changes = self.changes_around(now, incident).await?;
+                changes.retain(|it| {
+                    it.release.service == incident.service && it.release.origin != Origin::Rollback
+                });
+                changes
+                    .iter()
+                    .rev()
+                    .map(|change| milestone_of_change(incident, change))
+                    .collect()
+            }
+        };
+        Ok(timeline(
+            &drafted,
+            &self.timeline_events(&incident.id).await?,
+        ))
+    }
+
     /// Reads the incident's events, oldest first.
     pub(super) async fn timeline_events(&self, incident_id: &IncidentId) -> Result<Vec<Event>> {
         let mut events = self.deps.events.timeline(incident_id, MAX_EVENTS).await?;

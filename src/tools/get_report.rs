@@ -107,6 +107,7 @@ impl Tool for GetReport {
                 .collect(),
             tables: attached
                 .chain(sitrep.reports.files().await)
+                .filter(|sheet| !sheet.kinds.is_empty())
                 .chain(views())
                 .map(|sheet| sheet.signature())
                 .collect(),

@@ -51,7 +51,7 @@ struct Edit {
 pub struct ProposeReportEdits {
     /// Up to 20, each of which the reviewer keeps or drops.
     edits: Vec<Edit>,
-    /// The version of the report that you read. A row whose block has changed since is flagged, and not applied.
+    /// The version of the report that you read. A row whose block someone has edited since is flagged, and not applied.
     version: Option<u32>,
     /// Default: the page's incident, or else the most severe open one.
     incident_id: Option<IncidentId>,

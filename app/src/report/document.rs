@@ -65,9 +65,7 @@ fn parts(report: &Report) -> Vec<(String, Part)> {
     let is_editable = is_editable(report);
     let edited = find_block(report, edit).map(|shown| &shown.block);
     let latest = edited.map(|block| block.version);
-    // A draft that moves on by itself is nobody's work to lose.
-    let has_followed = edited.is_some_and(|block| block.is_drafted());
-    let has_conflict = edit.is_some() && latest != version && !has_followed;
+    let has_conflict = report.has_conflict;
     let mut editor = Vec::new();
     if has_conflict {
         editor.push((format!("conflict {latest:?}"), Part::Conflict));

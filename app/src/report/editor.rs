@@ -7,7 +7,7 @@ use sitrep_model::{Block, Content, Permission, ReportView, Section, Showing};
 use super::functions::EditBlock;
 use super::{IncidentField, href};
 use crate::browser::{draft, find};
-use crate::ui::{Form, FormAction, Hidden, Select, byline, options};
+use crate::ui::{Form, FormAction, Hidden, Select, byline, escaped, options};
 
 /// It stands outside the editor, which stays as it is. `theirs` is `None` if they removed the block.
 pub fn conflict(theirs: Option<&Block>) -> AnyView {
@@ -81,9 +81,11 @@ pub fn Editor(report: Memo<Report>, action: FormAction<EditBlock>) -> impl IntoV
         view! {
             <label class="wide">
                 "Annotations, one a line, in UTC, as in 14:15 Paged"
-                <textarea name="annotations" rows="2">
-                    {content.annotation_lines().join("\n")}
-                </textarea>
+                <textarea
+                    name="annotations"
+                    rows="2"
+                    inner_html=escaped(&content.annotation_lines().join("\n"))
+                ></textarea>
             </label>
         }
     });
@@ -136,9 +138,8 @@ pub fn Editor(report: Memo<Report>, action: FormAction<EditBlock>) -> impl IntoV
                 maxlength="8000"
                 aria-label="Text"
                 placeholder="Markdown. Cite evidence by its id, such as ev-3."
-            >
-                {text}
-            </textarea>
+                inner_html=escaped(&text)
+            ></textarea>
             {hint}
             {names}
             {annotations}

@@ -6,7 +6,7 @@ use sitrep_model::{Actor, Permission, Section, format};
 
 use super::functions::{EditBlock, RunQuery};
 use super::{IncidentField, table};
-use crate::ui::{Card, Form, FormAction, Hidden, WhenSome};
+use crate::ui::{Card, Form, FormAction, Hidden, WhenSome, escaped};
 
 const DEMO_QUERY: &str = "SELECT plan, round(sum(amount_eur), 2) AS lost_eur, count(DISTINCT customer) AS customers\n\
     FROM orders JOIN incident ON orders.time >= incident.opened_at\nWHERE status = 'failed'\nGROUP BY plan ORDER BY lost_eur DESC";
@@ -44,9 +44,8 @@ pub fn Query(report: Memo<Report>) -> impl IntoView {
                         maxlength="2000"
                         spellcheck="false"
                         aria-label="SQL"
-                    >
-                        {sql.get_untracked()}
-                    </textarea>
+                        inner_html=escaped(&sql.read_untracked())
+                    ></textarea>
                     <p>
                         <button class="button primary">"Run"</button>
                     </p>

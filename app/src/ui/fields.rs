@@ -34,6 +34,11 @@ pub fn options<const N: usize>(pairs: [(&str, &str); N]) -> Vec<(String, String)
         .to_vec()
 }
 
+/// Escapes text for a `<textarea>`'s `inner_html`. Leptos's server would send it unescaped as a child.
+pub fn escaped(text: &str) -> String {
+    html_escape::encode_text(text).into_owned()
+}
+
 /// Sends a field's form if that is a filter, or another form that applies each change at once.
 pub fn apply(event: Event) {
     if let Some(form) = closest(&event_target(&event), "form[method=get], form.applies") {

@@ -21,7 +21,7 @@ pub use card::{Card, Empty, PageHead};
 pub use chart::{Cursor, MetricChart, Sparkline, grid, line_class, time_axis};
 pub use confirm::{Confirm, ConfirmButton, close_confirmations};
 pub use copyable::{Copyable, shell_word};
-pub use fields::{Hidden, PasskeyField, Select, TabField, TimeField, apply, options};
+pub use fields::{Hidden, PasskeyField, Select, TabField, TimeField, apply, escaped, options};
 pub use filter_form::FilterForm;
 pub use form::{Form, FormAction, ProblemText, RouteForm};
 pub use icons::Icon;

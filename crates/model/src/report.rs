@@ -61,6 +61,19 @@ pub struct Plot {
     pub baseline: Vec<Point>,
 }
 
+impl Plot {
+    /// Checks whether it starts later than an `earlier` plot did on the same stretch, as after retention.
+    pub fn has_lost_points_of(&self, earlier: &Plot) -> bool {
+        let mut times = earlier.points.iter().map(|(time, _)| *time);
+        let Some(then) = times.find(|time| *time >= self.axis.from) else {
+            return false;
+        };
+        self.points
+            .first()
+            .is_none_or(|(now, _)| *now > then + self.step)
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Showing {
@@ -156,6 +169,13 @@ impl Content {
             .iter()
             .map(|(time, text)| format!("{} {text}", when(*time)))
             .collect()
+    }
+
+    pub fn shows_the_same_data(&self, other: &Content) -> bool {
+        let (Some(own), Some(other)) = (&self.exhibit, &other.exhibit) else {
+            return false;
+        };
+        own.showing == other.showing && own.evidence_id == other.evidence_id
     }
 
     pub fn plot(&self) -> Option<&Plot> {

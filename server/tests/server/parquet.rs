@@ -152,6 +152,11 @@ fn check_reads_each_files_columns_and_names_a_wrong_time_column() {
         ("wrong.toml", &settings("amount")),
     ]);
     write_orders(&folder.path().join("orders.parquet"));
+    let plain =
+        settings("placed_at").replace("orders.parquet", "http://data.invalid/orders.parquet");
+    std::fs::write(folder.path().join("plain.toml"), plain).unwrap();
+    let refusal = sitrep(folder.path(), "check --config plain.toml").unwrap_err();
+    assert!(refusal.contains("must start with https://"), "{refusal}");
     let printed = sitrep(folder.path(), "check --config right.toml").unwrap();
     assert!(
         printed.contains("orders(placed_at time, amount number, session text) has 86400 rows"),

@@ -142,3 +142,18 @@ async fn a_table_is_read_only_after_its_preview_and_leaves_with_no_formula() {
         413
     );
 }
+
+#[tokio::test]
+async fn an_agents_query_stays_text_in_the_form_that_shows_it() {
+    let site = Site::new(true).await;
+    let id = ask(&site, INCIDENT, "SELECT '</textarea><form>&amp;'").await["evidence_id"].take();
+    let route = format!(
+        "GET /incidents/{INCIDENT}/report?pane=data&evidence={}",
+        id.as_str().unwrap()
+    );
+    let page = site.send(&route, &[], "").await.text;
+    assert!(
+        page.contains(">SELECT '&lt;/textarea&gt;&lt;form&gt;&amp;amp;'</textarea>"),
+        "{page}"
+    );
+}

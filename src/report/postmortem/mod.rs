@@ -12,7 +12,6 @@ use sitrep_model::{
     Section, Time, Window, format,
 };
 
-use super::following::stored_draft;
 use super::service::Reports;
 use super::timeline::{MAX_EVENTS, timeline};
 use crate::briefs::CHANGE_LOOKBACK;
@@ -85,7 +84,11 @@ impl Postmortem {
 }
 
 impl Reports {
-    async fn changes_around(&self, now: Time, incident: &Incident) -> Result<Vec<Deployment>> {
+    pub(super) async fn changes_around(
+        &self,
+        now: Time,
+        incident: &Incident,
+    ) -> Result<Vec<Deployment>> {
         let window = incident.window(now);
         let with_lookback = Window {
             from: window.from - CHANGE_LOOKBACK,
@@ -112,14 +115,13 @@ impl Reports {
     ) -> Result<Postmortem> {
         let now = clock.data_time;
         let incident = self.deps.incidents.get(incident_id).await?;
-        let (blocks, drafted) = if self.exists(Some(incident_id)).await? {
+        let (blocks, timeline) = if self.exists(Some(incident_id)).await? {
             self.bring_up_to_date(clock, &incident).await?;
             let blocks = self.blocks(incident_id, None).await?;
             let outdated = self.outdated(now, &incident, &blocks).await?;
-            let stored = stored_draft(self.db.reader(), incident_id).await?;
             (
                 self.shown(blocks, outdated),
-                stored.map(|it| it.draft.milestones).unwrap_or_default(),
+                self.stored_timeline(now, &incident).await?,
             )
         } else {
             let draft = self.current_draft(now, &incident).await?.draft;
@@ -132,7 +134,10 @@ impl Reports {
             };
             let mut blocks = Vec::from_iter(draft.blocks.into_iter().map(block));
             blocks.sort_by_key(|block| block.content.section);
-            (self.shown(blocks, BTreeMap::new()), draft.milestones)
+            (
+                self.shown(blocks, BTreeMap::new()),
+                timeline(&draft.milestones, &self.timeline_events(incident_id).await?),
+            )
         };
         let appendix = Appendix {
             origin,
@@ -145,7 +150,7 @@ impl Reports {
         Ok(Postmortem {
             origin: origin.to_owned(),
             is_synthetic: self.deps.telemetry.is_synthetic(),
-            timeline: timeline(&drafted, &self.timeline_events(incident_id).await?),
+            timeline,
             appendix: appendix.parts(),
             incident,
             now,

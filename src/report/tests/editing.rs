@@ -345,7 +345,7 @@ async fn play(steps: Vec<Step>) {
                     .chain([None])
                     .map(row);
                 let _ = reports
-                    .file_change_set(at, &agent(), incident_id, rows.collect())
+                    .file_change_set(at, &agent(), incident_id, rows.collect(), None)
                     .await;
             }
             Step::Review { keep } => {

@@ -5,18 +5,25 @@ use sitrep_model::{Block, Clock, DAY, IncidentId, MINUTE, Severity, Time, View, 
 use sitrep_telemetry::Retention;
 
 use crate::incidents::Declaration;
-use crate::report::{BlockEdit, SeenBlock};
+use crate::report::{BlockEdit, ProposedEdit, SeenBlock};
 use crate::testing::*;
 
 /// Each minute `api` serves 100 requests, and from minute 30 to minute 40 it fails 80 of them.
 async fn outage() -> (Fixture, IncidentId) {
+    outages(&[(30, 40)]).await
+}
+
+async fn outages(minutes: &[(u64, u64)]) -> (Fixture, IncidentId) {
     let live = Fixture::empty().await;
     let request = |number: u64| {
         let served = with(
             span(number + 1, 1, 0, number as i64 * 600, 20),
             json!({ "kind": 2, "name": "GET /cart" }),
         );
-        let fails = (3_000..4_000).contains(&number) && number % 5 != 0;
+        let fails = minutes
+            .iter()
+            .any(|(from, to)| (*from..*to).contains(&(number / 100)))
+            && number % 5 != 0;
         if fails { failed(served) } else { served }
     };
     live.send(spans("api@v1", (0..6_000).map(request))).await;
@@ -117,7 +124,7 @@ async fn a_draft_from_mid_incident_leaves_with_the_whole_outage() {
     assert_has(
         &postmortem,
         &[
-            "[api failed requests] for 10 min, from 12:30 to 12:40 UTC. About 800 requests failed, and 80% of all",
+            "[api failed requests] for 10 min, from 12:30 to 12:40 UTC. About 800 requests failed, and at the worst point 80% did.",
             "The incident was resolved at 12:45.",
             "|GET /cart|800|80%|",
             "|Detection, by Tester|12:33|3 min|",
@@ -217,7 +224,7 @@ async fn a_block_waits_for_its_change_set_and_follows_again_after_an_undo() {
     let (live, id) = outage().await;
     let reports = &live.sitrep.reports;
     reports.open(minute(35), &id).await.unwrap();
-    let proposed = crate::report::ProposedEdit {
+    let proposed = ProposedEdit {
         block: Some(1),
         edit: Some(BlockEdit {
             text: Some("Shorter.".to_owned()),
@@ -309,4 +316,61 @@ async fn a_moved_block_goes_on_following_and_the_move_can_be_undone() {
         .await
         .unwrap();
     assert_eq!(order().await, [1, 2, 4, 3, 8, 6]);
+}
+
+#[tokio::test]
+async fn two_outages_are_not_told_as_one_long_one() {
+    let (live, id) = outages(&[(30, 35), (48, 53)]).await;
+    assert_has(
+        &markdown(&live, &id, minute(60)).await,
+        &[
+            "for 10 min, in 2 periods from 12:30 to 12:53 UTC. About 800 requests",
+            "That is 80%",
+        ],
+    );
+}
+
+#[tokio::test]
+async fn a_late_edit_of_an_early_draft_or_of_its_chart_is_flagged() {
+    let (live, id) = outage().await;
+    let reports = &live.sitrep.reports;
+    reports.open(minute(35), &id).await.unwrap();
+    write(
+        &live,
+        &id,
+        minute(35),
+        &block(&live, &id, 4).await,
+        Some("A step."),
+    )
+    .await;
+    resolve(&live, &id, minute(45)).await;
+    write(
+        &live,
+        &id,
+        minute(50),
+        &block(&live, &id, 4).await,
+        Some("A steep step."),
+    )
+    .await;
+    let proposed = ProposedEdit {
+        block: Some(1),
+        edit: Some(BlockEdit {
+            text: Some("It is still open.".to_owned()),
+            ..BlockEdit::default()
+        }),
+        reason: String::new(),
+    };
+    let set = reports
+        .propose_edits(minute(50), &agent(), &id, Some(1), vec![proposed])
+        .await
+        .unwrap();
+    reports
+        .review(minute(50), &person(), &set.id, Some(&[0]), None)
+        .await
+        .unwrap();
+    let flags = flagged(&live, &id, minute(50)).await;
+    assert_eq!(
+        Vec::from_iter(flags.iter().map(|(block, _)| *block)),
+        [1, 4]
+    );
 }

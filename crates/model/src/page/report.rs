@@ -16,6 +16,8 @@ pub struct Report {
     pub blocks: Vec<ShownBlock>,
     /// The text of the block that is being edited, with short references for its links.
     pub editable_text: String,
+    /// Whether someone has changed or removed that block since the editor was opened.
+    pub has_conflict: bool,
     pub timeline: Vec<Milestone>,
     /// Newest first.
     pub entries: Vec<ReportEntry>,
@@ -51,7 +53,7 @@ pub struct ProposedRow {
     pub differences: Vec<(Difference, String)>,
     /// Whether so much changes that `differences` is the whole text before, and the whole text after.
     pub is_rewrite: bool,
-    /// How many fewer links to evidence the block would have.
+    /// How many of its links to evidence the block would lose.
     pub lost_links: usize,
     pub conflicts: bool,
 }

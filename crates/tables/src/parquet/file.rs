@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::{Buf, Bytes};
+use parquet::basic::Compression;
 use parquet::column::reader::get_column_reader;
 use parquet::errors::ParquetError;
 use parquet::file::FOOTER_SIZE;
@@ -115,7 +116,21 @@ fn read_metadata(size: u64, source: &mut dyn RangeSource) -> Result<ParquetMetaD
         return Err(ParquetError::General(message));
     }
     let start = end.checked_sub(length as u64).ok_or_else(too_short)?;
-    ParquetMetaDataReader::decode_metadata(&fetch(source, start..end)?)
+    let metadata = ParquetMetaDataReader::decode_metadata(&fetch(source, start..end)?)?;
+    let mut chunks = metadata
+        .row_groups()
+        .iter()
+        .flat_map(|group| group.columns());
+    if chunks.any(|chunk| {
+        matches!(
+            chunk.compression(),
+            Compression::BROTLI(_) | Compression::LZO
+        )
+    }) {
+        let message = "it is compressed with Brotli or LZO. Use Snappy or zstd".to_owned();
+        return Err(ParquetError::General(message));
+    }
+    Ok(metadata)
 }
 
 fn unreadable(table: &str, cause: impl std::error::Error) -> Problem {

@@ -120,41 +120,47 @@ pub fn is_called_total(row: &Row) -> bool {
 pub fn drop_totals(rows: Vec<Row>, findings: &mut Findings) -> Vec<Row> {
     let is_labelled = |row: &Row| row.cells.iter().any(|cell| TOTAL_WORD.is_match(cell));
     let labelled = Vec::from_iter(rows.iter().map(is_labelled));
-    let last = rows.len().saturating_sub(1);
+    // Remarks can follow a total.
+    let last = rows.iter().rposition(Row::has_values).unwrap_or(0);
+    let length = rows.len();
     let candidates = rows.iter().enumerate();
     let candidates = candidates.filter(|(index, _)| labelled[*index] || *index == last);
     let mut sums = sums_for(candidates.map(|(_, row)| row));
 
     let mut kept = Vec::new();
+    let mut has_ended = false;
     for (index, row) in rows.into_iter().enumerate() {
-        let added = || sums.iter().filter_map(|sum| sum.rows_added_by(&row)).max();
-        let is_total = match (labelled[index], index == last) {
-            // A group of one row has a subtotal too, but two rows that are alike are no total.
-            (true, _) => added().is_some_and(|rows| rows > 1 || !labelled[index - 1]),
-            (false, true) => {
-                added().is_some_and(|rows| rows > 1)
-                    && has_gap(&row, &kept)
-                    && !starts_like_data(&row, &kept)
-            }
-            (false, false) => false,
-        };
         let is_last = index == last;
-        let is_skipped = if is_last && findings.has_settled(&row) {
+        let mut added = None;
+        if labelled[index] || is_last {
+            // The ids 1, 2 and 3 add up too.
+            let skipped_columns = usize::from(starts_like_data(&row, &kept));
+            let amounts = sums.iter().filter(|sum| sum.column >= skipped_columns);
+            added = amounts.filter_map(|sum| sum.rows_added_by(&row)).max();
+        }
+        let is_total = match added {
+            // A group of one row has a subtotal too, but two rows that are alike are no total.
+            Some(rows) if labelled[index] => rows > 1 || !labelled[index - 1],
+            Some(rows) => rows > 1 && has_gap(&row, &kept) && !starts_like_data(&row, &kept),
+            None => false,
+        };
+        let is_skipped = if index >= last && findings.has_settled(&row) {
             false
         } else if is_total {
             findings.skips(&row, "a total")
-        } else if is_last && added().is_some_and(|rows| rows >= MIN_ROWS_FOR_NOTE) {
+        } else if has_ended {
+            findings.skips(&row, "a footer")
+        } else if added.is_some_and(|rows| is_last && rows >= MIN_ROWS_FOR_NOTE) {
             !findings.keeps(&row, "equals the sum of the lines above it")
         } else if is_last && labelled[index] && !labelled[..index].contains(&true) {
-            !findings.keeps(
-                &row,
-                "is named like a total but is not the sum of the lines above it",
-            )
-        } else if is_last && kept.len() >= MIN_ROWS_FOR_NOTE && has_gap(&row, &kept) {
+            let why = "is named like a total but is not the sum of the lines above it";
+            !findings.keeps(&row, why)
+        } else if index + 1 == length && kept.len() >= MIN_ROWS_FOR_NOTE && has_gap(&row, &kept) {
             !findings.keeps(&row, "leaves a cell empty that all other lines fill")
         } else {
             false
         };
+        has_ended |= is_last && is_total;
         if is_skipped {
             sums.iter_mut()
                 .for_each(|sum| sum.of_group = Tally::default());

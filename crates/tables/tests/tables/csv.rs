@@ -208,6 +208,10 @@ fn a_total_is_known_by_its_arithmetic() {
         assert_eq!(last_column(&text), json!([1100.5, 349.5, 2000.0]), "{text}");
         assert!(sheet(&text).notes[0].starts_with("Skipped line"), "{text}");
     }
+    let with_footer = "customer,amount\nA,100\nB,200\n,300\nExported 12 March\n";
+    assert_eq!(last_column(with_footer), json!([100, 200]));
+    let numbered = "id,customer,amount\n1,Acme,100\n2,Beta,40\n3,Total Wine,75\n";
+    assert_eq!(last_column(numbered), json!([100, 40, 75]));
     let german = "Kunde;Betrag\nA;1.100,50\nB;349,50\nGesamt;1.450,00\n";
     assert_eq!(last_column(german), json!([1100.5, 349.5]));
 
