@@ -32,7 +32,7 @@ test("an agent proposes three edits, a second person keeps two, and one keystrok
   await connected(page, demo.url + INCIDENT);
   await page.getByRole("link", { name: "Report", exact: true }).click();
   await expect.poll(async () => (await page.webmcp.tools()).length).toBe(15);
-  await expect(report(page)).toContainText("checkout-api was slow and failed requests");
+  await expect(report(page)).toContainText("checkout-api was degraded");
   const draft = await report(page).textContent();
 
   const { version } = await call(page, "get_report");
@@ -56,7 +56,7 @@ test("an agent proposes three edits, a second person keeps two, and one keystrok
     /Add to Cause.*A hunch/,
     /Add to Impact.*Revenue/,
   ]);
-  await expect(proposed(second)).toContainText(/Takes out 2 links to evidence.*Before.*was slow.*After/s);
+  await expect(proposed(second)).toContainText(/Takes out 2 links to evidence.*Before.*was degraded.*After/s);
   await expect(proposed(second).locator("ins").first()).toContainText("Checkouts failed after v2.31");
   await second.getByLabel("Keep: A hunch").uncheck();
   await second.getByLabel("Reply to the proposer").fill("No sign of DNS.");
@@ -136,7 +136,7 @@ test("what is typed outlasts a look at the data, until it is saved or discarded"
   await expect(editor(page)).toHaveValue("Half a thought");
   await page.getByRole("link", { name: "Discard" }).click();
   await editSummary(page);
-  await expect(editor(page)).toHaveValue(/failed requests\]\(#[0-9a-f]{5}\) for/);
+  await expect(editor(page)).toHaveValue(/was degraded\]\(#[0-9a-f]{5}\) for/);
   await page.getByRole("link", { name: "Discard" }).click();
 
   await page.getByLabel("Add to Cause").click();

@@ -3,7 +3,7 @@
 use sitrep_model::format::{capitalised, clip, duration, grouped, near, value};
 use sitrep_model::{
     Attempt, Cause, ChangeKind, Claim, Conclusion, Deployment, Metric, Milestone, Origin, Place,
-    RecoveryState, Tab, Time, View, Window,
+    RecoveryState, Symptom, Tab, Time, View, Window,
 };
 
 use super::course::{Course, Detection};
@@ -97,7 +97,7 @@ impl Course {
         let length = duration(impact.periods.length());
         let service = &impact.service;
         let trouble = match (&impact.failures, &impact.slowness) {
-            (Some(_), Some(_)) => format!("{service} was slow and failed requests"),
+            (Some(_), Some(_)) => format!("{service} was degraded"),
             (Some(_), None) => format!("{service} failed requests"),
             _ => format!("{service} was slow"),
         };
@@ -110,9 +110,15 @@ impl Course {
             (false, Some(_)) => ". The telemetry up to then shows no recovery.",
         };
         if let Some(failures) = &impact.failures {
-            let (failed, worst) = (about(failures.failed), value(failures.worst, "%"));
-            text +=
-                &format!(" About {failed} requests failed, and at the worst point {worst} did.");
+            text += &format!(" About {} requests failed", about(failures.failed));
+            let since = failures.periods.span().from;
+            if since > impact.periods.span().from {
+                text += &format!(", starting at {}", self.at(since));
+            }
+            text += &format!(
+                ". At the worst point, {} were failing.",
+                value(failures.worst, "%")
+            );
         }
         text
     }
@@ -124,10 +130,7 @@ impl Course {
                 Conclusion::NoChange => {
                     link("The telemetry does not point at a cause.", &summary.link)
                 }
-                _ => format!(
-                    "The cause is not known. {}",
-                    link(&summary.text, &summary.link)
-                ),
+                _ => link(&summary.text, &summary.link),
             };
         };
         if let Some(change) = self.blamed_change() {
@@ -397,16 +400,37 @@ impl Course {
         }
         if let Some(impact) = self.impacts.first() {
             let service = &impact.service;
-            let fails_first = impact
-                .failures
-                .as_ref()
-                .is_some_and(|it| it.periods.span().from == impact.periods.span().from);
-            let onset = if fails_first {
-                format!("Onset: requests to {service} began to fail")
+            let onset = impact.periods.span().from;
+            let is_first_sign = |it: &&Symptom| it.service == *service && it.since < onset;
+            if let Some(sign) = self.brief.symptoms.iter().find(is_first_sign) {
+                let metric = sign.metric.label().to_lowercase();
+                add(
+                    sign.since,
+                    format!("First sign: the {metric} of {service} began to rise"),
+                    sign.claim.link.clone(),
+                );
+            }
+            let failing_since = impact.failures.as_ref().map(|it| it.periods.span().from);
+            if failing_since == Some(onset) {
+                add(
+                    onset,
+                    format!("Onset: requests to {service} began to fail"),
+                    self.chart_of(impact),
+                );
             } else {
-                format!("Onset: {service} became slow")
-            };
-            add(impact.periods.span().from, onset, self.chart_of(impact));
+                add(
+                    onset,
+                    format!("Onset: {service} became slow"),
+                    self.chart_of(impact),
+                );
+                if let Some(since) = failing_since {
+                    add(
+                        since,
+                        format!("Requests to {service} began to fail"),
+                        self.chart_of(impact),
+                    );
+                }
+            }
             if impact.is_over {
                 add(
                     impact.periods.span().to,

@@ -90,6 +90,7 @@ impl Reports {
             .first()
             .map_or(&incident.service, |it| &it.service);
         let end = incident.ended_at.unwrap_or(*now);
+        let end = end.max(course.recovered_at().unwrap_or(end));
         let window = Window {
             from: course
                 .onset()
@@ -99,7 +100,7 @@ impl Reports {
         let context = window.length().clamp(LEAST_CONTEXT, HOUR);
         let axis = Window {
             from: window.from - context,
-            to: (window.to + context.min(AFTERMATH))
+            to: (window.to + window.length().min(AFTERMATH))
                 .min(*now)
                 .max(window.to),
         };

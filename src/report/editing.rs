@@ -232,6 +232,7 @@ impl Reports {
         let incident = self.open(clock, incident_id).await?;
         let blocks = self.blocks(incident_id, Some(seen.version)).await?;
         let mut content = content_of(&blocks, seen.id).ok_or_else(no_such_block)?;
+        let shown_until = content.plot().map_or(Time::MAX, |plot| plot.axis.to);
         let old = content.exhibit.take().ok_or_else(no_such_block)?;
         let through = incident.ended_at.unwrap_or(now);
         let new = match result.or(old.evidence_id.clone()) {
@@ -239,7 +240,19 @@ impl Reports {
                 let as_chart = !matches!(old.showing, Showing::Table(_));
                 self.exhibit(now, &id, as_chart, Some(through)).await?
             }
-            None => self.extended_chart(now, &incident, &old).await?,
+            None => {
+                let drafted = self
+                    .current_draft(now, &incident)
+                    .await?
+                    .draft
+                    .blocks
+                    .remove(&seen.id);
+                let mut marks = drafted.unwrap_or_default().annotations;
+                marks.retain(|mark| mark.0 >= shown_until && !content.annotations.contains(mark));
+                content.annotations.extend(marks);
+                content.annotations.truncate(MAX_ANNOTATIONS);
+                self.extended_chart(now, &incident, &old).await?
+            }
         };
         if new.showing == old.showing && new.evidence_id == old.evidence_id {
             return Err(no_newer_telemetry());
@@ -282,6 +295,13 @@ impl Reports {
         let after = self
             .edited_content(now, blocks, before.as_ref(), edit)
             .await?;
+        let is_cut = |content: &Content| content.text.ends_with('…');
+        if after.as_ref().is_some_and(is_cut) && before.as_ref().is_some_and(|it| !is_cut(it)) {
+            return Err(Problem::invalid(
+                "The text ends in an ellipsis, as the overview's does when it is cut short",
+                "Read the block whole with its block_id, and send all of its text.",
+            ));
+        }
         let is_duplicate = block.is_some() && earlier_rows.iter().any(|row| row.block == block);
         if before == after || is_duplicate {
             return Err(Problem::invalid(

@@ -1,5 +1,7 @@
 //! Evidence as a block of the report: a chart, a trace's spans, log patterns, or a query's table.
 
+use std::collections::HashSet;
+
 use serde_json::Value;
 use sitrep_model::{
     DAY, Evidence, EvidenceId, Exhibit, Incident, MINUTE, Metric, Plot, Point, Problem, Result,
@@ -81,6 +83,11 @@ fn title_of(table: &Table) -> String {
         }
         _ => Vec::from_iter(table.columns.iter().map(|name| heading(name))).join(", "),
     }
+}
+
+fn repeats_a_label(table: &Table) -> bool {
+    let (_, bars) = table.bars().unwrap_or_default();
+    HashSet::<&String>::from_iter(bars.iter().map(|(label, _)| label)).len() < bars.len()
 }
 
 /// Makes a line chart of a table whose labels are distinct times.
@@ -260,6 +267,12 @@ impl Reports {
                 table if let Some(plot) = time_series_of(&table) => {
                     y_axis = table.bars().map(|(name, _)| heading(name));
                     Showing::Chart(plot)
+                }
+                table if repeats_a_label(&table) => {
+                    return Err(Problem::invalid(
+                        "A chart needs one row for each label in the first column",
+                        "Group by that column, filter the rows, or add it as a table.",
+                    ));
                 }
                 table if table.bars().is_some() => Showing::Bars(table),
                 _ => {

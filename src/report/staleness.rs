@@ -46,7 +46,7 @@ fn turning_point(event: &Event) -> Option<&'static str> {
     }
 }
 
-/// Checks whether a block tells of how the incident went, and not only of how it began or of what to do next. A
+/// Checks whether a block tells of how the incident went, and is no mere record or plan. A
 /// chart does if it stops in the incident's `course`.
 fn can_age(content: &Content, course: Window) -> bool {
     if content.exhibit.as_ref().is_some_and(|it| it.sql.is_some()) {
@@ -56,7 +56,7 @@ fn can_age(content: &Content, course: Window) -> bool {
         Some(plot) => (course.from..course.to).contains(&plot.axis.to),
         None => matches!(
             content.section,
-            Section::Summary | Section::Impact | Section::Response
+            Section::Summary | Section::Impact | Section::Cause | Section::Response
         ),
     }
 }

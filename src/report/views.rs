@@ -22,6 +22,7 @@ fn empty_sheet(name: &str, description: &str, columns: &[(&str, ColumnKind)]) ->
             ..Table::default()
         },
         notes: vec![description.to_owned()],
+        caveats: Vec::new(),
     }
 }
 

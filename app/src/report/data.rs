@@ -123,7 +123,12 @@ fn Upload(report: Memo<Report>) -> impl IntoView {
             </label>
             <label>
                 "Table name"
-                <input name="name" maxlength="60" placeholder="The file's" autocomplete="off" />
+                <input
+                    name="name"
+                    maxlength="60"
+                    placeholder="As the file is called"
+                    autocomplete="off"
+                />
             </label>
             <Hidden name="ask" value="true" />
             <button class="button">"Preview"</button>

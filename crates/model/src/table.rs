@@ -131,6 +131,9 @@ pub struct Sheet {
     pub table: Table,
     /// What was skipped or assumed when the file was read.
     pub notes: Vec<String>,
+    /// A column's name, and what a query that reads it should be told.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub caveats: Vec<(String, String)>,
 }
 
 impl Sheet {
@@ -140,6 +143,7 @@ impl Sheet {
             kinds: Vec::new(),
             table: Table::default(),
             notes: Vec::new(),
+            caveats: Vec::new(),
         }
     }
 

@@ -12,6 +12,7 @@ use sitrep_model::{
     Section, Time, Window, format,
 };
 
+use super::references::without_addresses;
 use super::service::Reports;
 use super::timeline::{MAX_EVENTS, timeline};
 use crate::briefs::CHANGE_LOOKBACK;
@@ -36,14 +37,18 @@ impl Postmortem {
     /// Lists what the heading says of the incident, each with its name.
     pub fn facts(&self) -> Vec<(&'static str, String)> {
         let incident = &self.incident;
-        let opened = incident.opened_at.utc().format("%Y-%m-%d %H:%M UTC");
+        let in_full = |time: Time| time.utc().format("%Y-%m-%d %H:%M UTC").to_string();
         let mut facts = vec![
             ("Severity", incident.severity.name().to_owned()),
             ("Service", incident.affected()),
             ("Status", incident.status.label().to_owned()),
-            ("Opened", opened.to_string()),
-            ("Open for", format::duration(incident.duration(self.now))),
+            ("Opened", in_full(incident.opened_at)),
         ];
+        facts.push(match incident.ended_at {
+            Some(end) if incident.is_resolved() => ("Resolved", in_full(end)),
+            Some(end) => ("Ended", in_full(end)),
+            None => ("As of", in_full(self.now)),
+        });
         facts.extend(
             incident
                 .commander
@@ -73,9 +78,18 @@ impl Postmortem {
     /// Says of each block that may be out of date where it is, and why.
     pub fn warnings(&self) -> Vec<String> {
         let warning = |shown: &ShownBlock| {
-            let section = shown.block.content.section.label();
+            let content = &shown.block.content;
+            let start = format::clip(
+                &without_addresses(&content.text).replace(['[', ']', '\n'], ""),
+                40,
+            );
+            let name = content
+                .exhibit
+                .as_ref()
+                .map_or(&start, |exhibit| &exhibit.title);
+            let section = content.section.label();
             Some(format!(
-                "A block of {section} may be out of date. {}",
+                "{name:?}, in {section}, may be out of date. {}",
                 shown.outdated.as_ref()?
             ))
         };

@@ -90,7 +90,7 @@ async fn the_draft_cites_every_claim_and_an_agent_only_proposes() {
         .unwrap();
     let summary = crate::report::without_addresses(&draft[0].content.text);
     assert!(
-        summary.contains("[checkout-api was slow and failed requests]")
+        summary.contains("[checkout-api was degraded]")
             && summary
                 .contains("The likely cause was [the deployment of checkout-api v2.31] at 13:45."),
         "{summary}"

@@ -124,7 +124,7 @@ async fn a_draft_from_mid_incident_leaves_with_the_whole_outage() {
     assert_has(
         &postmortem,
         &[
-            "[api failed requests] for 10 min, from 12:30 to 12:40 UTC. About 800 requests failed, and at the worst point 80% did.",
+            "[api failed requests] for 10 min, from 12:30 to 12:40 UTC. About 800 requests failed. At the worst point, 80% were failing.",
             "The incident was resolved at 12:45.",
             "|GET /cart|800|80%|",
             "|Detection, by Tester|12:33|3 min|",
@@ -179,7 +179,7 @@ async fn what_a_person_wrote_or_removed_stays_and_is_flagged_until_they_settle_i
     let why = || "Written before the incident was resolved.".to_owned();
     assert_eq!(
         flagged(&live, &id, minute(46)).await,
-        [(1, why()), (2, why()), (4, why())]
+        [(1, why()), (2, why()), (4, why()), (3, why())]
     );
     let postmortem = markdown(&live, &id, minute(46)).await;
     assert_has(
@@ -198,6 +198,8 @@ async fn what_a_person_wrote_or_removed_stays_and_is_flagged_until_they_settle_i
         .confirm(now, &person(), &id, seen(&block(&live, &id, 2).await))
         .await
         .unwrap();
+    let cause = seen(&block(&live, &id, 3).await);
+    reports.confirm(now, &person(), &id, cause).await.unwrap();
     let chart = seen(&block(&live, &id, 4).await);
     reports
         .update_exhibit(now, &person(), &id, chart, None)
@@ -216,7 +218,7 @@ async fn what_a_person_wrote_or_removed_stays_and_is_flagged_until_they_settle_i
     for _ in 0..2 {
         reports.undo(now, &person(), &id, None).await.unwrap();
     }
-    assert_eq!(flagged(&live, &id, now).await, [(2, why()), (4, why())]);
+    assert_eq!(flagged(&live, &id, now).await, [(4, why()), (3, why())]);
 }
 
 #[tokio::test]

@@ -95,6 +95,13 @@ async fn an_agent_that_changes_a_word_of_what_it_read_keeps_the_links() {
     let whole = whole["blocks"][0]["text"].as_str().unwrap();
     assert!(whole.contains("](/"), "{whole}");
     let reworded = |text: &str| text.replace("likely", "probable");
+    let overview = demo.call("get_report", json!({})).await;
+    let edits =
+        json!([{ "block_id": 3, "text": overview["blocks"][4]["text"], "reason": "Plainer" }]);
+    let cut = demo
+        .call("propose_report_edits", json!({ "edits": edits }))
+        .await;
+    assert_refused(&cut, "INVALID_ARGUMENTS", "cut short");
     for read in [whole.to_owned(), without_addresses(whole)] {
         let edits = json!([{ "block_id": 1, "text": reworded(&read), "reason": "Plainer" }]);
         let proposed = demo

@@ -106,10 +106,9 @@ impl<'a> Column<'a> {
     /// Converts the cells to the chosen type, or else to the first that fits them all. An ambiguous column stays text,
     /// and becomes a question.
     pub fn convert(&self, conventions: Conventions, findings: &mut Findings) -> TypedColumn {
-        let notes = &mut findings.notes;
         let converted = match findings.choices.kind_of(self.name) {
-            Some(kind) => self.force_type(kind, conventions, notes),
-            None => self.infer_type(conventions, notes),
+            Some(kind) => self.force_type(kind, conventions, findings),
+            None => self.infer_type(conventions, findings),
         };
         converted.unwrap_or_else(|Ambiguity { cell, choices }| {
             findings.questions.push(format!(
@@ -123,7 +122,7 @@ impl<'a> Column<'a> {
     fn infer_type(
         &self,
         conventions: Conventions,
-        notes: &mut Vec<String>,
+        findings: &mut Findings,
     ) -> Result<TypedColumn, Ambiguity<'a>> {
         if self.present_cells().next().is_none() || self.holds_versions() {
             return Ok(self.text_column());
@@ -135,19 +134,21 @@ impl<'a> Column<'a> {
             let units = self.units();
             if units.len() > 1 {
                 let units = units.join(" and ");
-                notes.push(format!("{} is text, as it mixes {units}.", self.name));
+                findings
+                    .notes
+                    .push(format!("{} is text, as it mixes {units}.", self.name));
                 return Ok(self.text_column());
             }
             if units.is_empty() && self.may_be_serial_dates(&numbers) {
-                notes.push(format!(
+                findings.notes.push(format!(
                     "{} is a number. If it is a spreadsheet's date, set its type to time.",
                     self.name
                 ));
             }
-            return Ok(self.number_column(&numbers, notes));
+            return Ok(self.number_column(&numbers, findings));
         }
         if let Some(timestamps) = self.timestamps(conventions, parse_timestamp)? {
-            return Ok(self.time_column(&timestamps, conventions.offset, notes));
+            return Ok(self.time_column(&timestamps, conventions.offset, findings));
         }
         // SQL cannot add up text, so say why a column that is mostly values stays text.
         if self.is_mostly_values() {
@@ -155,7 +156,9 @@ impl<'a> Column<'a> {
                 Some(cell) => format!("line {} has {:?}", cell.line, clip(cell.text, 40)),
                 None => "its values are written in more than one way".to_owned(),
             };
-            notes.push(format!("{} is text, as {reason}.", self.name));
+            findings
+                .notes
+                .push(format!("{} is text, as {reason}.", self.name));
         }
         Ok(self.text_column())
     }
@@ -165,30 +168,31 @@ impl<'a> Column<'a> {
         &self,
         kind: ColumnKind,
         conventions: Conventions,
-        notes: &mut Vec<String>,
+        findings: &mut Findings,
     ) -> Result<TypedColumn, Ambiguity<'a>> {
         let converted = match kind {
             ColumnKind::Text => Some(self.text_column()),
             ColumnKind::Boolean => {
-                let fitting = self.only(|text| parse_flag(text).is_some(), "true or false", notes);
+                let fitting =
+                    self.only(|text| parse_flag(text).is_some(), "true or false", findings);
                 let flags = fitting.parse_all(parse_flag);
                 flags.map(|flags| typed(kind, &flags, |flag| u8::from(*flag)))
             }
             ColumnKind::Integer | ColumnKind::Number => {
                 let fits = |text: &str| fits_either(Decimal::ALL, text, parse_any_number);
-                let fitting = self.only(fits, "a number", notes);
+                let fitting = self.only(fits, "a number", findings);
                 let numbers = fitting.numbers(conventions, parse_any_number)?;
-                numbers.map(|numbers| fitting.number_column(&numbers, notes))
+                numbers.map(|numbers| fitting.number_column(&numbers, findings))
             }
             ColumnKind::Date | ColumnKind::Time => {
                 let fits = |text: &str| fits_either(DateOrder::ALL, text, parse_any_time);
-                let fitting = self.only(fits, "a time", notes);
+                let fitting = self.only(fits, "a time", findings);
                 let times = fitting.timestamps(conventions, parse_any_time)?;
-                times.map(|times| fitting.time_column(&times, conventions.offset, notes))
+                times.map(|times| fitting.time_column(&times, conventions.offset, findings))
             }
         };
         Ok(converted.unwrap_or_else(|| {
-            notes.push(format!(
+            findings.notes.push(format!(
                 "{} is text, as its values are written in more than one way.",
                 self.name
             ));
@@ -197,7 +201,7 @@ impl<'a> Column<'a> {
     }
 
     /// Returns the column without the cells that are not `what`, and notes them.
-    fn only(&self, fits: impl Fn(&str) -> bool, what: &str, notes: &mut Vec<String>) -> Column<'a> {
+    fn only(&self, fits: impl Fn(&str) -> bool, what: &str, findings: &mut Findings) -> Column<'a> {
         let mut cells = self.cells.clone();
         let mut emptied = Vec::new();
         for cell in &mut cells {
@@ -207,13 +211,16 @@ impl<'a> Column<'a> {
             }
         }
         if let Some(first) = emptied.first() {
-            notes.push(format!(
-                "Left {} of {} empty. The first is {:?} on line {}, which is not {what}.",
-                count(emptied.len(), "cell"),
+            findings.warn(
                 self.name,
-                clip(first.text, 40),
-                first.line
-            ));
+                format!(
+                    "Left {} of {} empty. The first is {:?} on line {}, which is not {what}.",
+                    count(emptied.len(), "cell"),
+                    self.name,
+                    clip(first.text, 40),
+                    first.line
+                ),
+            );
         }
         Column { cells, ..*self }
     }
@@ -356,15 +363,18 @@ impl<'a> Column<'a> {
         }
     }
 
-    fn number_column(&self, numbers: &[Option<Value>], notes: &mut Vec<String>) -> TypedColumn {
+    fn number_column(&self, numbers: &[Option<Value>], findings: &mut Findings) -> TypedColumn {
         match &self.units()[..] {
             [] => {}
-            [unit] => notes.push(format!("{} is in {unit}.", self.name)),
-            units => notes.push(format!(
-                "{} mixes {}, and nothing was converted.",
+            [unit] => findings.notes.push(format!("{} is in {unit}.", self.name)),
+            units => findings.warn(
                 self.name,
-                units.join(" and ")
-            )),
+                format!(
+                    "{} mixes {}, and nothing was converted.",
+                    self.name,
+                    units.join(" and ")
+                ),
+            ),
         }
         if numbers
             .iter()
@@ -397,7 +407,7 @@ impl<'a> Column<'a> {
         &self,
         timestamps: &[Option<Timestamp>],
         offset: Option<FixedOffset>,
-        notes: &mut Vec<String>,
+        findings: &mut Findings,
     ) -> TypedColumn {
         if timestamps
             .iter()
@@ -414,7 +424,7 @@ impl<'a> Column<'a> {
             .any(|timestamp| timestamp.offset.is_none())
         {
             let offset = offset.map(|it| it.to_string()).unwrap_or_default();
-            notes.push(format!(
+            findings.notes.push(format!(
                 "{} gives no zone, and was read as UTC{offset}.",
                 self.name
             ));

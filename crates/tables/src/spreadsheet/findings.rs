@@ -12,6 +12,7 @@ pub struct Findings<'a> {
     pub choices: &'a Choices,
     pub notes: Vec<String>,
     pub questions: Vec<String>,
+    pub caveats: Vec<(String, String)>,
     doubtful_rows: Vec<DoubtfulRow>,
 }
 
@@ -21,8 +22,15 @@ impl<'a> Findings<'a> {
             choices,
             notes: Vec::new(),
             questions: Vec::new(),
+            caveats: Vec::new(),
             doubtful_rows: Vec::new(),
         }
+    }
+
+    /// Notes something that each query of the column should be told too.
+    pub fn warn(&mut self, column: &str, text: String) {
+        self.notes.push(text.clone());
+        self.caveats.push((column.to_owned(), text));
     }
 
     /// Returns whether to skip a row that looks like `what`, such as "a total". A person can keep it.
@@ -72,7 +80,7 @@ impl<'a> Findings<'a> {
         if unlisted > 0 {
             rows.drain(DOUBTFUL_ROWS_AT_EACH_END..DOUBTFUL_ROWS_AT_EACH_END + unlisted);
             self.notes.push(format!(
-                "Skipped {} like these.",
+                "The list leaves out {} like these.",
                 count(unlisted, "more line")
             ));
         }

@@ -4,7 +4,7 @@ use sitrep_model::format::{clip, count};
 
 use super::findings::Findings;
 use super::grid::{Row, SAMPLED_ROWS};
-use super::totals::is_called_total;
+use super::totals::{is_called_statistic, is_called_total};
 use super::units::is_unit;
 use super::values::{is_missing, is_value};
 
@@ -28,8 +28,16 @@ pub fn take_header(rows: &mut Vec<Row>, notes: &mut Vec<String>) -> Option<Row> 
         .position(|row| row.filled_cells() > half.max(1) && !row.has_values());
     let index = partial.unwrap_or(first_full);
     if index > 0 {
+        let words = Vec::from_iter(
+            rows[index - 1]
+                .cells
+                .iter()
+                .filter(|cell| !cell.is_empty())
+                .cloned(),
+        );
+        let nearest = clip(&words.join(", "), 80);
         notes.push(format!(
-            "Skipped {} above the header.",
+            "Skipped {} above the header: {nearest}",
             count(index, "line")
         ));
     }
@@ -72,7 +80,7 @@ pub fn drop_units(rows: &mut Vec<Row>, findings: &mut Findings) {
     }
 }
 
-/// Removes remarks, a closing code fence and a row that is called only "Total" from the end of `rows`.
+/// Removes remarks, a closing code fence and a row that is called only "Total" or "Average" from the end of `rows`.
 pub fn drop_footer(rows: &mut Vec<Row>, header: &Row, findings: &mut Findings) {
     while let [above @ .., last] = &rows[..] {
         let is_skipped = if is_remark(last, header) && continues_names(last, above) {
@@ -117,5 +125,5 @@ fn continues_names(row: &Row, above: &[Row]) -> bool {
 }
 
 fn is_closing(row: &Row) -> bool {
-    is_called_total(row) || row.cell(0) == "```"
+    is_called_total(row) || is_called_statistic(row) || row.cell(0) == "```"
 }

@@ -40,6 +40,7 @@ pub fn read(name: &str, bytes: &[u8], choices: Choices) -> Result<(Sheet, Interp
     }
     let doubtful_rows = findings.take_doubtful_rows();
     sheet.notes = findings.notes;
+    sheet.caveats = findings.caveats;
     let interpretation = Interpretation {
         questions: findings.questions,
         doubtful_rows,

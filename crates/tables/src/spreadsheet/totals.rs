@@ -17,6 +17,13 @@ static TOTAL_WORD: LazyLock<Regex> = LazyLock::new(|| {
     )
     .expect("a valid pattern")
 });
+/// A label that is nothing but the name of another figure over all rows. "Max" could be a person.
+static STATISTIC: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(
+        r"(?i)^(average|avg|mean|median|minimum|maximum|count|durchschnitt|mittelwert|moyenne):?$",
+    )
+    .expect("a valid pattern")
+});
 /// With fewer rows above it, a row without a label can equal their sum by chance.
 const MIN_ROWS_FOR_NOTE: usize = 3;
 /// Each row is rounded to the cent for show, and the total is of the exact amounts.
@@ -55,6 +62,13 @@ impl Sum {
         parse_number(row.cell(self.column), self.decimal)?.as_f64()
     }
 
+    fn add(&mut self, row: &Row) {
+        if let Some(amount) = self.amount_in(row) {
+            self.of_all.add(amount);
+            self.of_group.add(amount);
+        }
+    }
+
     /// Returns how many rows this row's cell adds up, if it is their sum.
     fn rows_added_by(&self, row: &Row) -> Option<usize> {
         let stated = self.amount_in(row)?;
@@ -86,11 +100,11 @@ fn sums_for<'a>(candidates: impl Iterator<Item = &'a Row>) -> Vec<Sum> {
     columns.into_iter().flat_map(sums).collect()
 }
 
-/// Checks whether a row leaves a column empty that all of the others fill.
-fn has_gap(row: &Row, others: &[Row]) -> bool {
+/// Finds the first column that a row leaves empty and all of the others fill.
+fn first_gap(row: &Row, others: &[Row]) -> Option<usize> {
     let width = others.first().map_or(0, |first| first.cells.len());
     let is_filled = |column| others.iter().all(|other| !other.cell(column).is_empty());
-    (0..width).any(|column| row.cell(column).is_empty() && is_filled(column))
+    (0..width).find(|column| row.cell(*column).is_empty() && is_filled(*column))
 }
 
 /// Checks whether a row starts with an id or a date, where a total has a label or nothing.
@@ -116,6 +130,43 @@ pub fn is_called_total(row: &Row) -> bool {
     TOTAL_WORD.is_match(label) && matches!(rest.trim_matches([' ', ':', '*']), "" | "grand")
 }
 
+/// Checks whether a row's label says that it is an average or the like.
+pub fn is_called_statistic(row: &Row) -> bool {
+    let label = row.cells.iter().find(|cell| !cell.is_empty());
+    label.is_some_and(|label| STATISTIC.is_match(label))
+}
+
+/// Checks whether the first row adds up the rows below it that are no totals themselves.
+fn starts_with_total(rows: &[Row], labelled: &[bool]) -> bool {
+    if labelled.first() != Some(&true) {
+        return false;
+    }
+    let mut sums = sums_for(rows.iter().take(1));
+    for (row, _) in rows
+        .iter()
+        .zip(labelled)
+        .filter(|(_, is_labelled)| !**is_labelled)
+    {
+        sums.iter_mut().for_each(|sum| sum.add(row));
+    }
+    sums.iter()
+        .any(|sum| sum.rows_added_by(&rows[0]).is_some_and(|rows| rows > 1))
+}
+
+/// Checks whether a row lacks a label where the others have one: before its last number, or altogether.
+fn lacks_label(row: &Row, others: &[Row]) -> bool {
+    let has_words = row
+        .cells
+        .iter()
+        .any(|cell| !cell.is_empty() && !is_value(cell));
+    let last_value = row
+        .cells
+        .iter()
+        .rposition(|cell| is_value(cell))
+        .unwrap_or(0);
+    first_gap(row, others).is_some_and(|gap| gap < last_value || !has_words)
+}
+
 /// Removes each row that is the sum of rows above it, and that is labelled as a total or is the last and has a gap.
 pub fn drop_totals(rows: Vec<Row>, findings: &mut Findings) -> Vec<Row> {
     let is_labelled = |row: &Row| row.cells.iter().any(|cell| TOTAL_WORD.is_match(cell));
@@ -129,6 +180,7 @@ pub fn drop_totals(rows: Vec<Row>, findings: &mut Findings) -> Vec<Row> {
 
     let mut kept = Vec::new();
     let mut has_ended = false;
+    let starts_with_total = starts_with_total(&rows, &labelled);
     for (index, row) in rows.into_iter().enumerate() {
         let is_last = index == last;
         let mut added = None;
@@ -141,8 +193,8 @@ pub fn drop_totals(rows: Vec<Row>, findings: &mut Findings) -> Vec<Row> {
         let is_total = match added {
             // A group of one row has a subtotal too, but two rows that are alike are no total.
             Some(rows) if labelled[index] => rows > 1 || !labelled[index - 1],
-            Some(rows) => rows > 1 && has_gap(&row, &kept) && !starts_like_data(&row, &kept),
-            None => false,
+            Some(rows) => rows > 1 && lacks_label(&row, &kept) && !starts_like_data(&row, &kept),
+            None => index == 0 && starts_with_total,
         };
         let is_skipped = if index >= last && findings.has_settled(&row) {
             false
@@ -152,10 +204,15 @@ pub fn drop_totals(rows: Vec<Row>, findings: &mut Findings) -> Vec<Row> {
             findings.skips(&row, "a footer")
         } else if added.is_some_and(|rows| is_last && rows >= MIN_ROWS_FOR_NOTE) {
             !findings.keeps(&row, "equals the sum of the lines above it")
-        } else if is_last && labelled[index] && !labelled[..index].contains(&true) {
-            let why = "is named like a total but is not the sum of the lines above it";
+        } else if labelled[index]
+            && (is_called_total(&row) || is_last && !labelled[..index].contains(&true))
+        {
+            let why = "is named like a total but is not the sum of the other lines";
             !findings.keeps(&row, why)
-        } else if index + 1 == length && kept.len() >= MIN_ROWS_FOR_NOTE && has_gap(&row, &kept) {
+        } else if index + 1 == length
+            && kept.len() >= MIN_ROWS_FOR_NOTE
+            && first_gap(&row, &kept).is_some()
+        {
             !findings.keeps(&row, "leaves a cell empty that all other lines fill")
         } else {
             false
@@ -166,12 +223,7 @@ pub fn drop_totals(rows: Vec<Row>, findings: &mut Findings) -> Vec<Row> {
                 .for_each(|sum| sum.of_group = Tally::default());
             continue;
         }
-        for sum in &mut sums {
-            if let Some(amount) = sum.amount_in(&row) {
-                sum.of_all.add(amount);
-                sum.of_group.add(amount);
-            }
-        }
+        sums.iter_mut().for_each(|sum| sum.add(&row));
         kept.push(row);
     }
     kept

@@ -2,14 +2,15 @@
 
 use std::io::{self, Cursor, Read};
 
-use calamine::{DataRef, ExcelDateTime, Reader, SheetType, SheetVisible, Style, Xlsx};
+use calamine::{DataRef, Dimensions, ExcelDateTime, Reader, SheetType, SheetVisible, Style, Xlsx};
 use chrono::TimeDelta;
 use sitrep_model::format::clip;
-use sitrep_model::{Problem, Result};
+use sitrep_model::{Decimal, Problem, Result};
 use zip::ZipArchive;
 
 use super::findings::Findings;
 use super::grid::{Grid, Row, too_large, unreadable};
+use super::values::parse_number;
 
 const MAX_UNPACKED_BYTES: u64 = 128 << 20;
 /// Many cells can share one long text, so the unpacked size does not bound the cells' text.
@@ -26,6 +27,10 @@ fn damaged(cause: impl std::error::Error) -> Problem {
         format!("This is not a whole .xlsx file: {cause}"),
         "Save it again as .xlsx or as CSV.",
     )
+}
+
+fn too_much_text() -> Problem {
+    too_large(&format!("{} MiB of text", MAX_TEXT_BYTES >> 20))
 }
 
 /// Unpacks the archive into nothing, because the sizes that it states can be false.
@@ -104,6 +109,31 @@ fn cell_text(value: &DataRef, style: Option<&Style>) -> String {
     }
 }
 
+/// Gives each row of a merged cell its label, and returns whether there was one. A number is not repeated, as it would
+/// be added up several times.
+fn repeat_merged_labels(rows: &mut [Row], merged: &[Dimensions]) -> Result<bool> {
+    let mut repeated = 0;
+    for Dimensions { start, end } in merged {
+        let Ok(first) = rows.binary_search_by_key(&(u64::from(start.0) + 1), |row| row.line) else {
+            continue;
+        };
+        let column = start.1 as usize;
+        let label = rows[first].cell(column).to_owned();
+        if label.is_empty() || parse_number(&label, Decimal::Point).is_some() {
+            continue;
+        }
+        let below = rows[first + 1..].iter_mut();
+        for row in below.take_while(|row| row.line <= u64::from(end.0) + 1) {
+            repeated += label.len();
+            if repeated > MAX_TEXT_BYTES {
+                return Err(too_much_text());
+            }
+            row.cells[column] = label.clone();
+        }
+    }
+    Ok(repeated > 0)
+}
+
 impl<'a> Workbook<'a> {
     /// Opens a workbook. Returns `None` if the bytes are of another kind of file.
     pub fn open(bytes: &'a [u8]) -> Result<Option<Workbook<'a>>> {
@@ -144,7 +174,12 @@ impl<'a> Workbook<'a> {
                 worksheets.len()
             ));
         }
-        let grid = self.cells(name)?;
+        let mut grid = self.cells(name)?;
+        let merged = self.0.merge_cells_by_sheet_name(name).map_err(damaged)?;
+        if repeat_merged_labels(&mut grid.rows, &merged)? {
+            let note = "A label that is merged over several rows is repeated in each.";
+            findings.notes.push(note.to_owned());
+        }
         if let Some(line) = self.first_uncomputed_formula(name)? {
             findings.notes.push(format!(
                 "Line {line} has a formula whose result was never saved. Such cells are empty here. \
@@ -169,7 +204,7 @@ impl<'a> Workbook<'a> {
             let column = cell.get_position().1 as usize;
             text_bytes += text.len();
             if text_bytes > MAX_TEXT_BYTES || column > MAX_COLUMN_INDEX {
-                return Err(too_large(&format!("{} MiB of text", MAX_TEXT_BYTES >> 20)));
+                return Err(too_much_text());
             }
             if matches!(cell.get_value(), DataRef::Float(_)) {
                 grid.stored_numbers.insert(column);

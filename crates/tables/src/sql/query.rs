@@ -165,8 +165,14 @@ fn load_and_select(
     let read = ColumnsRead::of(&mut db, &job.sql)?;
     let mut caveats = Vec::new();
     for sheet in std::mem::take(&mut job.sheets) {
-        let positions = read.positions_in(&sheet).into_iter();
-        caveats.extend(positions.filter_map(|position| misleading_text(&sheet, position)));
+        for position in read.positions_in(&sheet) {
+            let noted = sheet
+                .caveats
+                .iter()
+                .filter(|(column, _)| *column == sheet.table.columns[position]);
+            caveats.extend(noted.map(|(_, text)| text.clone()));
+            caveats.extend(misleading_text(&sheet, position));
+        }
         load_sheet(&db, sheet)?;
     }
     for (position, file) in opened.iter().enumerate() {

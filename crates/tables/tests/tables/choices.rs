@@ -16,7 +16,7 @@ fn keeping(line: u64, keep: bool) -> Choices {
     }
 }
 
-fn typed(name: &str, kind: ColumnKind) -> Choices {
+pub fn typed(name: &str, kind: ColumnKind) -> Choices {
     Choices {
         columns: vec![ColumnChoice {
             name: name.to_owned(),
@@ -37,7 +37,8 @@ fn each_doubtful_last_row_is_listed_and_can_go_either_way() {
         ("Crane Ltd,,", true),
         ("Crane Ltd,d,3450.00", true),
         ("Total revenue,all,1450.10", true),
-        ("Average,,1150.00", true),
+        ("Average,,1150.00", false),
+        ("Refund,,12.00", true),
     ];
     for (ending, is_kept) in cases {
         let text = format!("{orders}{ending}\n");
@@ -63,7 +64,10 @@ fn many_subtotals_are_all_skipped_and_a_few_are_listed() {
     let (sheet, interpretation) = read("t", text.as_bytes(), Choices::default()).unwrap();
     assert_eq!(sheet.table.total, 60);
     assert_eq!(interpretation.doubtful_rows.len(), 10);
-    assert_eq!(sheet.notes[10], "Skipped 20 more lines like these.");
+    assert_eq!(
+        sheet.notes[10],
+        "The list leaves out 20 more lines like these."
+    );
 }
 
 #[test]

@@ -212,6 +212,16 @@ fn a_total_is_known_by_its_arithmetic() {
     assert_eq!(last_column(with_footer), json!([100, 200]));
     let numbered = "id,customer,amount\n1,Acme,100\n2,Beta,40\n3,Total Wine,75\n";
     assert_eq!(last_column(numbered), json!([100, 40, 75]));
+    for with_figures in [
+        "name,lost\nTotal,65\na,10\nb,20\nc,35\n",
+        "name,lost\na,10\nb,20\nc,35\nTotal,65\nAverage,21.67\n",
+    ] {
+        assert_eq!(last_column(with_figures), json!([10, 20, 35]));
+    }
+    assert_eq!(
+        sheet("name,tickets,note\na,1,x\nb,2,y\nc,3,\n").table.total,
+        3
+    );
     let german = "Kunde;Betrag\nA;1.100,50\nB;349,50\nGesamt;1.450,00\n";
     assert_eq!(last_column(german), json!([1100.5, 349.5]));
 

@@ -4,10 +4,11 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use rusqlite::Connection;
 use serde_json::{Value, json};
-use sitrep_model::{Result, Sheet, Window};
+use sitrep_model::{ColumnKind, Result, Sheet, Window};
 use sitrep_tables::sql::{Job, Output, run};
 
-use crate::csv::sheet;
+use crate::choices::typed;
+use crate::csv::{chosen, sheet};
 use crate::parquet::InMemory;
 
 pub fn job(sql: &str) -> Job {
@@ -63,6 +64,23 @@ fn other_arithmetic_on_a_column_that_looks_like_numbers_has_a_caveat() {
         ["t.amount is text, such as \"tbd\", so arithmetic and comparisons on it can be wrong."]
     );
     assert_eq!(caveats("SELECT name, zip FROM t"), [""; 0]);
+}
+
+#[test]
+fn a_column_that_was_forced_to_numbers_says_what_that_cost() {
+    let forced = chosen(
+        "id,lost\n1,$5\n2,€6\n3,tbd\n",
+        typed("lost", ColumnKind::Number),
+    );
+    let caveats = ask(forced.clone(), "SELECT sum(lost) FROM t")
+        .unwrap()
+        .caveats;
+    assert!(caveats[0].starts_with("Left 1 cell of lost empty"));
+    assert_eq!(caveats[1], "lost mixes $ and €, and nothing was converted.");
+    assert_eq!(
+        ask(forced, "SELECT sum(id) FROM t").unwrap().caveats,
+        [""; 0]
+    );
 }
 
 proptest! {

@@ -118,3 +118,20 @@ fn what_is_no_whole_workbook_or_too_large_says_so() {
         "A file has at most 128 MiB once unpacked"
     );
 }
+
+#[test]
+fn a_merged_label_belongs_to_each_of_its_rows() {
+    let mut workbook = Workbook::new();
+    let losses = workbook.add_worksheet();
+    losses.write_row(0, 0, ["region", "lost"]).unwrap();
+    losses.write_column(1, 1, [10, 25, 40]).unwrap();
+    losses
+        .merge_range(1, 0, 2, 0, "EU", &Format::new())
+        .unwrap();
+    losses.write(3, 0, "US").unwrap();
+    let read = sheet(workbook.save_to_buffer().unwrap());
+    assert_eq!(
+        read.table,
+        sheet("region,lost\nEU,10\nEU,25\nUS,40\n").table
+    );
+}
