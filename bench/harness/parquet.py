@@ -132,7 +132,8 @@ def measure(rows: int, folder: Path) -> bool:
     size, fetched = path.stat().st_size, sum(sent) / RUNS
     print(f"{hardware()}\nThe file: {rows:,} rows, {size / MB:,.0f} MB. The answers agree with ClickHouse's.")
     print(f"Fetched: {fetched / MB:.1f} MB in {len(sent) // RUNS} requests, {fetched / size:.2%} (target: under 2%).")
-    print(f"Over HTTPS: {remote:.0f} ms. From disk: {local:.0f} ms, {local / peer:.1f} times ClickHouse's {peer:.0f} ms.")
+    print(f"Over HTTPS: {remote:.0f} ms.")
+    print(f"From disk: {local:.0f} ms, {local / peer:.1f} times ClickHouse's {peer:.0f} ms.")
     return fetched / size < TARGET_SHARE
 
 

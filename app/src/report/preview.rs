@@ -238,7 +238,7 @@ fn FileChoices(read: Memo<Interpretation>) -> impl IntoView {
                 />
             </label>
             <label>
-                "Offset of times with no zone"
+                "Offset, if no zone"
                 <input
                     name="choices[offset]"
                     placeholder="+00:00"

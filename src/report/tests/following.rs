@@ -23,7 +23,7 @@ async fn outages(minutes: &[(u64, u64)]) -> (Fixture, IncidentId) {
         let fails = minutes
             .iter()
             .any(|(from, to)| (*from..*to).contains(&(number / 100)))
-            && number % 5 != 0;
+            && !number.is_multiple_of(5);
         if fails { failed(served) } else { served }
     };
     live.send(spans("api@v1", (0..6_000).map(request))).await;

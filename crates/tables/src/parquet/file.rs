@@ -254,8 +254,8 @@ impl ParquetFile {
                 let batch = batch
                     .collect::<Result<Vec<_>, _>>()
                     .map_err(|cause| unreadable(name, cause))?;
-                for row in 0..length {
-                    let Some(Stored::Integer(time)) = batch[0][row] else {
+                for (row, time) in batch[0].iter().enumerate() {
+                    let &Some(Stored::Integer(time)) = time else {
                         continue;
                     };
                     if !self.overlaps((time, time), window) {
