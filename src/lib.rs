@@ -33,7 +33,7 @@ mod mode;
 mod priority;
 mod sitrep;
 mod startup;
-mod time_source;
+pub mod time_source;
 mod workspace_db;
 
 #[cfg(test)]

@@ -286,7 +286,14 @@ fn build(settings: Settings, mode: ActiveMode, time: TimeSource, stores: Stores)
             telemetry: telemetry.clone(),
         },
     );
-    let notifications = Notifications::new(db, &origin, approvals.clone(), incidents.clone());
+    let notifications = Notifications::new(
+        db,
+        &origin,
+        approvals.clone(),
+        events.clone(),
+        incidents.clone(),
+        telemetry.clone(),
+    );
 
     Sitrep {
         mode,

@@ -25,6 +25,10 @@ const MIGRATIONS: &[(&str, &str)] = &[
         "report drafts",
         include_str!("../migrations/workspace/0004_report_drafts.sql"),
     ),
+    (
+        "notice threads",
+        include_str!("../migrations/workspace/0005_notice_threads.sql"),
+    ),
 ];
 
 #[derive(Clone)]

@@ -5,12 +5,15 @@ import { once } from "node:events";
 import { writeFileSync } from "node:fs";
 import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
+import { json } from "node:stream/consumers";
 import { dirname, join } from "node:path";
 import type { Page } from "@playwright/test";
 import { BINARY, button, expect, type Json, open, plainTest, signIn } from "./fixtures.ts";
 
 /** Starts a Prometheus program on a loopback port that the system picks, and returns that address. */
 type Launch = (program: string, flags: string[]) => Promise<string>;
+
+const ALERTMANAGER = spawnSync("alertmanager", ["--version"]).error ? "prometheus-alertmanager" : "alertmanager";
 
 const test = plainTest.extend<{ launch: Launch }>({
   launch: async ({ served }, use) => {
@@ -72,8 +75,7 @@ test("a Prometheus rule fires through Alertmanager, opens one incident and later
   write("token", served.run("token", "create", "--role", "ingest"));
   const receivers = (await settings(page, "Alertmanager")).replace(/\/etc\/\S+/, join(served.folder, "token"));
   write("am.yml", `route: {receiver: on-call, group_wait: 0s, group_interval: 1s, repeat_interval: 1s}\n${receivers}`);
-  const program = spawnSync("alertmanager", ["--version"]).error ? "prometheus-alertmanager" : "alertmanager";
-  const alertmanager = await launch(program, [
+  const alertmanager = await launch(ALERTMANAGER, [
     "--config.file=am.yml",
     "--storage.path=am",
     "--cluster.listen-address=",
@@ -164,4 +166,50 @@ test("the page's threshold rule opens an incident, and a restart opens no second
   await expect(incident).toContainText("1 alert firing", { timeout: 30_000 });
   await restart();
   await expect(incident).toContainText("1 alert firing");
+});
+
+test("an alert brings the cause to a webhook and starts the investigator, with nobody at a page", async ({
+  served,
+  page,
+  launch,
+}) => {
+  const notices: Json[] = [];
+  const receiver = createServer(async (request, reply) => {
+    notices.push(await json(request));
+    reply.end();
+  });
+  await once(receiver.listen(0, "127.0.0.1").unref(), "listening");
+  const url = `http://127.0.0.1:${(receiver.address() as AddressInfo).port}`;
+  await served.reconfigure(`[alerts]\ninvestigate = ["SEV-1"]\n[[notify]]\nurl = "${url}"`);
+  const token = served.run("token", "create", "--role", "ingest");
+  const spans = Array.from({ length: 3_000 }, (_, ago) => {
+    const end = BigInt(Date.now() - ago * 1_000) * 1_000_000n;
+    const ids = { traceId: String(ago + 1).padStart(32, "0"), spanId: "1".repeat(16) };
+    const times = { startTimeUnixNano: String(end - 9_000_000n), endTimeUnixNano: String(end) };
+    return { ...ids, ...times, name: "GET /cart", kind: 2, status: { code: ago < 360 && ago % 2 ? 2 : 0 } };
+  });
+  const resource = { attributes: [{ key: "service.name", value: { stringValue: "shop" } }] };
+  await post(`${served.url}/v1/traces`, { resourceSpans: [{ resource, scopeSpans: [{ spans }] }] }, token);
+
+  const webhook = { url: `${served.url}/api/alerts/alertmanager`, http_config: { authorization: { credentials: token } } };
+  const route = { receiver: "sitrep", group_wait: "0s" };
+  const receivers = [{ name: "sitrep", webhook_configs: [webhook] }];
+  writeFileSync(join(served.folder, "am.yml"), JSON.stringify({ route, receivers }));
+  const flags = ["--config.file=am.yml", "--storage.path=am", "--cluster.listen-address="];
+  const labels = { alertname: "Errors", service: "shop", severity: "critical" };
+  await post(`http://${await launch(ALERTMANAGER, flags)}/api/v2/alerts`, [{ labels }]);
+
+  await expect.poll(() => notices.map((it) => it.event), { timeout: 60_000 }).toEqual(["incident", "brief"]);
+  expect(notices[1].text).toMatch(/^shop: \d\d(\.\d)?% of requests fail \(was 0%\), since /);
+  expect(notices[1]).toMatchObject({ severity: "SEV-1", suspects: [{ service: "shop" }] });
+
+  await signIn(page, served);
+  await open(page, notices[1].link);
+  const panel = page.getByRole("complementary");
+  await expect(panel).toContainText(notices[1].text);
+  await expect(panel).toContainText("Rule-based investigator");
+  await open(page, `${served.url}/connect`);
+  await button(page, "Send a test to each").click();
+  await expect(page.getByText("Target 1, at 127.0.0.1, took the test.")).toBeVisible();
+  expect(notices.at(-1).event).toBe("test");
 });

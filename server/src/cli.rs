@@ -105,7 +105,11 @@ enum Command {
     #[command(hide = true)]
     SqlWorker,
     /// Validate the settings, reach each source and deploy system, and read through the stores
-    Check,
+    Check {
+        /// Send a test notice to each [[notify]]
+        #[arg(long)]
+        send_test: bool,
+    },
     /// Copy the stores into one file, also while a server runs
     Backup {
         #[arg(value_name = "FILE")]
@@ -250,7 +254,7 @@ pub fn run() -> anyhow::Result<()> {
                 .await
             }
             Command::SqlWorker => Ok(sitrep_tables::sql::work()?),
-            Command::Check => commands::check(&config).await,
+            Command::Check { send_test } => commands::check(&config, send_test).await,
             Command::Backup { file } => commands::backup(&config, &file).await,
             Command::Restore { file } => commands::restore(&config, &file).await,
             Command::Login {

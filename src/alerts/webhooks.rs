@@ -50,6 +50,8 @@ pub struct AlertSettings {
     pub default_severity: Severity,
     /// Names of alerts that speak of the monitoring, not of a service.
     pub ignore: Vec<String>,
+    /// The severities of the incidents on which the investigator starts by itself.
+    pub investigate: Vec<Severity>,
     /// When set, Grafana's messages must be signed with it.
     pub grafana_secret: Option<Secret>,
     pub grafana_signature_header: Option<String>,
@@ -69,6 +71,7 @@ impl Default for AlertSettings {
             severities: BTreeMap::new(),
             default_severity: Severity::Sev2,
             ignore: words("Watchdog DeadMansSwitch InfoInhibitor DatasourceNoData DatasourceError"),
+            investigate: Vec::new(),
             grafana_secret: None,
             grafana_signature_header: None,
             grafana_timestamp_header: None,

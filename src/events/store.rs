@@ -186,6 +186,12 @@ impl EventLog {
             .await
     }
 
+    /// Returns the last brief that was recorded for an incident.
+    pub(crate) async fn latest_brief(&self, incident_id: &IncidentId) -> Result<Option<Event>> {
+        let kinds = vec![EventKind::BriefConcluded];
+        Ok(self.newest(Some(incident_id), kinds, 1).await?.pop())
+    }
+
     async fn newest(
         &self,
         incident_id: Option<&IncidentId>,

@@ -13,6 +13,8 @@ use super::session::{Assignment, Session};
 use super::{answers, investigate};
 use crate::sitrep::Sitrep;
 
+/// A storm must not run up a model's bill, or fill the queue of requests.
+const MAX_UNATTENDED: usize = 3;
 const MAX_QUESTION_CHARACTERS: usize = 1_000;
 
 /// The tasks that work on one incident.
@@ -58,14 +60,24 @@ impl Investigator {
         self.drafts.subscribe()
     }
 
+    fn name(&self) -> String {
+        let model = self.model_name().map(|name| format!("Model {name}"));
+        model.unwrap_or_else(|| "Rule-based investigator".to_owned())
+    }
+
+    fn session_for(&self, assignment: Assignment) -> Session {
+        let actor = Actor::agent_in_tab(self.name(), assignment.person);
+        Session::new(
+            self.sitrep.clone(),
+            actor,
+            assignment.incident_id,
+            assignment.tab,
+            self.pace,
+        )
+    }
+
     /// Spawns a task that answers the question, or investigates if there is none.
-    fn spawn(&self, assignment: Assignment, question: Option<String>) -> JoinHandle<()> {
-        let name = self
-            .model_name()
-            .map_or("Rule-based investigator".to_owned(), |name| {
-                format!("Model {name}")
-            });
-        let session = Session::new(self.sitrep.clone(), name, assignment, self.pace);
+    fn spawn(&self, session: Session, question: Option<String>) -> JoinHandle<()> {
         let model = self.model.clone();
         let drafts = self.drafts.clone();
         tokio::spawn(session.run(async move |session| {
@@ -107,9 +119,30 @@ impl Investigator {
             .or_default()
             .investigation;
         if !is_running(task) {
-            *task = Some(self.spawn(assignment, None));
+            *task = Some(self.spawn(self.session_for(assignment), None));
         }
         Ok(())
+    }
+
+    /// Starts an investigation that nobody asked for, unless one is running on that incident or too many on others.
+    pub fn start_unattended(&self, incident_id: &IncidentId) {
+        let mut tasks = self.tasks();
+        let running = tasks
+            .values()
+            .filter(|it| is_running(&it.investigation))
+            .count();
+        let task = &mut tasks.entry(incident_id.clone()).or_default().investigation;
+        if !is_running(task) && running < MAX_UNATTENDED {
+            let actor = Actor::agent(self.name());
+            let session = Session::new(
+                self.sitrep.clone(),
+                actor,
+                incident_id.clone(),
+                None,
+                self.pace,
+            );
+            *task = Some(self.spawn(session, None));
+        }
     }
 
     /// Records a question and starts to answer it. An investigation of the incident keeps running meanwhile.
@@ -140,7 +173,9 @@ impl Investigator {
         let mut tasks = self.tasks();
         let task = &mut tasks.entry(incident_id).or_default().answer;
         // Another question may have started since the check above. It is aborted, as `stop` could no longer reach it.
-        if let Some(replaced) = task.replace(self.spawn(assignment, Some(question))) {
+        if let Some(replaced) =
+            task.replace(self.spawn(self.session_for(assignment), Some(question)))
+        {
             replaced.abort();
         }
         Ok(())

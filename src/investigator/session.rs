@@ -45,19 +45,15 @@ pub struct Session {
 impl Session {
     pub fn new(
         sitrep: Arc<Sitrep>,
-        name: String,
-        assignment: Assignment,
+        actor: Actor,
+        incident_id: IncidentId,
+        tab: Option<String>,
         pace: Duration,
     ) -> Session {
-        let Assignment {
-            person,
-            incident_id,
-            tab,
-        } = assignment;
         let caller = Caller {
             page: Some(View::at(Place::Incident(incident_id.clone()))),
             moves_tab: tab,
-            ..Caller::new(Actor::agent_in_tab(name, person), Rights::AGENT)
+            ..Caller::new(actor, Rights::AGENT)
         };
         Session {
             sitrep,

@@ -3,15 +3,19 @@
 use std::net::SocketAddr;
 
 use leptos::prelude::*;
+use sitrep_model::Permission;
 
-use super::functions::load_connect;
+use super::functions::{SendTestNotices, Tested, load_connect};
 use crate::state::session;
-use crate::ui::{Card, Copyable, Empty, Page, PageHead, use_page};
+use crate::ui::{Card, Copyable, Empty, Form, FormAction, Page, PageHead, use_page};
 
 const TOKEN_HEADER: &str =
     "\nexport OTEL_EXPORTER_OTLP_HEADERS=\"authorization=Bearer%20$SITREP_TOKEN\"";
 const RULE: &str =
     "[[rules]]\nservice = \"my-service\"\nmetric = \"error_rate\"\nabove = 5\nfor = \"5m\"";
+
+const SLACK: &str = "[[notify]]\nformat = \"slack\"\ntoken = { env = \"SLACK_BOT_TOKEN\" }\nchannel = \"C0123456789\"";
+const TEAMS: &str = "[[notify]]\nformat = \"teams\"\nurl = { env = \"TEAMS_WEBHOOK\" }";
 
 struct Endpoint {
     url: String,
@@ -70,6 +74,29 @@ fn recipe(name: &'static str, about: impl Into<String>, settings: String) -> Any
         </section>
     }
     .into_any()
+}
+
+#[component]
+fn Notices() -> impl IntoView {
+    let outcomes = RwSignal::new(Vec::new());
+    let test = FormAction::<SendTestNotices>::on_success(move |tested: &Tested| {
+        outcomes.try_set(tested.outcomes.clone());
+    });
+    let line = |outcome: Result<String, String>| match outcome {
+        Ok(sentence) => view! { <p>{sentence}</p> }.into_any(),
+        Err(sentence) => view! { <p class="problem">{sentence}</p> }.into_any(),
+    };
+    let slack = "One thread for each incident. The app needs chat:write and channels:history, and an invitation to the channel.";
+    view! {
+        <Card heading="Get the likely cause in chat" remark="Add one to the --config file, and restart">
+            {recipe("Slack", slack, SLACK.to_owned())}
+            {recipe("Teams", "The address of a workflow's webhook.", TEAMS.to_owned())}
+            <Form action=test class="stack padded" needs=Permission::Administer>
+                <p><button class="button">"Send a test to each"</button></p>
+                <div aria-live="polite">{move || outcomes.get().into_iter().map(line).collect_view()}</div>
+            </Form>
+        </Card>
+    }
 }
 
 #[component]
@@ -204,6 +231,7 @@ pub fn Instructions(#[prop(into)] is_receiving: Signal<bool>) -> impl IntoView {
             <Card heading="Mark changes" remark="They show on charts and timelines">
                 {pipeline}
             </Card>
+            <Notices />
         </div>
     }
     .into_any()

@@ -177,3 +177,22 @@ pub async fn declare_incident(
         ..incident.into()
     })
 }
+
+/// A sentence on how each target took its test.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Tested {
+    pub outcomes: Vec<Result<String, String>>,
+}
+
+impl Reply for Tested {}
+
+#[server(prefix = "/ui", endpoint = "notices/test", output = JsonReply)]
+pub async fn send_test_notices() -> Answer<Tested> {
+    let Some(send) = request().test_notices else {
+        let hint = "Add one to the --config file, and restart.";
+        return Err(Problem::conflict("The settings have no [[notify]]", hint).into());
+    };
+    Ok(Tested {
+        outcomes: send().await,
+    })
+}

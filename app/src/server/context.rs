@@ -1,5 +1,6 @@
 //! The services, and the caller whom the server's guard let through.
 
+use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -18,11 +19,18 @@ use crate::state::Addresses;
 pub const BROWSER_AGENT: &str = "Browser agent";
 const MAX_NOTE_LENGTH: usize = 1_000;
 
+/// Sends a test to each target of notices, and gives a sentence on how each took it.
+pub type TestNotices = Arc<
+    dyn Fn() -> Pin<Box<dyn Future<Output = Vec<Result<String, String>>> + Send>> + Send + Sync,
+>;
+
 #[derive(Clone)]
 pub struct Backend {
     pub sitrep: Arc<Sitrep>,
     pub investigator: Arc<Investigator>,
     pub addresses: Addresses,
+    /// `None` if the settings name no target.
+    pub test_notices: Option<TestNotices>,
 }
 
 #[derive(Clone)]
@@ -30,6 +38,7 @@ pub struct RequestContext {
     pub(crate) sitrep: Arc<Sitrep>,
     pub(crate) investigator: Arc<Investigator>,
     pub(crate) addresses: Addresses,
+    pub(crate) test_notices: Option<TestNotices>,
     pub(crate) principal: Principal,
     /// The page that sent the request.
     pub(crate) page: Option<View>,
@@ -48,6 +57,7 @@ impl RequestContext {
             sitrep: backend.sitrep,
             investigator: backend.investigator,
             addresses: backend.addresses,
+            test_notices: backend.test_notices,
             principal,
             page,
             data_version: None,

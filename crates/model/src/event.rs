@@ -48,6 +48,14 @@ pub enum EventBody {
         from: String,
         to: String,
     },
+    /// Sitrep computed the brief by itself, and its conclusion was new.
+    BriefConcluded {
+        /// Names the suspect and its cause, to compare the next brief with.
+        conclusion: String,
+        text: String,
+        /// As the release that wrote them gave them.
+        suspects: Value,
+    },
     ToolCalled(Box<ToolCall>),
     NoteAdded {
         text: String,
@@ -175,6 +183,7 @@ impl EventKind {
             MemoryChanged => timeline(Topic::Notes),
             AlertFired | AlertResolved | SeverityRaised | IncidentOpened | IncidentResolved
             | IncidentReopened => timeline(Topic::Incidents),
+            BriefConcluded => activity(Topic::Incidents),
             IncidentEdited => everywhere(Topic::Incidents),
             ChangeRecorded | NoticeFailed | DemoReset => audit_only(Topic::Incidents),
             AccessChanged | Refused => audit_only(Topic::Access),

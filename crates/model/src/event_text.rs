@@ -75,6 +75,7 @@ impl Event {
             }
             EventBody::RemediationChanged { text, .. }
             | EventBody::Said { text, .. }
+            | EventBody::BriefConcluded { text, .. }
             | EventBody::MemoryChanged { text }
             | EventBody::ReportChanged { text }
             | EventBody::AccessChanged { text } => text.clone(),

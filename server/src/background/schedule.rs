@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use sitrep_core::Sitrep;
 use sitrep_core::alerts::Rule;
+use sitrep_core::investigator::Investigator;
 use sitrep_executors::ClusterSettings;
-use sitrep_model::Result;
+use sitrep_model::{Result, Severity};
 use sitrep_telemetry::Retention;
 use tokio::sync::watch;
 use tokio::time::timeout;
@@ -17,7 +18,8 @@ use super::task::OnShutdown::{self, Cancel, Finish};
 use super::task::Periodic;
 use super::telemetry_tasks::{CheckSources, EvaluateRules, TestHypotheses, WatchTelemetry};
 use super::workspace_tasks::{
-    DeliverNotices, FinishDrafts, PollEventsAndPresence, RememberIncidents,
+    BriefIncidents, DeliverNotices, FinishDrafts, InvestigateAlerts, PollEventsAndPresence,
+    RememberIncidents,
 };
 use crate::notices::NoticeTarget;
 
@@ -189,6 +191,28 @@ impl Background {
             DeliverNotices::new(self.sitrep.clone(), target),
         );
         Ok(())
+    }
+
+    /// Starts to compute the briefs of ongoing incidents. A new target that is added later misses those before it.
+    pub fn brief_incidents(&mut self) {
+        self.supervisor
+            .spawn("briefs", Cancel, BriefIncidents::new(self.sitrep.clone()));
+    }
+
+    /// Starts to put the investigator on the incidents that alerts open after the event `seq`.
+    pub fn investigate_alerts(
+        &mut self,
+        investigator: Arc<Investigator>,
+        severities: Vec<Severity>,
+        seq: i64,
+    ) {
+        let task = InvestigateAlerts {
+            sitrep: self.sitrep.clone(),
+            investigator,
+            severities,
+            cursor: Arc::new(seq.into()),
+        };
+        self.supervisor.spawn("investigations", Cancel, task);
     }
 
     /// Returns the signal on which pages read the telemetry again. Its value goes up each time.

@@ -1,10 +1,13 @@
 //! Tasks that follow the event log and the incidents.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::sync::atomic::{AtomicI64, Ordering};
+use std::time::{Duration, Instant};
 
 use sitrep_core::Sitrep;
-use sitrep_model::Result;
+use sitrep_core::investigator::Investigator;
+use sitrep_core::notify::Briefer;
+use sitrep_model::{Actor, EventBody, Result, Severity};
 use tokio::sync::watch;
 
 use super::supervisor::RETRY_DELAY;
@@ -13,6 +16,7 @@ use crate::notices::NoticeTarget;
 
 const EVENT_POLL_INTERVAL: Duration = Duration::from_secs(1);
 const MEMORY_INTERVAL: Duration = Duration::from_secs(1);
+const BRIEF_POLL_INTERVAL: Duration = Duration::from_secs(1);
 const DRAFT_INTERVAL: Duration = Duration::from_secs(60);
 const NOTICE_BATCH_SIZE: u32 = 200;
 
@@ -83,6 +87,72 @@ impl Task for FinishDrafts {
     async fn step(&mut self) -> Result<Duration> {
         self.0.reports.finish_drafts(self.0.clock()).await?;
         Ok(DRAFT_INTERVAL)
+    }
+}
+
+/// Computes the briefs of ongoing incidents, for the targets that want them.
+#[derive(Clone)]
+pub struct BriefIncidents {
+    sitrep: Arc<Sitrep>,
+    briefer: Briefer,
+}
+
+impl BriefIncidents {
+    pub fn new(sitrep: Arc<Sitrep>) -> BriefIncidents {
+        BriefIncidents {
+            briefer: Briefer::new(
+                sitrep.briefs.clone(),
+                sitrep.events.clone(),
+                sitrep.incidents.clone(),
+            ),
+            sitrep,
+        }
+    }
+}
+
+impl Task for BriefIncidents {
+    async fn step(&mut self) -> Result<Duration> {
+        let started = Instant::now();
+        // It rests for as long as it worked, so that a storm leaves room for the people at the pages.
+        if self.briefer.step(self.sitrep.clock()).await? {
+            return Ok(started.elapsed());
+        }
+        Ok(BRIEF_POLL_INTERVAL)
+    }
+}
+
+/// Starts the investigator on each incident that an alert opens with one of these severities, or raises to one.
+#[derive(Clone)]
+pub struct InvestigateAlerts {
+    pub sitrep: Arc<Sitrep>,
+    pub investigator: Arc<Investigator>,
+    pub severities: Vec<Severity>,
+    /// The last event that was handled. It is shared, so that the task repeats nothing if it is started again.
+    pub cursor: Arc<AtomicI64>,
+}
+
+impl Task for InvestigateAlerts {
+    async fn step(&mut self) -> Result<Duration> {
+        let after = self.cursor.load(Ordering::Relaxed);
+        for event in self.sitrep.events.after(after, NOTICE_BATCH_SIZE).await? {
+            self.cursor.store(event.seq, Ordering::Relaxed);
+            let (Some(id), Actor::Sitrep) = (&event.incident_id, &event.actor) else {
+                continue;
+            };
+            let is_new = match &event.body {
+                EventBody::IncidentOpened => true,
+                EventBody::SeverityRaised { from, .. } => !self.severities.contains(from),
+                _ => false,
+            };
+            if is_new
+                && self
+                    .severities
+                    .contains(&self.sitrep.incidents.get(id).await?.severity)
+            {
+                self.investigator.start_unattended(id);
+            }
+        }
+        Ok(EVENT_POLL_INTERVAL)
     }
 }
 

@@ -9,6 +9,7 @@ use bytesize::ByteSize;
 use humantime_serde::re::humantime::format_duration;
 use sitrep_core::alerts::RuleVerdict;
 use sitrep_core::storage::{holds_stores, verify_stores};
+use sitrep_core::time_source::TimeSource;
 use sitrep_core::{Mode, Settings, Sitrep};
 use sitrep_executors::{ClusterSettings, ClusterWatch, ManagedService, ServiceKey, Upstream};
 use sitrep_model::format::{self, count};
@@ -17,9 +18,10 @@ use sitrep_telemetry::SourceStatus;
 
 use super::terminal::printable;
 use crate::config::{Config, Listener, unused_variables};
+use crate::notices::{NoticeTarget, send_tests};
 use crate::scratch::ScratchFolder;
 
-pub async fn check(config: &Config) -> anyhow::Result<()> {
+pub async fn check(config: &Config, send_test: bool) -> anyhow::Result<()> {
     let address = |listener: Listener| {
         listener
             .0
@@ -50,9 +52,7 @@ pub async fn check(config: &Config) -> anyhow::Result<()> {
             model.settings.name
         );
     }
-    for target in targets {
-        println!("Notices go to {}. None was sent.", target.host());
-    }
+    check_notices(&targets, send_test, &config.url(config.listen)).await?;
     if let Some(provider) = auth.provider {
         let issuer = provider.discover().await?.issuer().to_string();
         println!(
@@ -146,6 +146,28 @@ async fn check_sources(config: &Config) -> anyhow::Result<()> {
             ))
         );
     }
+    Ok(())
+}
+
+/// With `send_test`, it tries every target before it fails for any.
+async fn check_notices(targets: &[NoticeTarget], send_test: bool, url: &str) -> anyhow::Result<()> {
+    if !send_test {
+        for target in targets {
+            println!(
+                "Notices go to {}. None was sent: --send-test sends one.",
+                target.host()
+            );
+        }
+        return Ok(());
+    }
+    let mut failures = Vec::new();
+    for outcome in send_tests(targets, TimeSource::default().read().wall_time, url).await {
+        match outcome {
+            Ok(sentence) => println!("{sentence}"),
+            Err(sentence) => failures.push(printable(&sentence)),
+        }
+    }
+    anyhow::ensure!(failures.is_empty(), failures.join("\n"));
     Ok(())
 }
 

@@ -187,7 +187,9 @@ pub async fn serve(config: Config) -> anyhow::Result<()> {
         ..Settings::default()
     };
     let sitrep = Arc::new(Sitrep::open(&folder, settings).await?);
-    let background = start_background(&config, &sitrep).await?;
+    // Read before the rules are first evaluated, as they can open an incident at once.
+    let first_seq = sitrep.events.last_seq().await?;
+    let mut background = start_background(&config, &sitrep).await?;
     save_url(&folder, &sitrep.origin)?;
 
     let address_of =
@@ -205,7 +207,12 @@ pub async fn serve(config: Config) -> anyhow::Result<()> {
         addresses,
         model,
     )
+    .with_notice_targets(config.notice_targets()?)
     .with_alert_settings(alerts);
+    if !config.alerts.investigate.is_empty() {
+        let investigator = server.backend.investigator.clone();
+        background.investigate_alerts(investigator, config.alerts.investigate.clone(), first_seq);
+    }
     let shutdown = shutdown_signal()?;
     print_sign_in_link(&sitrep).await?;
     println!("Data is in {}", folder.display());
@@ -253,8 +260,12 @@ async fn start_background(config: &Config, sitrep: &Arc<Sitrep>) -> anyhow::Resu
     background.evaluate_rules(config.rules.clone());
     background.watch_clusters(&config.kubernetes);
     background.enforce_retention(config.retention.limits());
-    for target in config.notice_targets()? {
-        background.deliver_notices(target).await?;
+    let targets = config.notice_targets()?;
+    for target in &targets {
+        background.deliver_notices(target.clone()).await?;
+    }
+    if targets.iter().any(|target| target.wants_briefs()) {
+        background.brief_incidents();
     }
     Ok(background)
 }

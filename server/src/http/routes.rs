@@ -185,6 +185,7 @@ fn pages_only(table: &mut Table) {
     table.read::<ReportMove>(Read);
     table.write::<SaveEvidence>(Read);
     table.write::<RunQuery>(Read);
+    table.write::<SendTestNotices>(Administer);
     table.write::<AddHypothesis>(Note);
     table.write::<SendMessage>(Note);
     table.write::<ProposeRollback>(Propose);

@@ -16,6 +16,7 @@ use super::intake_metrics::IntakeMetrics;
 use super::rate_limits::RateLimits;
 use crate::background::{Background, TaskStatuses};
 use crate::lab::Lab;
+use crate::notices::{NoticeTarget, send_tests};
 use crate::oidc_provider::OidcProvider;
 
 const INVESTIGATOR_STEP_DELAY: Duration = Duration::from_millis(900);
@@ -63,6 +64,7 @@ impl Server {
                 sitrep,
                 investigator,
                 addresses,
+                test_notices: None,
             },
             auth: Arc::new(auth),
             rate_limits: Arc::default(),
@@ -81,6 +83,20 @@ impl Server {
             alerts: Arc::new(settings),
             ..self
         }
+    }
+
+    pub fn with_notice_targets(mut self, targets: Vec<NoticeTarget>) -> Server {
+        if targets.is_empty() {
+            return self;
+        }
+        let sitrep = self.sitrep().clone();
+        self.backend.test_notices = Some(Arc::new(move || {
+            let (targets, sitrep) = (targets.clone(), sitrep.clone());
+            Box::pin(
+                async move { send_tests(&targets, sitrep.clock().wall_time, &sitrep.origin).await },
+            )
+        }));
+        self
     }
 
     pub fn with_lab(mut self, lab: Arc<Lab>) -> Server {

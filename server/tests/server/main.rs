@@ -28,6 +28,7 @@ mod people;
 mod promises;
 mod running;
 mod sign_in;
+mod slack;
 mod sql;
 mod support;
 mod watch;

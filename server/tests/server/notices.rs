@@ -129,3 +129,36 @@ async fn a_receiver_that_hangs_does_not_hold_up_the_gate_and_slack_gets_text_as_
         ApprovalStatus::Executed
     );
 }
+
+#[tokio::test]
+async fn a_webhook_and_teams_get_the_brief_with_nobody_at_a_page() {
+    let site = Site::new(true).await;
+    let (mut webhook, mut teams) = (Receiver::start().await, Receiver::start().await);
+    let mut background = Background::read_only(&site.sitrep);
+    let route = "events = ['brief']\nservices = ['checkout-api']";
+    for settings in [
+        format!("url = '{}'\n{route}", webhook.0),
+        format!("url = '{}'\nformat = 'teams'\n{route}", teams.0),
+    ] {
+        let target = NoticeTarget::new(toml::from_str(&settings).unwrap()).unwrap();
+        background.deliver_notices(target).await.unwrap();
+    }
+    background.brief_incidents();
+
+    let notice = webhook.answer(200).await;
+    let text = notice["text"].as_str().unwrap();
+    assert!(
+        text.contains("18.4% of requests fail (was 0.8%)") && text.contains("v2.31"),
+        "{text}"
+    );
+    assert_eq!(
+        (&notice["event"], &notice["suspects"][0]["service"]),
+        (&json!("brief"), &json!("checkout-api"))
+    );
+    let card = teams.answer(202).await["attachments"][0]["content"].take();
+    assert_eq!(
+        card["body"][0]["inlines"],
+        json!([{ "type": "TextRun", "text": text }])
+    );
+    assert_eq!(card["actions"][0]["url"], notice["link"]);
+}

@@ -10,7 +10,8 @@ use sitrep_model::results::RollbackProposal;
 use sitrep_model::{ApprovalId, Descriptor, ErrorCode, IncidentId, Problem, Result};
 use tokio::sync::watch;
 
-use super::endpoint::{CHARACTERS_PER_TOKEN, Endpoint, Failure, Reply, RequestedCall};
+use super::endpoint::{CHARACTERS_PER_TOKEN, Endpoint, Failure};
+use super::reply::{Reply, RequestedCall};
 use crate::investigator::session::Session;
 use crate::tools::Tool;
 use crate::tools::propose_rollback::ProposeRollback;
@@ -87,15 +88,12 @@ pub async fn run(
     };
     let mut proposed: Option<ApprovalId> = None;
     for step in 0..endpoint.settings.max_steps {
-        let Reply {
-            text, mut calls, ..
-        } = conversation.next_reply(session).await?;
-        if !text.trim().is_empty() {
-            session
-                .say(clip(text.trim(), MAX_MESSAGE_CHARACTERS), &[])
-                .await?;
+        let mut reply = conversation.next_reply(session).await?;
+        let text = reply.text.trim();
+        if !text.is_empty() {
+            session.say(clip(text, MAX_MESSAGE_CHARACTERS), &[]).await?;
         }
-        if calls.is_empty() {
+        if reply.calls.is_empty() {
             let Some(id) = proposed.take() else {
                 return Ok(());
             };
@@ -104,25 +102,23 @@ pub async fn run(
             conversation.tools = tool_definitions(session).await?;
             conversation
                 .messages
-                .extend([message("assistant", &text), message("user", &outcome)]);
+                .extend([reply.as_message(), message("user", &outcome)]);
             continue;
         }
 
-        calls.truncate(MAX_CALLS_PER_STEP);
-        for (index, call) in calls.iter_mut().enumerate() {
+        reply.calls.truncate(MAX_CALLS_PER_STEP);
+        for (index, call) in reply.calls.iter_mut().enumerate() {
             if call.id.is_empty() {
                 call.id = format!("call_{step}_{index}");
             }
         }
-        let tool_calls: Vec<Value> = calls.iter().map(history_entry).collect();
-        conversation
-            .messages
-            .push(json!({ "role": "assistant", "content": text, "tool_calls": tool_calls }));
+        conversation.messages.push(reply.as_message());
         for RequestedCall {
             id,
             name,
             arguments,
-        } in calls
+            ..
+        } in reply.calls
         {
             let result = session.dispatch(&name, arguments).await;
             if name == ProposeRollback::NAME
@@ -172,23 +168,6 @@ async fn await_outcome_prompt(session: &Session, id: &ApprovalId) -> Result<Stri
     ))
 }
 
-/// Formats a call for the message history.
-fn history_entry(
-    RequestedCall {
-        id,
-        name,
-        arguments,
-    }: &RequestedCall,
-) -> Value {
-    // Endpoints refuse a history whose arguments are not JSON. The tool's error still tells the model what it got wrong.
-    let arguments = if serde_json::from_str::<Value>(arguments).is_ok() {
-        arguments
-    } else {
-        "{}"
-    };
-    json!({ "id": id, "type": "function", "function": { "name": name, "arguments": arguments } })
-}
-
 fn over_budget(budget: &str, setting: &str) -> Problem {
     Problem::new(
         ErrorCode::TooLarge,
@@ -222,15 +201,9 @@ impl Conversation<'_> {
             attempts += 1;
             match outcome {
                 Ok(reply) => {
-                    let reply_bytes = reply.text.len()
-                        + reply
-                            .calls
-                            .iter()
-                            .map(|call| call.arguments.len())
-                            .sum::<usize>();
                     let tokens = reply
                         .tokens
-                        .unwrap_or(prompt_tokens + reply_bytes / CHARACTERS_PER_TOKEN);
+                        .unwrap_or(prompt_tokens + reply.bytes() / CHARACTERS_PER_TOKEN);
                     self.tokens_used = self.tokens_used.saturating_add(tokens).min(limit);
                     return Ok(reply);
                 }

@@ -1,7 +1,7 @@
 //! A streaming client for an OpenAI-compatible `/chat/completions` endpoint.
 
-use std::collections::BTreeMap;
 use std::pin::pin;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use eventsource_stream::Eventsource;
@@ -9,11 +9,14 @@ use futures::{StreamExt, TryStreamExt, future};
 use reqwest::header::RETRY_AFTER;
 use reqwest::{Client, Response, StatusCode, Url};
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 use sitrep_http::Secret;
 use sitrep_model::format::clip;
 use sitrep_model::{Problem, Result};
 
+use super::reply::Reply;
+
+const REASONING_EFFORT: &str = "reasoning_effort";
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Long, because a reasoning model sends nothing while it thinks.
 const READ_TIMEOUT: Duration = Duration::from_secs(120);
@@ -34,6 +37,8 @@ pub struct ModelSettings {
     pub max_steps: u32,
     /// The most tokens sent and received for one investigation or one question.
     pub max_tokens: usize,
+    /// More fields for each request's body, such as `temperature`.
+    pub extra: Map<String, Value>,
 }
 
 impl Default for ModelSettings {
@@ -44,6 +49,7 @@ impl Default for ModelSettings {
             key: None,
             max_steps: 20,
             max_tokens: 300_000,
+            extra: Map::new(),
         }
     }
 }
@@ -53,21 +59,8 @@ pub struct Endpoint {
     url: Url,
     key: Option<String>,
     client: Client,
-}
-
-#[derive(Default)]
-pub struct Reply {
-    pub text: String,
-    pub calls: Vec<RequestedCall>,
-    /// The tokens of the request and the reply, if the endpoint counted them.
-    pub tokens: Option<usize>,
-}
-
-#[derive(Default)]
-pub struct RequestedCall {
-    pub id: String,
-    pub name: String,
-    pub arguments: String,
+    /// Whether the model has refused to reason and call tools in one request.
+    must_not_reason: AtomicBool,
 }
 
 pub enum Failure {
@@ -98,11 +91,13 @@ impl Endpoint {
                 "Correct it under [model], or leave that section out.",
             )
         };
-        let url = sitrep_http::address(&format!(
+        let url = sitrep_http::address(&settings.url);
+        let mut url = url.map_err(|cause| invalid(&format!("model.url: {cause}")))?;
+        // Only the path, as an address can end in a query such as `?api-version=`.
+        url.set_path(&format!(
             "{}/chat/completions",
-            settings.url.trim_end_matches('/')
+            url.path().trim_end_matches('/')
         ));
-        let url = url.map_err(|cause| invalid(&format!("model.url: {cause}")))?;
         let key = settings.key.as_ref().map(Secret::reveal).transpose();
         let key = key.map_err(|cause| invalid(&format!("model.key: {cause}")))?;
         if settings.name.trim().is_empty() || settings.max_steps == 0 || settings.max_tokens == 0 {
@@ -118,6 +113,7 @@ impl Endpoint {
             settings,
             url,
             key,
+            must_not_reason: AtomicBool::new(false),
             client: client.build().map_err(Problem::internal)?,
         })
     }
@@ -130,13 +126,15 @@ impl Endpoint {
         max_tokens: usize,
         on_text: impl Fn(&str),
     ) -> Result<Reply, Failure> {
-        let body = json!({
-            "model": self.settings.name,
-            "messages": messages,
-            "tools": tools,
-            "stream": true,
-            "stream_options": { "include_usage": true },
-        });
+        let mut body = Value::from(self.settings.extra.clone());
+        body["model"] = self.settings.name.as_str().into();
+        body["messages"] = messages.into();
+        body["tools"] = tools.clone();
+        body["stream"] = true.into();
+        body["stream_options"] = json!({ "include_usage": true });
+        if self.must_not_reason.load(Ordering::Relaxed) {
+            body[REASONING_EFFORT] = "none".into();
+        }
         let mut request = self.client.post(self.url.clone()).json(&body);
         if let Some(key) = &self.key {
             request = request.bearer_auth(key);
@@ -183,7 +181,7 @@ impl Endpoint {
             future::ready(Ok(received <= MAX_STREAM_BYTES))
         });
         let mut events = pin!(bounded.eventsource());
-        let mut reply = PartialReply::default();
+        let mut reply = Reply::default();
         let mut is_finished = false;
         while let Some(Ok(event)) = events.next().await {
             if event.data.trim() == "[DONE]" {
@@ -197,7 +195,18 @@ impl Endpoint {
                     self.mask_key(&chunk["error"].to_string()),
                 ));
             }
-            is_finished |= chunk["choices"][0]["finish_reason"].is_string();
+            let cut_by = match chunk["choices"][0]["finish_reason"].as_str() {
+                Some("length") => Some("the model's limit on length"),
+                Some("content_filter") => Some("a content filter"),
+                other => {
+                    is_finished |= other.is_some();
+                    None
+                }
+            };
+            if let Some(cut_by) = cut_by {
+                let cause = format!("its reply was cut off by {cut_by}");
+                return Err(Failure::Permanent { cause });
+            }
             reply.add(&chunk);
             if reply.bytes() > max_tokens.saturating_mul(CHARACTERS_PER_TOKEN) {
                 return Err(Failure::Permanent {
@@ -210,11 +219,7 @@ impl Endpoint {
         if !is_finished {
             return Err(Failure::transient("its reply was cut off"));
         }
-        Ok(Reply {
-            text: reply.text,
-            calls: reply.calls.into_values().collect(),
-            tokens: reply.tokens,
-        })
+        Ok(reply)
     }
 
     async fn read_error(&self, mut response: Response) -> Failure {
@@ -228,6 +233,17 @@ impl Endpoint {
             "it answered {status}: {}",
             self.mask_key(&String::from_utf8_lossy(&first_chunk))
         );
+        // OpenAI's newer models reason by default, and on this route take tools only if that is turned off.
+        if status == StatusCode::BAD_REQUEST
+            && cause.contains(REASONING_EFFORT)
+            && !self.settings.extra.contains_key(REASONING_EFFORT)
+            && !self.must_not_reason.swap(true, Ordering::Relaxed)
+        {
+            return Failure::Transient {
+                cause,
+                retry_after: Some(Duration::ZERO),
+            };
+        }
         if status == StatusCode::TOO_MANY_REQUESTS || status.is_server_error() {
             Failure::Transient {
                 cause,
@@ -245,53 +261,5 @@ impl Endpoint {
             None => text.to_owned(),
         };
         clip(masked.trim(), 300)
-    }
-}
-
-/// A reply that is still streaming in.
-#[derive(Default)]
-struct PartialReply {
-    text: String,
-    /// By their index in the stream.
-    calls: BTreeMap<u64, RequestedCall>,
-    tokens: Option<usize>,
-}
-
-impl PartialReply {
-    fn bytes(&self) -> usize {
-        self.text.len()
-            + self
-                .calls
-                .values()
-                .map(|call| call.arguments.len())
-                .sum::<usize>()
-    }
-
-    fn add(&mut self, chunk: &Value) {
-        let delta = &chunk["choices"][0]["delta"];
-        self.text
-            .push_str(delta["content"].as_str().unwrap_or_default());
-        if let Some(tokens) = chunk["usage"]["total_tokens"].as_u64() {
-            self.tokens = Some(tokens as usize);
-        }
-        for part in delta["tool_calls"].as_array().into_iter().flatten() {
-            // Some endpoints leave the index out, and send each call whole.
-            let index = part["index"].as_u64().unwrap_or(self.calls.len() as u64);
-            let call = self.calls.entry(index).or_default();
-            if let Some(id) = part["id"].as_str().filter(|id| !id.is_empty()) {
-                call.id = clip(id, 200);
-            }
-            if let Some(name) = part["function"]["name"]
-                .as_str()
-                .filter(|name| !name.is_empty())
-            {
-                call.name = clip(name, 200);
-            }
-            match &part["function"]["arguments"] {
-                Value::String(text) => call.arguments.push_str(text),
-                Value::Null => {}
-                whole => call.arguments = whole.to_string(),
-            }
-        }
     }
 }

@@ -2,6 +2,7 @@
 
 mod conversation;
 mod endpoint;
+mod reply;
 
 pub use conversation::{Drafts, INVESTIGATION_PROMPT, run};
 pub use endpoint::{Endpoint, ModelSettings};

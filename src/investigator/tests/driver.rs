@@ -1,5 +1,6 @@
 //! The model driver, against a server that follows a script.
 
+use std::collections::VecDeque;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpListener;
 use std::sync::{Arc, Mutex};
@@ -13,7 +14,7 @@ use crate::testing::desk::Desk;
 use crate::testing::*;
 
 const KEY: &str = "not-a-real-key";
-const STREAM: &str =
+pub const STREAM: &str =
     "HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\nconnection: close\r\n\r\n";
 
 /// Each request's headers and body.
@@ -21,13 +22,27 @@ type Heard = Arc<Mutex<Vec<(String, Value)>>>;
 
 /// Gives each reply once. One that ends in `STALL` leaves its connection open.
 fn scripted(replies: Vec<String>, settings: ModelSettings) -> (Option<Endpoint>, Heard) {
+    enforcing(|_| None, replies, settings)
+}
+
+/// Answers 400 to each request in which `fault` finds one. The settings' `url` is added to the server's address.
+pub fn enforcing(
+    fault: fn(&Value) -> Option<&'static str>,
+    replies: Vec<String>,
+    settings: ModelSettings,
+) -> (Option<Endpoint>, Heard) {
     let (listener, heard) = (TcpListener::bind("127.0.0.1:0").unwrap(), Heard::default());
     let (url, log) = (
-        format!("http://{}/v1/", listener.local_addr().unwrap()),
+        format!(
+            "http://{}/v1/{}",
+            listener.local_addr().unwrap(),
+            settings.url
+        ),
         heard.clone(),
     );
     std::thread::spawn(move || {
-        for reply in replies {
+        let mut replies = VecDeque::from(replies);
+        while !replies.is_empty() {
             let mut connection = BufReader::new(listener.accept().unwrap().0);
             let head: Vec<String> = (&mut connection)
                 .lines()
@@ -43,9 +58,15 @@ fn scripted(replies: Vec<String>, settings: ModelSettings) -> (Option<Endpoint>,
                     .unwrap()
             ];
             connection.read_exact(&mut body).unwrap();
-            log.lock()
-                .unwrap()
-                .push((head.join("\n"), serde_json::from_slice(&body).unwrap()));
+            let body: Value = serde_json::from_slice(&body).unwrap();
+            let reply = match fault(&body) {
+                Some(message) => refuses(
+                    "400 Bad Request",
+                    &json!({ "error": { "message": message } }).to_string(),
+                ),
+                None => replies.pop_front().unwrap(),
+            };
+            log.lock().unwrap().push((head.join("\n"), body));
             connection
                 .get_mut()
                 .write_all(reply.trim_end_matches("STALL").as_bytes())
@@ -69,14 +90,14 @@ fn scripted(replies: Vec<String>, settings: ModelSettings) -> (Option<Endpoint>,
     )
 }
 
-fn chunk(delta: Value) -> String {
+pub fn chunk(delta: Value) -> String {
     format!(
         "data: {}\n\n",
         json!({ "choices": [{ "delta": delta, "finish_reason": null }] })
     )
 }
 
-fn says(text: &str) -> String {
+pub fn says(text: &str) -> String {
     let words: String = text
         .split_inclusive(' ')
         .map(|word| chunk(json!({ "content": word })))
@@ -85,7 +106,7 @@ fn says(text: &str) -> String {
 }
 
 /// The arguments come in two pieces, as they do from a real endpoint.
-fn calls(all: &[(&str, &str)]) -> String {
+pub fn calls(all: &[(&str, &str)]) -> String {
     let pieces = all.iter().enumerate().map(|(index, (name, arguments))| {
         let (start, end) = arguments.split_at(arguments.len() / 2);
         chunk(json!({ "tool_calls": [{ "index": index, "id": format!("c{index}"), "function": { "name": name, "arguments": start } }] }))
@@ -102,7 +123,7 @@ fn refuses(status: &str, text: &str) -> String {
     format!("HTTP/1.1 {status}\r\nretry-after: 0\r\nconnection: close\r\n\r\n{text}")
 }
 
-async fn outcomes(desk: &Desk<'_>) -> Vec<(String, Option<ErrorCode>)> {
+pub async fn outcomes(desk: &Desk<'_>) -> Vec<(String, Option<ErrorCode>)> {
     let call = |body| {
         if let EventBody::ToolCalled(call) = body {
             Some((call.tool, call.outcome.err().map(|it| it.code)))

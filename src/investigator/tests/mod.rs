@@ -1,3 +1,4 @@
 mod driver;
+mod providers;
 mod rules;
 mod scenarios;

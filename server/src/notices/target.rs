@@ -1,0 +1,202 @@
+//! One place that is told, and the delivery of a notice to it with retries.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{anyhow, bail};
+use reqwest::{Client, Url};
+use serde_json::json;
+use sha2::{Digest, Sha256};
+use sitrep_core::Sitrep;
+use sitrep_core::notify::{Notice, NoticeKind, Route};
+use sitrep_http::Secret;
+use sitrep_model::{Event, HOUR, Result, Time, TimeDelta};
+use tokio::time::sleep;
+
+use super::bodies;
+use super::http::{DeliveryError, send};
+use super::settings::{Format, NotifySettings};
+use super::slack::{self, Slack};
+
+const TIMEOUT: Duration = Duration::from_secs(10);
+const FIRST_BACKOFF: Duration = Duration::from_secs(1);
+const MAX_BACKOFF: Duration = Duration::from_secs(60);
+const MAX_RETRY_AFTER: Duration = Duration::from_secs(600);
+/// An older notice would mislead more than it tells.
+const MAX_AGE: TimeDelta = HOUR;
+
+#[derive(Clone)]
+enum Transport {
+    Webhook(Format, Client),
+    SlackApp(Arc<Slack>),
+}
+
+#[derive(Clone)]
+pub struct NoticeTarget {
+    url: Url,
+    transport: Transport,
+    route: Route,
+    /// Names the target in the store, without its address.
+    key: String,
+}
+
+/// A target with other settings starts anew, at the end of the log.
+fn key_of(url: &Url, channel: Option<&String>, route: &Route) -> String {
+    let mut identity = format!("{url} {}", json!(route.events));
+    let narrowing = [
+        json!(channel),
+        json!(route.services),
+        json!(route.environments),
+        json!(route.severities),
+    ];
+    if narrowing.iter().any(|part| !part.is_null()) {
+        identity += &json!(narrowing).to_string();
+    }
+    hex::encode(Sha256::digest(identity))
+}
+
+impl NoticeTarget {
+    pub fn new(settings: NotifySettings) -> anyhow::Result<NoticeTarget> {
+        let address = match (&settings.url, &settings.token) {
+            (Some(url), _) => url.clone(),
+            (None, Some(_)) => Secret::Text(slack::API.to_owned()),
+            (None, None) => bail!("notify needs a url, or a Slack token and channel"),
+        };
+        let url = address.reveal().and_then(|url| sitrep_http::address(&url));
+        let url = url.map_err(|cause| anyhow!("notify.url: {cause}"))?;
+        let client = sitrep_http::client_builder().timeout(TIMEOUT).build()?;
+        let transport = match (&settings.token, &settings.channel, settings.format) {
+            (None, None, format) => Transport::Webhook(format, client),
+            (Some(token), Some(channel), Format::Slack) => {
+                let token = token
+                    .reveal()
+                    .map_err(|cause| anyhow!("notify.token: {cause}"))?;
+                let slack = Slack::new(client, url.clone(), token, channel.clone());
+                Transport::SlackApp(Arc::new(slack.map_err(|cause| anyhow!("notify.{cause}"))?))
+            }
+            _ => bail!("notify.token and notify.channel go together, with format = \"slack\""),
+        };
+        let route = settings.route();
+        Ok(NoticeTarget {
+            key: key_of(&url, settings.channel.as_ref(), &route),
+            url,
+            transport,
+            route,
+        })
+    }
+
+    /// Returns the only part of the address that may be shown.
+    pub fn host(&self) -> &str {
+        self.url.host_str().unwrap_or_default()
+    }
+
+    pub fn wants_briefs(&self) -> bool {
+        self.route.wants_kind(NoticeKind::Brief)
+    }
+
+    /// A thread that has begun is kept current to its end, even if its incident's severity leaves the route.
+    async fn is_concerned(&self, sitrep: &Sitrep, notice: &Notice) -> Result<bool> {
+        if let (Transport::SlackApp(_), Some(id)) = (&self.transport, &notice.incident_id)
+            && sitrep.notifications.thread(&self.key, id).await?.is_some()
+        {
+            return Ok(true);
+        }
+        Ok(self.route.wants_kind(notice.event) && self.route.covers(notice))
+    }
+
+    async fn post_alone(&self, notice: &Notice) -> Result<(), DeliveryError> {
+        let (format, client) = match &self.transport {
+            Transport::SlackApp(slack) => return slack.post_alone(notice).await,
+            Transport::Webhook(format, client) => (format, client),
+        };
+        let body = match format {
+            Format::Json => json!(notice),
+            Format::Slack => bodies::slack(&notice.text, &notice.link, "sitrep"),
+            Format::Teams => bodies::teams(&notice.text, &notice.link),
+        };
+        send(&self.url, client.post(self.url.clone()).json(&body))
+            .await
+            .map(drop)
+    }
+
+    async fn post(&self, sitrep: &Sitrep, notice: &Notice) -> Result<(), DeliveryError> {
+        match &self.transport {
+            Transport::SlackApp(slack) => {
+                let is_reply = self.route.wants_kind(notice.event);
+                slack
+                    .post_in_thread(&sitrep.notifications, &self.key, notice, is_reply)
+                    .await
+            }
+            Transport::Webhook(..) => self.post_alone(notice).await,
+        }
+    }
+
+    /// Sends the event's notice, or records that it gave up. Returns whether the event had a notice for this target.
+    pub(crate) async fn deliver(&self, sitrep: &Sitrep, event: &Event) -> Result<bool> {
+        let mut backoff = FIRST_BACKOFF;
+        let mut cause = "it was over an hour old".to_owned();
+        loop {
+            // Made anew for each attempt, as a request that has been decided meanwhile needs no notice.
+            let Some(notice) = sitrep.notifications.notice(event).await? else {
+                return Ok(false);
+            };
+            if !self.is_concerned(sitrep, &notice).await? {
+                return Ok(false);
+            }
+            if sitrep.clock().wall_time - event.recorded_at > MAX_AGE {
+                break;
+            }
+            let delay = match self.post(sitrep, &notice).await {
+                Ok(()) => return Ok(true),
+                Err(DeliveryError::Store(problem)) => return Err(problem),
+                Err(DeliveryError::Permanent(why)) => {
+                    cause = why;
+                    None
+                }
+                Err(DeliveryError::Transient { cause: why, delay }) => {
+                    cause = why;
+                    // A rate limit says when to come back, and a longer wait would only hold up the next notices.
+                    Some(delay.map_or(backoff, |it| it.clamp(FIRST_BACKOFF, MAX_RETRY_AFTER)))
+                }
+            };
+            tracing::warn!(target: "outbound", host = self.host(), cause, will_retry = delay.is_some(), "a notice was not delivered");
+            let Some(delay) = delay else {
+                break;
+            };
+            sleep(delay).await;
+            backoff = (backoff * 2).min(MAX_BACKOFF);
+        }
+        sitrep
+            .notifications
+            .record_failure(sitrep.clock(), event, self.host(), cause)
+            .await?;
+        Ok(true)
+    }
+
+    /// Returns the number of the last event that was handled. For a new target, it stores the end of the log as that.
+    pub(crate) async fn cursor(&self, sitrep: &Sitrep) -> Result<i64> {
+        sitrep.notifications.cursor(&self.key).await
+    }
+
+    pub(crate) async fn save_cursor(&self, sitrep: &Sitrep, seq: i64) -> Result<()> {
+        sitrep.notifications.advance_cursor(&self.key, seq).await
+    }
+}
+
+/// Sends each target a test whatever its route, and does not try again. Returns a sentence on each.
+pub async fn send_tests(
+    targets: &[NoticeTarget],
+    now: Time,
+    origin: &str,
+) -> Vec<Result<String, String>> {
+    let notice = Notice::test(now, origin);
+    let mut outcomes = Vec::new();
+    for (target, number) in targets.iter().zip(1..) {
+        let name = format!("Target {number}, at {},", target.host());
+        outcomes.push(match target.post_alone(&notice).await {
+            Ok(()) => Ok(format!("{name} took the test.")),
+            Err(error) => Err(format!("{name} did not take the test: {}.", error.cause())),
+        });
+    }
+    outcomes
+}
