@@ -59,4 +59,5 @@ prometheus_from_debian() {
 { have kube-apiserver && have kube-controller-manager && have kubectl && have etcd; } ||
   from_conda_forge kubernetes-1.34 'kubernetes-server=1.34' 'kubernetes-client=1.34' etcd ||
   fail "The Kubernetes test needs kube-apiserver, kube-controller-manager, kubectl and etcd on PATH, or micromamba."
+have helm || from_conda_forge helm-4 'kubernetes-helm=4' || fail "The chart's test needs helm on PATH, or micromamba."
 have openssl || fail "The tests need openssl on PATH."

@@ -21,6 +21,7 @@ pub mod notify;
 pub mod pages;
 pub mod presence;
 pub mod report;
+pub mod repositories;
 pub mod storage;
 pub mod telemetry;
 pub mod tools;

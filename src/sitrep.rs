@@ -21,6 +21,7 @@ use crate::mode::ActiveMode;
 use crate::notify::Notifications;
 use crate::presence::Presence;
 use crate::report::Reports;
+use crate::repositories::Repositories;
 use crate::storage::Storage;
 use crate::telemetry::Telemetry;
 use crate::time_source::TimeSource;
@@ -35,7 +36,7 @@ pub struct Sitrep {
     /// The address that people use, without a final slash.
     pub origin: String,
     pub access: Arc<Access>,
-    pub alerts: Alerts,
+    pub alerts: Arc<Alerts>,
     pub approvals: Arc<Approvals>,
     pub briefs: Arc<Briefs>,
     pub changes: Arc<Changes>,
@@ -50,6 +51,7 @@ pub struct Sitrep {
     pub presence: Presence,
     pub recoveries: Arc<Recoveries>,
     pub reports: Reports,
+    pub repositories: Repositories,
     pub storage: Storage,
     pub targets: Arc<Targets>,
     pub telemetry: Arc<Telemetry>,

@@ -10,7 +10,7 @@ use sitrep_otlp::Masks;
 use sitrep_telemetry::{RemoteSources, SqliteStore};
 
 use crate::access::Access;
-use crate::alerts::Alerts;
+use crate::alerts::{AlertDependencies, Alerts};
 use crate::briefs::Briefs;
 use crate::changes::Changes;
 use crate::clusters::Clusters;
@@ -24,10 +24,11 @@ use crate::incidents::Incidents;
 use crate::ingest::Ingest;
 use crate::memories::Memories;
 use crate::mode::{ActiveMode, CurrentScenario, Mode};
-use crate::notify::Notifications;
+use crate::notify::{NotificationDependencies, Notifications};
 use crate::presence::Presence;
 use crate::priority::ApprovalPriority;
 use crate::report::{ParquetTables, ReportDependencies, Reports};
+use crate::repositories::{GitHub, Repositories};
 use crate::sitrep::Sitrep;
 use crate::storage::{Storage, TELEMETRY_FILE, WORKSPACE_FILE};
 use crate::telemetry::{SYNTHETIC, Telemetry, TelemetrySettings};
@@ -45,6 +46,11 @@ pub struct Settings {
     pub sources: RemoteSources,
     /// The services that may be rolled back.
     pub services: BTreeMap<ServiceKey, ManagedService>,
+    /// The team that owns each service.
+    pub owners: BTreeMap<String, String>,
+    /// The web address of each service's repository.
+    pub repositories: BTreeMap<String, String>,
+    pub github: Option<GitHub>,
     /// The environment of whatever names none. Without it, the telemetry decides.
     pub default_environment: Option<String>,
     /// Rolls back any service that is not in `services`. The demo sets its own.
@@ -204,6 +210,13 @@ fn build(settings: Settings, mode: ActiveMode, time: TimeSource, stores: Stores)
         telemetry.clone(),
         changes.clone(),
     ));
+    let repositories = Repositories::new(
+        settings.github,
+        &settings.repositories,
+        masks.clone(),
+        changes.clone(),
+        telemetry.clone(),
+    );
     let ingest = Ingest::new(
         store,
         masks,
@@ -213,11 +226,20 @@ fn build(settings: Settings, mode: ActiveMode, time: TimeSource, stores: Stores)
         clusters.clone(),
     );
     let incidents = Arc::new(Incidents::new(db.clone(), telemetry.clone(), only_incident));
-    let alerts = Alerts::new(db.clone(), telemetry.clone());
     let briefs = Arc::new(Briefs::new(
         telemetry.clone(),
         changes.clone(),
         clusters.clone(),
+    ));
+    let alerts = Arc::new(Alerts::new(
+        db.clone(),
+        AlertDependencies {
+            owners: settings.owners,
+            approvals: approvals.clone(),
+            briefs: briefs.clone(),
+            incidents: incidents.clone(),
+            telemetry: telemetry.clone(),
+        },
     ));
     let hypotheses = Arc::new(Hypotheses::new(
         db.clone(),
@@ -288,11 +310,14 @@ fn build(settings: Settings, mode: ActiveMode, time: TimeSource, stores: Stores)
     );
     let notifications = Notifications::new(
         db,
-        &origin,
-        approvals.clone(),
-        events.clone(),
-        incidents.clone(),
-        telemetry.clone(),
+        NotificationDependencies {
+            origin: origin.clone(),
+            alerts: alerts.clone(),
+            approvals: approvals.clone(),
+            events: events.clone(),
+            incidents: incidents.clone(),
+            telemetry: telemetry.clone(),
+        },
     );
 
     Sitrep {
@@ -314,6 +339,7 @@ fn build(settings: Settings, mode: ActiveMode, time: TimeSource, stores: Stores)
         presence: Presence::default(),
         recoveries,
         reports,
+        repositories,
         storage,
         targets,
         telemetry,

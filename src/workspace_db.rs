@@ -29,6 +29,14 @@ const MIGRATIONS: &[(&str, &str)] = &[
         "notice threads",
         include_str!("../migrations/workspace/0005_notice_threads.sql"),
     ),
+    (
+        "alert groups",
+        include_str!("../migrations/workspace/0006_alert_groups.sql"),
+    ),
+    (
+        "commits",
+        include_str!("../migrations/workspace/0007_commits.sql"),
+    ),
 ];
 
 #[derive(Clone)]

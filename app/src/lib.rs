@@ -43,7 +43,7 @@ pub use report::standalone::postmortem_html;
 #[cfg(feature = "ssr")]
 pub use server::{BROWSER_AGENT, Backend, Preferences, RequestContext};
 #[cfg(feature = "ssr")]
-pub use shell::{LoginPage, Offered, document};
+pub use shell::{ConsentRequest, LoginPage, Offered, document};
 pub use state::Addresses;
 
 use leptos::prelude::*;

@@ -28,7 +28,7 @@ async function badCanary({ cluster, redisUrl, balancer }: Production): Promise<F
   };
 }
 
-async function stalledDatabase({ redisUrl }: Production): Promise<Fault> {
+export async function stalledDatabase({ redisUrl }: { redisUrl: string }): Promise<Fault> {
   const redis = await createClient({ url: redisUrl }).connect();
   let ended = false;
   async function keepStalling(): Promise<void> {

@@ -40,8 +40,8 @@ function visit(storefront: string, traffic: Traffic): Promise<number> {
   return status(`${storefront}/products/${product}?work_ms=${view.work_ms}&outcome=${view.outcome}`);
 }
 
-export async function keepVisiting(storefronts: string[], traffic: Traffic): Promise<never> {
-  for (let number = 0; ; number++) {
+export async function keepVisiting(storefronts: string[], traffic: Traffic, until?: AbortSignal): Promise<void> {
+  for (let number = 0; !until?.aborted; number++) {
     visit(storefronts[number % storefronts.length], traffic).catch(ignore);
     await sleep((-Math.log(1 - Math.random()) * 1000) / traffic.perSecond);
   }

@@ -1,40 +1,15 @@
 // From an empty server to an incident, with the settings that its own page gives.
 
-import { type ChildProcess, execFileSync, spawn, spawnSync } from "node:child_process";
+import { execFileSync } from "node:child_process";
 import { once } from "node:events";
 import { writeFileSync } from "node:fs";
 import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
-import { json } from "node:stream/consumers";
 import { dirname, join } from "node:path";
+import { json } from "node:stream/consumers";
 import type { Page } from "@playwright/test";
-import { BINARY, button, expect, type Json, open, plainTest, signIn } from "./fixtures.ts";
-
-/** Starts a Prometheus program on a loopback port that the system picks, and returns that address. */
-type Launch = (program: string, flags: string[]) => Promise<string>;
-
-const ALERTMANAGER = spawnSync("alertmanager", ["--version"]).error ? "prometheus-alertmanager" : "alertmanager";
-
-const test = plainTest.extend<{ launch: Launch }>({
-  launch: async ({ served }, use) => {
-    const children: ChildProcess[] = [];
-    await use((program, flags) => {
-      const web = ["--web.listen-address=127.0.0.1:0", "--web.external-url=http://127.0.0.1"];
-      const child = spawn(program, [...web, ...flags], { cwd: served.folder, stdio: ["ignore", "ignore", "pipe"] });
-      children.push(child);
-      return new Promise((resolve, reject) => {
-        let log = "";
-        child.stderr.on("data", (chunk) => {
-          log += chunk;
-          const address = /"Listening on".* address=(\S+)\s/.exec(log)?.[1];
-          if (address) resolve(address);
-        });
-        child.on("error", reject).on("exit", () => reject(new Error(log)));
-      });
-    });
-    for (const child of children) if (child.kill()) await once(child, "exit");
-  },
-});
+import { BINARY, button, expect, type Json, open, signIn } from "./fixtures.ts";
+import { ALERTMANAGER, alertmanagerFor, test } from "./prometheus.ts";
 
 const settings = (page: Page, name: string): Promise<string> =>
   page.getByRole("region", { name, exact: true }).locator(".copyable span").innerText();
@@ -191,13 +166,8 @@ test("an alert brings the cause to a webhook and starts the investigator, with n
   const resource = { attributes: [{ key: "service.name", value: { stringValue: "shop" } }] };
   await post(`${served.url}/v1/traces`, { resourceSpans: [{ resource, scopeSpans: [{ spans }] }] }, token);
 
-  const webhook = { url: `${served.url}/api/alerts/alertmanager`, http_config: { authorization: { credentials: token } } };
-  const route = { receiver: "sitrep", group_wait: "0s" };
-  const receivers = [{ name: "sitrep", webhook_configs: [webhook] }];
-  writeFileSync(join(served.folder, "am.yml"), JSON.stringify({ route, receivers }));
-  const flags = ["--config.file=am.yml", "--storage.path=am", "--cluster.listen-address="];
   const labels = { alertname: "Errors", service: "shop", severity: "critical" };
-  await post(`http://${await launch(ALERTMANAGER, flags)}/api/v2/alerts`, [{ labels }]);
+  await post(await alertmanagerFor(served, launch), [{ labels }]);
 
   await expect.poll(() => notices.map((it) => it.event), { timeout: 60_000 }).toEqual(["incident", "brief"]);
   expect(notices[1].text).toMatch(/^shop: \d\d(\.\d)?% of requests fail \(was 0%\), since /);
@@ -212,4 +182,41 @@ test("an alert brings the cause to a webhook and starts the investigator, with n
   await button(page, "Send a test to each").click();
   await expect(page.getByText("Target 1, at 127.0.0.1, took the test.")).toBeVisible();
   expect(notices.at(-1).event).toBe("test");
+});
+
+test("a person sees why alerts are one incident, splits them, merges them again and undoes that", async ({
+  served,
+  page,
+}) => {
+  await signIn(page, served);
+  const alert = (service: string) => ({
+    status: "firing",
+    labels: { alertname: "Restarts", service, node: "worker-3", team: `${service} team` },
+    annotations: { runbook_url: `https://wiki.test/${service}` },
+  });
+  const alerts = ["cart", "search", "mail"].map(alert);
+  await post(`${served.url}/api/alerts/alertmanager`, { alerts }, served.run("token", "create", "--role", "ingest"));
+  await page.getByRole("link", { name: /Restarts on cart.*3 alerts firing/ }).click();
+  const services = page.getByRole("list", { name: "Services that alert" }).getByRole("listitem");
+  await expect(services).toHaveText([/^cart/, /search and cart both alert on the node worker-3.*search team/, /^mail/]);
+  const heading = page.locator(".page-head");
+  await expect(heading).toContainText(/Owner\s*cart team/);
+  await expect(heading.getByRole("link", { name: "Runbook" })).toHaveAttribute("href", "https://wiki.test/cart");
+
+  await page.getByLabel("Split off mail").check();
+  await button(page, "Split them off").click();
+  await expect(page.getByRole("heading", { level: 1 })).toHaveText("Restarts on mail");
+  await expect(page.locator(".timeline")).toContainText('Split 1 alert of mail off from "Restarts on cart"');
+
+  await button(page, "Merge").click();
+  await button(page, "Merge into it").click();
+  await expect(page.getByRole("heading", { level: 1 })).toHaveText("Restarts on cart");
+  await expect(page.getByRole("heading", { name: "3 alerts firing" })).toBeVisible();
+  await expect(page.getByLabel("Split off mail")).not.toBeChecked();
+  await page.getByRole("listitem").filter({ hasText: "Took in" }).getByRole("link").click();
+  await expect(page.getByText("This incident is now a part of")).toBeVisible();
+  await button(page, "Undo the merge").click();
+  await expect(page.getByText("This incident is now a part of")).toBeHidden();
+  const listed: Json = await (await page.request.get(`${served.url}/api/incidents?state=open`)).json();
+  expect(listed.total).toBe(2);
 });

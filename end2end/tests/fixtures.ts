@@ -20,6 +20,8 @@ export class Sitrep {
   readonly folder: string = mkdtempSync(join(tmpdir(), "sitrep-"));
   url = "";
   printed = "";
+  /** More variables for its next start. */
+  environment: NodeJS.ProcessEnv = {};
   private process?: ChildProcess;
   private command: string[] = [];
   private lastLine = /./;
@@ -28,6 +30,7 @@ export class Sitrep {
     const listen = this.url ? `127.0.0.1:${new URL(this.url).port}` : "127.0.0.1:0";
     const process = spawn(BINARY, [...command, "--data", "data", "--listen", listen], {
       cwd: this.folder,
+      env: { ...globalThis.process.env, ...this.environment },
       stdio: ["ignore", "pipe", "inherit"],
     });
     this.process = process;

@@ -1,9 +1,15 @@
 #![no_main]
 
-use sitrep_core::alerts::webhooks::{AlertSettings, decode};
+use sitrep_core::alerts::webhooks::decode;
+use sitrep_core::alerts::{AlertSettings, pagerduty};
 use sitrep_model::AlertSource;
 
 libfuzzer_sys::fuzz_target!(|body: &[u8]| {
+    drop(pagerduty::decode(
+        body,
+        &AlertSettings::default(),
+        sitrep_fuzz::ARRIVAL,
+    ));
     for source in [AlertSource::Alertmanager, AlertSource::Grafana] {
         let Ok(message) = decode(
             source,

@@ -1,4 +1,4 @@
--- The message under which a target's notices of an incident are replies, and what it says now.
+-- The incidents that each target has heard of. For Slack, the thread's parent message and what it says now.
 CREATE TABLE notice_threads (
     target      TEXT NOT NULL,
     incident_id TEXT NOT NULL,

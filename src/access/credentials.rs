@@ -30,6 +30,26 @@ pub enum CredentialKind {
         role: TokenRole,
         scopes: Rights,
     },
+    /// A person's consent, until the client that asked for it takes it up.
+    AuthorizationCode {
+        grant: ClientGrant,
+        redirect_uri: String,
+        /// The client's PKCE challenge.
+        challenge: String,
+    },
+    /// An MCP client's connection. Its secret is the refresh token.
+    Connection(ClientGrant),
+    AccessToken(ClientGrant),
+    /// A code or a refresh token that has been used.
+    Spent,
+}
+
+/// What a person has allowed an OAuth client.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ClientGrant {
+    pub client_id: String,
+    pub name: String,
+    pub scopes: Rights,
 }
 
 impl CredentialKind {
@@ -40,6 +60,9 @@ impl CredentialKind {
             CredentialKind::SignInLink | CredentialKind::PasskeyLink => "link",
             CredentialKind::Invite { .. } => "invite",
             CredentialKind::Token { role, .. } => role.name(),
+            CredentialKind::AuthorizationCode { .. } => "code",
+            CredentialKind::Connection(_) | CredentialKind::Spent => "refresh",
+            CredentialKind::AccessToken(_) => TokenRole::Agent.name(),
         }
     }
 
@@ -57,6 +80,16 @@ impl CredentialKind {
                 role.name(),
                 scopes.names()
             ),
+            CredentialKind::AuthorizationCode { grant, .. }
+            | CredentialKind::Connection(grant)
+            | CredentialKind::AccessToken(grant) => {
+                format!(
+                    "the connection of {}{holder} ({})",
+                    grant.name,
+                    grant.scopes.names()
+                )
+            }
+            CredentialKind::Spent => format!("a used secret{holder}"),
         }
     }
 }
@@ -77,8 +110,10 @@ pub struct Credential {
     /// The name of `person`.
     pub holder: Option<String>,
     pub made_by: Actor,
-    made_at: Time,
+    pub(super) made_at: Time,
     pub expires_at: Time,
+    /// The connection that it ends with.
+    pub(super) parent: Option<i64>,
 }
 
 fn credential_from(row: SqliteRow) -> sqlx::Result<Credential> {
@@ -90,6 +125,7 @@ fn credential_from(row: SqliteRow) -> sqlx::Result<Credential> {
         made_by: row.json("made_by")?,
         made_at: row.value("made_at")?,
         expires_at: row.value("expires_at")?,
+        parent: row.try_get("link")?,
     })
 }
 
@@ -107,9 +143,15 @@ impl Credential {
             CredentialKind::PasskeyLink => {
                 ("Passkey link".to_owned(), self.holder.unwrap_or_default())
             }
-            CredentialKind::SignInLink | CredentialKind::Session => {
-                ("Sign-in link".to_owned(), self.holder.unwrap_or_default())
+            CredentialKind::Connection(grant) => {
+                let holder = self.holder.unwrap_or_default();
+                (
+                    grant.name,
+                    format!("agent of {holder}, by OAuth: {}", grant.scopes.names()),
+                )
             }
+            // No other kind is listed.
+            _ => ("Sign-in link".to_owned(), self.holder.unwrap_or_default()),
         };
         let expires_at = Some(self.expires_at).filter(|time| *time != Time::MAX);
         IssuedCredential {
@@ -123,8 +165,12 @@ impl Credential {
     }
 }
 
-fn hash(secret: &str) -> Vec<u8> {
+pub(super) fn hash(secret: &str) -> Vec<u8> {
     Sha256::digest(secret).to_vec()
+}
+
+pub(super) fn new_secret(kind: &CredentialKind) -> Result<String> {
+    Ok(format!("sitrep_{}_{}", kind.prefix(), random_hex()?))
 }
 
 /// Stores a credential, and returns its secret.
@@ -134,7 +180,7 @@ pub(super) async fn insert(
     by: &Actor,
     credential: &NewCredential,
 ) -> Result<String> {
-    let secret = format!("sitrep_{}_{}", credential.kind.prefix(), random_hex()?);
+    let secret = new_secret(&credential.kind)?;
     sqlx::query("DELETE FROM credentials WHERE expires_at <= ?")
         .bind(Sql(wall_time))
         .execute(&mut **tx)
@@ -209,24 +255,25 @@ impl Access {
         find(self.db.reader(), wall_time, secret).await
     }
 
-    /// Lists the tokens that have not expired, newest first.
+    /// Lists the tokens and the connections that have not expired, newest first.
     pub async fn tokens(&self, wall_time: Time) -> Result<Vec<IssuedCredential>> {
-        self.issued(wall_time, true).await
+        self.issued(wall_time, &["token", "connection"]).await
     }
 
     /// Lists the links that can still be used, newest first.
     pub async fn links(&self, wall_time: Time) -> Result<Vec<IssuedCredential>> {
-        self.issued(wall_time, false).await
+        self.issued(wall_time, &["sign_in_link", "passkey_link", "invite"])
+            .await
     }
 
-    async fn issued(&self, wall_time: Time, are_tokens: bool) -> Result<Vec<IssuedCredential>> {
+    async fn issued(&self, wall_time: Time, kinds: &[&str]) -> Result<Vec<IssuedCredential>> {
         let found = sqlx::query(
             "SELECT * FROM held
-             WHERE expires_at > ? AND terms ->> 'kind' != 'session' AND (terms ->> 'kind' = 'token') = ?
+             WHERE expires_at > ? AND terms ->> 'kind' IN (SELECT value FROM json_each(?))
              ORDER BY id DESC",
         )
         .bind(Sql(wall_time))
-        .bind(are_tokens)
+        .bind(Json(kinds))
         .try_map(credential_from)
         .fetch_all(self.db.reader())
         .await

@@ -200,9 +200,7 @@ impl Access {
         let is_read_only = match &credential.kind {
             CredentialKind::Invite { role } => role.rights().is_within(Rights::READ_ONLY),
             CredentialKind::Token { scopes, .. } => scopes.is_within(Rights::READ_ONLY),
-            CredentialKind::Session | CredentialKind::SignInLink | CredentialKind::PasskeyLink => {
-                false
-            }
+            _ => false,
         };
         if !is_read_only {
             let terms = json!(["grant", credential.kind, credential.holder, lifetime]).to_string();

@@ -2,6 +2,7 @@
 //! terminal.
 
 mod ceremonies;
+mod connections;
 mod credentials;
 mod grants;
 mod passkey_store;
@@ -13,7 +14,8 @@ mod sessions;
 
 pub(crate) use ceremonies::return_if_prompt;
 pub use ceremonies::{PasskeyInput, PasskeyStep};
-pub use credentials::{Credential, CredentialKind};
+pub use connections::{Consent, Tokens};
+pub use credentials::{ClientGrant, Credential, CredentialKind};
 pub use grants::{Authority, CredentialRequest};
 pub(crate) use passkeys::Signature;
 pub use people::Identity;

@@ -6,7 +6,7 @@ use sitrep_model::{
 use sitrep_sqlite::Transaction;
 use webauthn_rs::prelude::Passkey;
 
-use super::credentials::{self, Credential, CredentialKind, NewCredential};
+use super::credentials::{self, ClientGrant, Credential, CredentialKind, NewCredential};
 use super::service::{Access, audit};
 use super::{passkey_store, people};
 
@@ -106,7 +106,9 @@ impl Access {
     pub async fn token_holder(&self, wall_time: Time, secret: &str) -> Result<Option<Principal>> {
         let found = self.credential(wall_time, secret).await?;
         let Some(Credential {
-            kind: CredentialKind::Token { name, scopes, .. },
+            kind:
+                CredentialKind::Token { name, scopes, .. }
+                | CredentialKind::AccessToken(ClientGrant { name, scopes, .. }),
             person,
             ..
         }) = found

@@ -1,22 +1,23 @@
 //! Stores each alert as episodes, from when it fires to when it resolves.
 
-use sitrep_model::{
-    Actor, Alert, AlertList, AlertSource, Clock, Environment, Incident, IncidentId, IncidentStatus,
-    Result, Time, TimeDelta, format,
-};
+use sitrep_model::{Alert, Clock, Environment, IncidentId, Result, Severity, Time, TimeDelta};
 use sitrep_sqlite::{RowExt, Sql, Transaction, store_error};
 use sqlx::sqlite::SqliteRow;
 use sqlx::types::Json;
 use sqlx::{Row, SqliteExecutor};
 
-use crate::incidents::{find_ongoing, insert_incident, raise_severity};
+use super::grouping::Placement;
+use super::labels::node_of;
+use crate::incidents::{find_incident, find_ongoing, raise_severity};
 
 /// An episode dated further ahead than this comes from a wrong clock, and must not make later ones look old.
 const MAX_CLOCK_SKEW: TimeDelta = TimeDelta::minutes(5);
 
 struct Episode {
     number: i64,
+    /// The incident that it is in, or the one that that was merged into.
     incident_id: Option<IncidentId>,
+    severity: Severity,
     started_at: Time,
     resolved_at: Option<Time>,
 }
@@ -38,72 +39,14 @@ pub(super) struct Applied {
     pub incident_id: Option<IncidentId>,
 }
 
-fn alert_from(row: SqliteRow) -> sqlx::Result<Alert> {
-    Ok(Alert {
-        source: row.value("source")?,
-        identity: row.try_get("identity")?,
-        name: row.try_get("name")?,
-        service: row.try_get("service")?,
-        environment: Some(row.try_get::<String, _>("environment")?).filter(|name| !name.is_empty()),
-        severity: row.value("severity")?,
-        summary: row.try_get("summary")?,
-        description: row.try_get("description")?,
-        value: row.try_get("value")?,
-        labels: row.json("labels")?,
-        link: row.try_get("link")?,
-        started_at: row.value("started_at")?,
-        resolved_at: row.optional("resolved_at")?,
-    })
-}
-
 fn episode_from(row: SqliteRow) -> sqlx::Result<Episode> {
     Ok(Episode {
         number: row.try_get("number")?,
         incident_id: row.optional("incident_id")?,
+        severity: row.value("severity")?,
         started_at: row.value("started_at")?,
         resolved_at: row.optional("resolved_at")?,
     })
-}
-
-pub(super) async fn of_incident(
-    db: impl SqliteExecutor<'_>,
-    incident_id: &IncidentId,
-    limit: usize,
-) -> Result<AlertList> {
-    let rows = sqlx::query(
-        "SELECT *, count(*) OVER () AS total, sum(resolved_at IS NULL) OVER () AS firing
-         FROM alerts WHERE incident_id = ?
-         ORDER BY resolved_at IS NOT NULL, severity, started_at DESC, number LIMIT ?",
-    )
-    .bind(Sql(incident_id))
-    .bind(limit as i64)
-    .fetch_all(db)
-    .await
-    .map_err(store_error)?;
-    let Some(first) = rows.first() else {
-        return Ok(AlertList::default());
-    };
-    let total: i64 = first.try_get("total").map_err(store_error)?;
-    let firing: i64 = first.try_get("firing").map_err(store_error)?;
-    let items = rows
-        .into_iter()
-        .map(alert_from)
-        .collect::<sqlx::Result<_>>()
-        .map_err(store_error)?;
-    Ok(AlertList {
-        total: total as usize,
-        firing: firing as usize,
-        items,
-    })
-}
-
-pub(super) async fn firing(db: impl SqliteExecutor<'_>, source: AlertSource) -> Result<Vec<Alert>> {
-    sqlx::query("SELECT * FROM alerts WHERE source = ? AND resolved_at IS NULL")
-        .bind(Sql(source))
-        .try_map(alert_from)
-        .fetch_all(db)
-        .await
-        .map_err(store_error)
 }
 
 /// Times are compared and not just matched, as the peers of a cluster can date one episode a little differently.
@@ -135,26 +78,45 @@ pub(super) fn start_of(report: &Alert, now: Time) -> Time {
     }
 }
 
-/// Applies one report to the alert's episodes.
-pub(super) async fn apply(
-    tx: &mut Transaction,
-    clock: Clock,
-    environment: &Environment,
+async fn newest_episode(
+    db: impl SqliteExecutor<'_>,
+    now: Time,
     report: &Alert,
-) -> Result<Applied> {
-    let known = sqlx::query(
-        "SELECT number, incident_id, started_at, resolved_at FROM alerts
+) -> Result<Option<Episode>> {
+    sqlx::query(
+        "SELECT number, coalesce(merged_into, incident_id) AS incident_id, alerts.severity, started_at, resolved_at
+         FROM alerts LEFT JOIN incidents ON id = incident_id
          WHERE source = ? AND identity = ? AND (started_at <= ? OR started_at = ?)
          ORDER BY started_at DESC, number DESC LIMIT 1",
     )
     .bind(Sql(report.source))
     .bind(&report.identity)
-    .bind(Sql(clock.data_time + MAX_CLOCK_SKEW))
+    .bind(Sql(now + MAX_CLOCK_SKEW))
     .bind(Sql(report.started_at))
     .try_map(episode_from)
-    .fetch_optional(&mut **tx)
+    .fetch_optional(db)
     .await
-    .map_err(store_error)?;
+    .map_err(store_error)
+}
+
+pub(super) async fn would_begin(
+    db: impl SqliteExecutor<'_>,
+    now: Time,
+    report: &Alert,
+) -> Result<bool> {
+    let known = newest_episode(db, now, report).await?;
+    Ok(transition(report, known.as_ref()) == Transition::Begin)
+}
+
+/// Applies one report to the alert's episodes.
+pub(super) async fn apply(
+    tx: &mut Transaction,
+    clock: Clock,
+    environment: &Environment,
+    placement: &mut Placement,
+    report: &Alert,
+) -> Result<Applied> {
+    let known = newest_episode(&mut **tx, clock.data_time, report).await?;
     let transition = transition(report, known.as_ref());
     let incident_id = match (&transition, known) {
         (Transition::Begin, earlier) => {
@@ -164,7 +126,7 @@ pub(super) async fn apply(
                 // The earlier episode's end was never reported, but it has ended if the alert can begin again.
                 end(tx, &earlier, report.started_at).await?;
             }
-            begin(tx, clock, environment, report).await?
+            begin(tx, clock, environment, placement, report).await?
         }
         (_, None) => None,
         (Transition::None, Some(known)) => known.incident_id,
@@ -172,7 +134,7 @@ pub(super) async fn apply(
             match report.resolved_at {
                 // The texts stay as they were while it fired, as a resolved message can lack them.
                 Some(time) => end(tx, &known, time).await?,
-                None => refresh(tx, &known, report).await?,
+                None => refresh(tx, clock, &known, report).await?,
             }
             known.incident_id
         }
@@ -193,16 +155,32 @@ async fn end(tx: &mut Transaction, episode: &Episode, time: Time) -> Result<()> 
     Ok(())
 }
 
-async fn refresh(tx: &mut Transaction, episode: &Episode, report: &Alert) -> Result<()> {
+async fn refresh(
+    tx: &mut Transaction,
+    clock: Clock,
+    episode: &Episode,
+    report: &Alert,
+) -> Result<()> {
+    // Only a rise counts, so that a repeat does not undo a person's lowering of the incident's severity.
+    if report.severity < episode.severity
+        && let Some(id) = &episode.incident_id
+        && let Some(incident) = find_incident(&mut **tx, id)
+            .await?
+            .filter(|it| !it.is_resolved())
+    {
+        raise_severity(tx, clock, &incident, report.severity).await?;
+    }
     sqlx::query(
         "UPDATE alerts SET summary = coalesce(?, summary), description = coalesce(?, description),
-             value = coalesce(?, value), link = coalesce(?, link)
+             value = coalesce(?, value), link = coalesce(?, link), runbook = coalesce(?, runbook), severity = ?
          WHERE number = ?",
     )
     .bind(&report.summary)
     .bind(&report.description)
     .bind(&report.value)
     .bind(&report.link)
+    .bind(&report.runbook)
+    .bind(Sql(report.severity))
     .bind(episode.number)
     .execute(&mut **tx)
     .await
@@ -216,42 +194,27 @@ async fn begin(
     tx: &mut Transaction,
     clock: Clock,
     environment: &Environment,
+    placement: &mut Placement,
     report: &Alert,
 ) -> Result<Option<IncidentId>> {
     let started_at = start_of(report, clock.data_time);
-    let incident = match (
-        find_ongoing(tx, environment, &report.service).await?,
-        report.resolved_at,
-    ) {
-        (ongoing, Some(end)) => ongoing.filter(|incident| incident.opened_at <= end),
-        (Some(ongoing), None) => {
-            raise_severity(tx, clock, &ongoing, report.severity).await?;
-            Some(ongoing)
-        }
-        (None, None) => {
-            let title = report
-                .summary
-                .clone()
-                .unwrap_or_else(|| format!("{} on {}", report.name, report.service));
-            let incident = Incident {
-                id: Incident::id_from(&title),
-                title: format::clip(&title, Incident::MAX_TITLE),
-                severity: report.severity,
-                service: report.service.clone(),
-                environment: report.environment.clone(),
-                opened_at: started_at.min(clock.data_time),
-                ended_at: None,
-                status: IncidentStatus::Open,
-                commander: None,
+    let ongoing = find_ongoing(tx, environment, &report.service).await?;
+    let (incident, reason) = match (ongoing, report.resolved_at) {
+        (ongoing, Some(end)) => (ongoing.filter(|incident| incident.opened_at <= end), None),
+        (ongoing, None) => {
+            let (incident, reason) = match ongoing {
+                Some(ongoing) => (ongoing, None),
+                None => placement.incident_for(tx, clock, report).await?,
             };
-            Some(insert_incident(tx, clock, &Actor::Sitrep, incident).await?)
+            raise_severity(tx, clock, &incident, report.severity).await?;
+            (Some(incident), reason)
         }
     };
     let incident_id = incident.map(|incident| incident.id);
     sqlx::query(
-        "INSERT INTO alerts (incident_id, source, identity, name, service, severity, summary,
-                             description, value, labels, link, started_at, resolved_at, environment)
-         VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        "INSERT INTO alerts (incident_id, source, identity, name, service, severity, summary, description, value, labels,
+                             link, started_at, resolved_at, environment, reason, node, runbook, owner)
+         VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
     )
     .bind(Sql(&incident_id))
     .bind(Sql(report.source))
@@ -267,6 +230,10 @@ async fn begin(
     .bind(Sql(started_at))
     .bind(Sql(report.resolved_at))
     .bind(report.environment.as_deref().unwrap_or_default())
+    .bind(reason)
+    .bind(node_of(report))
+    .bind(&report.runbook)
+    .bind(&report.owner)
     .execute(&mut **tx)
     .await
     .map_err(store_error)?;

@@ -1,7 +1,7 @@
 //! Reads from an alert's labels which workload it is about. Labels such as `job` and `service` often name the exporter
 //! that reported it instead.
 
-use sitrep_model::{Alert, attribute};
+use sitrep_model::{Alert, AlertSource, attribute};
 
 /// Parts of the names of exporters that report on others, with `_` written as `-`.
 const EXPORTERS: [&str; 11] = [
@@ -142,6 +142,25 @@ pub(super) fn kubernetes_namespace(alert: &Alert) -> Option<&str> {
     attribute(&alert.labels, &keys)
 }
 
+/// Returns the node that an alert is about, or on which its pod runs.
+pub(super) fn node_of(alert: &Alert) -> Option<&str> {
+    let keys = [
+        "k8s_node_name",
+        "k8s.node.name",
+        "exported_node",
+        "kubernetes_node",
+        "node",
+        "nodename",
+    ];
+    let node = attribute(&alert.labels, &keys)?;
+    // A scrape job can add the node that kube-state-metrics itself runs on, to all that it reports.
+    let is_relayed = alert
+        .labels
+        .iter()
+        .any(|(_, value)| value.contains("kube-state-metrics"));
+    (!is_relayed || node == alert.service).then_some(node)
+}
+
 /// Lists what else the service may be called, if the alert's name for it is that of a scrape job or of a Kubernetes object.
 fn other_names(alert: &Alert) -> Vec<&str> {
     let label = |key: &str| attribute(&alert.labels, &[key]);
@@ -177,6 +196,10 @@ pub(super) fn candidate_names(alert: &Alert) -> Vec<String> {
         let namespaces = NAMESPACE_LABELS.iter().filter_map(label);
         names.extend(namespaces.map(|namespace| format!("{namespace}/{name}")));
         names.push(name.to_owned());
+    }
+    // People name PagerDuty's services, as in "Checkout API".
+    if alert.source == AlertSource::PagerDuty {
+        names.push(alert.service.to_lowercase().replace(' ', "-"));
     }
     names
 }

@@ -9,6 +9,7 @@ use sitrep_model::{
 };
 use sitrep_telemetry::Selection;
 
+use super::webhooks::is_web_link;
 use crate::fingerprint::fingerprint;
 
 /// Beyond this a series no longer has a point for each minute.
@@ -28,6 +29,7 @@ pub struct Rule {
     bound: f64,
     severity: Severity,
     title: Option<String>,
+    runbook: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -44,6 +46,7 @@ struct RuleSettings {
     duration: Duration,
     severity: Option<Severity>,
     title: Option<String>,
+    runbook: Option<String>,
 }
 
 impl TryFrom<RuleSettings> for Rule {
@@ -60,6 +63,7 @@ impl TryFrom<RuleSettings> for Rule {
             duration,
             severity,
             title,
+            runbook,
         } = settings;
         if service.trim().is_empty() || metric_name.trim().is_empty() {
             return Err("a rule needs a service and a metric".to_owned());
@@ -103,6 +107,9 @@ impl TryFrom<RuleSettings> for Rule {
                 Incident::MAX_TITLE
             ));
         }
+        if runbook.as_deref().is_some_and(|url| !is_web_link(url)) {
+            return invalid("a runbook must start with https:// or http://");
+        }
         Ok(Rule {
             service,
             environment,
@@ -117,6 +124,7 @@ impl TryFrom<RuleSettings> for Rule {
             bound,
             severity: severity.unwrap_or(Severity::Sev2),
             title,
+            runbook,
         })
     }
 }
@@ -222,6 +230,9 @@ impl Rule {
                 .map(|(key, text)| (key.to_owned(), text.to_owned()))
                 .to_vec(),
             link: None,
+            runbook: self.runbook.clone(),
+            owner: None,
+            acknowledged_by: None,
             started_at: minute + MINUTE - self.duration,
             resolved_at: None,
         }

@@ -1,23 +1,27 @@
-//! Receiving alerts, and evaluating rules.
+//! Receiving alerts.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use indexmap::IndexMap;
 use serde::Serialize;
 use sitrep_model::{
-    Actor, Alert, AlertList, AlertSource, Clock, EventBody, IncidentId, MINUTE, Point, Result,
-    Series, Time, Window, format,
+    Actor, Alert, AlertSource, Clock, Environment, EventBody, IncidentId, Result, Time,
 };
 use sitrep_telemetry::Directory;
 
 use super::episodes;
+use super::grouping::{self, Placement};
 use super::labels::{candidate_names, kubernetes_namespace};
 use super::late_data::LateData;
-use super::minutes::{self, Silences};
-use super::rules::{Rule, RuleVerdict};
-use crate::checks::{Evaluator, Subject};
+use super::minutes::Silences;
+use super::topologies::Topologies;
+use crate::briefs::Briefs;
+use crate::checks::Evaluator;
 use crate::environments::Environments;
 use crate::events::{NewEvent, append};
+use crate::gate::Approvals;
+use crate::incidents::Incidents;
 use crate::telemetry::Telemetry;
 use crate::workspace_db::WorkspaceDb;
 
@@ -36,16 +40,29 @@ pub struct Received {
 
 /// The timeline gets one entry for the alerts of one name that fire or resolve together.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct GroupKey<'a> {
+struct EntryKey<'a> {
     incident_id: IncidentId,
     is_resolved: bool,
     name: &'a str,
 }
 
-struct Group<'a> {
+struct Entry<'a> {
     time: Time,
     first: &'a Alert,
     others: usize,
+}
+
+impl Entry<'_> {
+    fn body(&self) -> EventBody {
+        let summary = match self.others {
+            0 => self.first.headline().to_owned(),
+            others => format!("{}, and {others} more like it", self.first.headline()),
+        };
+        match self.first.resolved_at {
+            Some(_) => EventBody::AlertResolved { summary },
+            None => EventBody::AlertFired { summary },
+        }
+    }
 }
 
 /// Returns the alert with the name that its service goes by, if the telemetry knows the service.
@@ -75,59 +92,107 @@ fn in_known_environment(known: &Environments, alert: &Alert) -> Alert {
     }
 }
 
+pub(crate) struct AlertDependencies {
+    /// The owner that the settings give each service.
+    pub owners: BTreeMap<String, String>,
+    pub approvals: Arc<Approvals>,
+    pub briefs: Arc<Briefs>,
+    pub incidents: Arc<Incidents>,
+    pub telemetry: Arc<Telemetry>,
+}
+
 pub struct Alerts {
-    db: WorkspaceDb,
-    evaluator: Evaluator,
-    silences: Silences,
-    late_data: LateData,
-    telemetry: Arc<Telemetry>,
+    pub(super) db: WorkspaceDb,
+    pub(super) deps: AlertDependencies,
+    pub(super) evaluator: Evaluator,
+    pub(super) silences: Silences,
+    pub(super) late_data: LateData,
+    pub(super) topologies: Topologies,
 }
 
 impl Alerts {
-    pub(crate) fn new(db: WorkspaceDb, telemetry: Arc<Telemetry>) -> Alerts {
+    pub(crate) fn new(db: WorkspaceDb, deps: AlertDependencies) -> Alerts {
         Alerts {
             db,
-            evaluator: Evaluator::new(telemetry.clone()),
-            telemetry,
+            evaluator: Evaluator::new(deps.telemetry.clone()),
             silences: Silences::default(),
             late_data: LateData::default(),
+            topologies: Topologies::new(deps.briefs.clone()),
+            deps,
         }
     }
 
     /// Stores reported alerts. Each is looked up under the write lock, so messages that race open one incident.
     pub async fn receive(&self, clock: Clock, reports: &[Alert]) -> Result<Received> {
-        let now = clock.data_time;
         let mut received = Received::default();
         if reports.is_empty() {
             return Ok(received);
         }
-        let known = self.telemetry.environments().await?;
-        let reports: Vec<Alert> = reports
-            .iter()
-            .map(|report| in_known_environment(&known, report))
-            .collect();
-        let named: BTreeSet<&Option<String>> =
-            reports.iter().map(|report| &report.environment).collect();
-        let names = named.iter().copied().flatten().cloned().collect();
-        let environments = self.telemetry.environments_with(names).await?;
-        let directories: BTreeMap<_, _> = named
-            .into_iter()
-            .map(|name| {
-                (
-                    name,
-                    environments.directory(&environments.of(name.as_deref())),
-                )
-            })
-            .collect();
+        let telemetry = &self.deps.telemetry;
+        let known = telemetry.environments().await?;
+        let reports = Vec::from_iter(
+            reports
+                .iter()
+                .map(|report| in_known_environment(&known, report)),
+        );
+        let names = BTreeSet::from_iter(
+            reports
+                .iter()
+                .filter_map(|report| report.environment.clone()),
+        );
+        let environments = telemetry.environments_with(Vec::from_iter(names)).await?;
+        let mut by_environment: IndexMap<Environment, Vec<Alert>> = IndexMap::new();
+        for report in reports {
+            let environment = environments.of(report.environment.as_deref());
+            by_environment.entry(environment).or_default().push(report);
+        }
+        for (environment, reports) in by_environment {
+            let directory = environments.directory(&environment);
+            let named = Vec::from_iter(
+                reports
+                    .iter()
+                    .map(|report| with_known_name(&directory, report)),
+            );
+            self.receive_in(clock, &environment, &named, &mut received)
+                .await?;
+        }
+        Ok(received)
+    }
 
-        for part in reports.chunks(ALERTS_PER_TRANSACTION) {
+    async fn receive_in(
+        &self,
+        clock: Clock,
+        environment: &Environment,
+        reports: &[Alert],
+        received: &mut Received,
+    ) -> Result<()> {
+        let now = clock.data_time;
+        let mut arriving = Vec::new();
+        for (position, report) in reports.iter().enumerate() {
+            if report.resolved_at.is_none()
+                && episodes::would_begin(self.db.reader(), now, report).await?
+            {
+                arriving.push((position, report));
+            }
+        }
+        let alerts = Vec::from_iter(arriving.iter().map(|(_, report)| *report));
+        let topology = self.topology_for(now, environment, &alerts).await?;
+
+        for (number, part) in reports.chunks(ALERTS_PER_TRANSACTION).enumerate() {
             let mut tx = self.db.write().await?;
-            let mut groups: BTreeMap<GroupKey, Group> = BTreeMap::new();
+            // The alerts of later parts count too, as one of them may be what ties two of these.
+            let stored = arriving
+                .partition_point(|(position, _)| *position < number * ALERTS_PER_TRANSACTION);
+            let mut placement = Placement::default();
+            if stored < alerts.len() {
+                placement =
+                    grouping::arrange(&mut tx, clock, environment, &topology, &alerts[stored..])
+                        .await?;
+            }
+            let mut entries: BTreeMap<EntryKey, Entry> = BTreeMap::new();
             for report in part {
-                let directory = &directories[&report.environment];
-                let named = with_known_name(directory, report);
                 let applied =
-                    episodes::apply(&mut tx, clock, &directory.environment, &named).await?;
+                    episodes::apply(&mut tx, clock, environment, &mut placement, report).await?;
                 match (applied.changed, report.resolved_at) {
                     (false, _) => received.repeated += 1,
                     (true, None) => received.fired += 1,
@@ -137,143 +202,35 @@ impl Alerts {
                 if applied.changed
                     && let Some(incident_id) = applied.incident_id
                 {
-                    let time = report
-                        .resolved_at
-                        .unwrap_or(episodes::start_of(report, now))
-                        .min(now);
-                    let key = GroupKey {
+                    let key = EntryKey {
                         incident_id,
                         is_resolved: report.resolved_at.is_some(),
                         name: &report.name,
                     };
-                    groups
+                    let entry = Entry {
+                        time: report
+                            .resolved_at
+                            .unwrap_or(episodes::start_of(report, now))
+                            .min(now),
+                        first: report,
+                        others: 0,
+                    };
+                    entries
                         .entry(key)
-                        .and_modify(|group| group.others += 1)
-                        .or_insert(Group {
-                            time,
-                            first: report,
-                            others: 0,
-                        });
+                        .and_modify(|entry| entry.others += 1)
+                        .or_insert(entry);
                 }
             }
-            for (key, group) in groups {
-                let summary = match group.others {
-                    0 => group.first.headline().to_owned(),
-                    others => format!("{}, and {others} more like it", group.first.headline()),
-                };
-                let body = if key.is_resolved {
-                    EventBody::AlertResolved { summary }
-                } else {
-                    EventBody::AlertFired { summary }
-                };
+            for (key, entry) in entries {
                 let event = NewEvent {
                     incident_id: Some(&key.incident_id),
                     actor: &Actor::Sitrep,
-                    body,
+                    body: entry.body(),
                 };
-                append(&mut tx, clock.at(group.time), event).await?;
+                append(&mut tx, clock.at(entry.time), event).await?;
             }
             self.db.commit(tx).await?;
         }
-        Ok(received)
-    }
-
-    pub async fn of_incident(&self, incident_id: &IncidentId, limit: usize) -> Result<AlertList> {
-        episodes::of_incident(self.db.reader(), incident_id, limit).await
-    }
-
-    pub(crate) async fn firing(&self, source: AlertSource) -> Result<Vec<Alert>> {
-        episodes::firing(self.db.reader(), source).await
-    }
-
-    /// Fires and resolves the rules' alerts, and returns a verdict for each. `rules` are all that are configured. One
-    /// rule's error does not skip the others.
-    pub async fn evaluate_rules(&self, clock: Clock, rules: &[Rule]) -> Result<Vec<RuleVerdict>> {
-        let firing = self.firing(AlertSource::Rule).await?;
-        let identities: Vec<String> = rules.iter().map(Rule::identity).collect();
-        // Nothing else would ever end the alert of a rule that was removed or edited.
-        let orphans: Vec<Alert> = firing
-            .iter()
-            .filter(|alert| !identities.contains(&alert.identity))
-            .map(|alert| Alert {
-                summary: Some(format!(
-                    "{} (its rule was changed or removed)",
-                    alert.headline()
-                )),
-                resolved_at: Some(clock.data_time),
-                ..alert.clone()
-            })
-            .collect();
-        let withdrawn = self.receive(clock, &orphans).await;
-        let mut verdicts = Vec::new();
-        for (rule, identity) in rules.iter().zip(&identities) {
-            let alert = firing.iter().find(|alert| alert.identity == *identity);
-            verdicts.push(self.evaluate(clock, rule, alert).await);
-        }
-        withdrawn?;
-        verdicts.into_iter().collect()
-    }
-
-    /// Returns what the rule's metric says now, and fires nothing.
-    pub async fn judge_rule(&self, now: Time, rule: &Rule) -> RuleVerdict {
-        match self.read(now, rule).await {
-            Ok((series, newest)) => rule.judge(&series.points, newest),
-            Err(reason) => RuleVerdict::NoData(reason),
-        }
-    }
-
-    /// Reads the rule's series, and the minute to judge. The error says why there is no data.
-    async fn read(&self, now: Time, rule: &Rule) -> Result<(Series, Point), String> {
-        let environment = self
-            .telemetry
-            .environment_of(rule.environment.as_deref())
-            .await
-            .map_err(|problem| problem.message)?;
-        let subject = Subject {
-            environment: &environment,
-            service: &rule.service,
-            version: None,
-            metric: &rule.metric,
-            filter: &rule.filter,
-        };
-        let read = async |window| {
-            let series = self.evaluator.series(now, subject, window).await;
-            series.map_err(|reason| format::capitalised(&reason.to_string()))
-        };
-        let dates = self.evaluator.dates(subject).await;
-        let listening = self.silences.listening(now, rule, dates);
-        let window = minutes::window(now, rule);
-        let mut series = read(window).await?;
-        let since_then = Window {
-            from: window.to,
-            to: now + MINUTE,
-        };
-        let is_resuming = listening.is_some() && read(since_then).await?.overall > Some(0.0);
-        let newest = minutes::settle(&mut series, listening, is_resuming)?;
-        let judged = self.late_data.minute_to_judge(rule, &series.points, newest);
-        Ok((series, judged))
-    }
-
-    async fn evaluate(
-        &self,
-        clock: Clock,
-        rule: &Rule,
-        firing: Option<&Alert>,
-    ) -> Result<RuleVerdict> {
-        let (series, newest) = match self.read(clock.data_time, rule).await {
-            Ok(reading) => reading,
-            Err(reason) => return Ok(RuleVerdict::NoData(reason)),
-        };
-        let verdict = rule.judge(&series.points, newest);
-        let report = match (&verdict, firing) {
-            (RuleVerdict::Breached, None) => Some(rule.alert(&series, newest)),
-            (RuleVerdict::Within, Some(alert)) => Some(Alert {
-                resolved_at: Some(newest.0),
-                ..alert.clone()
-            }),
-            _ => None,
-        };
-        self.receive(clock, report.as_slice()).await?;
-        Ok(verdict)
+        Ok(())
     }
 }

@@ -1,6 +1,7 @@
 //! Gathers the telemetry that the brief and the comparisons are computed from. `sitrep-analysis` does the computing.
 
 mod cache;
+mod code;
 mod comparisons;
 mod gauges;
 mod service;

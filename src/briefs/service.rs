@@ -5,6 +5,7 @@ use std::sync::Arc;
 use futures::future::try_join;
 use indexmap::IndexSet;
 use sitrep_analysis::brief::{self, Episode, Links, Observed, Shifted};
+use sitrep_analysis::grouping::Layout;
 use sitrep_analysis::patterns;
 use sitrep_model::format::count;
 use sitrep_model::{
@@ -15,6 +16,7 @@ use sitrep_telemetry::{LogQuery, SampleQuery};
 use tokio::task::spawn_blocking;
 
 use super::cache::BriefCache;
+use super::code::ExceptionCache;
 use super::gauges::Ingested;
 use super::vitals::{LOOKBACK, MetricReader, Standard};
 use crate::changes::Changes;
@@ -73,6 +75,7 @@ pub struct Briefs {
     pub(super) changes: Arc<Changes>,
     clusters: Arc<Clusters>,
     pub(super) cache: Arc<BriefCache>,
+    pub(super) exceptions: ExceptionCache,
 }
 
 impl Briefs {
@@ -86,6 +89,7 @@ impl Briefs {
             changes,
             clusters,
             cache: BriefCache::new(),
+            exceptions: ExceptionCache::default(),
         }
     }
 
@@ -123,6 +127,23 @@ impl Briefs {
             links,
         )
         .await
+    }
+
+    /// Reads who has called whom in the last hour, and what runs where.
+    pub(crate) async fn layout(&self, now: Time, environment: &Environment) -> Result<Layout> {
+        // A trace that is not yet whole still shows calls, so none has to settle.
+        let sample = self.sample(
+            Time::MAX,
+            environment,
+            Window::ending(now, HOUR),
+            None,
+            false,
+        );
+        let sample = tolerate_source_error(sample.await)?.unwrap_or_default();
+        let cluster = self.clusters.at(environment, now).await?;
+        spawn_blocking(move || Layout::of(sample, cluster.as_ref()))
+            .await
+            .map_err(Problem::internal)
     }
 
     /// Finds where these services' standard metrics left their normal levels.
@@ -338,6 +359,8 @@ impl Briefs {
                 unanswered,
             })
         };
-        spawn_blocking(write).await.map_err(Problem::internal)
+        let mut brief = spawn_blocking(write).await.map_err(Problem::internal)?;
+        Box::pin(self.name_files(environment, &mut brief)).await?;
+        Ok(brief)
     }
 }

@@ -90,6 +90,7 @@ impl Briefs {
     }
 
     pub(crate) async fn clear_cache(&self) {
+        self.exceptions.entries().clear();
         self.cache.clear().await;
     }
 

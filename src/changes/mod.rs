@@ -1,5 +1,6 @@
 //! Deployments, flag flips and configuration changes.
 
+mod commits;
 mod placement;
 mod record;
 mod report;
@@ -8,6 +9,7 @@ mod store;
 #[cfg(test)]
 mod tests;
 
+pub(crate) use commits::{DeployedCommit, Lookup};
 pub(crate) use record::NewChange;
 pub use record::Recorded;
 pub use report::ChangeReport;

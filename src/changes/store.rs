@@ -308,8 +308,14 @@ impl Changes {
         Ok(change)
     }
 
+    /// Returns the diff that came with a change, and then its repository's, unless the first is from Git too.
     pub async fn diff(&self, id: &DeploymentId) -> Result<Option<String>> {
-        sqlx::query_scalar("SELECT diff FROM diffs WHERE change_id = ?")
+        sqlx::query_scalar(
+            "WITH both AS (SELECT (SELECT diff FROM diffs WHERE change_id = ?1) AS own,
+                                  (SELECT diff FROM commit_ranges WHERE change_id = ?1) AS fetched)
+             SELECT iif(instr(own, 'diff --git '), own, coalesce(own || char(10) || fetched, own, fetched))
+             FROM both WHERE coalesce(own, fetched) NOTNULL",
+        )
             .bind(Sql(id))
             .fetch_optional(self.db.reader())
             .await

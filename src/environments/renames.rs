@@ -12,7 +12,14 @@ use sqlx::types::Json;
 
 use super::resolution::Environments;
 
-const TABLES: [&str; 5] = ["incidents", "alerts", "releases", "adjustments", "reports"];
+const TABLES: [&str; 6] = [
+    "incidents",
+    "alerts",
+    "releases",
+    "adjustments",
+    "reports",
+    "deployed_commits",
+];
 
 const INCIDENTS_ENVIRONMENT: &str = "(SELECT environment FROM incidents WHERE id = incident_id)";
 const REQUESTS_ENVIRONMENT: &str = "coalesce(plan ->> 'environment', '')";

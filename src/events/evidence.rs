@@ -140,7 +140,8 @@ impl EventLog {
         };
         sqlx::query(
             "SELECT actor, body ->> 'tool' AS tool, body ->> '$.outcome.Ok.focus' AS focus FROM events
-             WHERE incident_id = ? AND body ->> '$.outcome.Ok.evidence' IS NOT NULL
+             WHERE incident_id IN (SELECT part FROM incident_parts WHERE whole = ?1)
+               AND body ->> '$.outcome.Ok.evidence' IS NOT NULL
              GROUP BY 1, 2, 3 ORDER BY min(seq)",
         )
         .bind(Sql(incident_id))

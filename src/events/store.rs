@@ -148,7 +148,7 @@ impl EventLog {
         sqlx::query(
             "SELECT * FROM events
              WHERE seq < ?1 AND recorded_at >= ?3 AND recorded_at < ?4
-               AND (?2 IS NULL OR incident_id = ?2 OR incident_id IS NULL
+               AND (?2 IS NULL OR incident_id = ?2 OR incident_id IN (SELECT part FROM incident_parts WHERE whole = ?2) OR incident_id IS NULL
                     AND (body ->> 'type' = 'refused' OR instr(body, 'approval_id') OR instr(body, 'request_id')))
              ORDER BY seq DESC LIMIT ?5",
         )
@@ -198,16 +198,23 @@ impl EventLog {
         kinds: Vec<EventKind>,
         limit: u32,
     ) -> Result<Vec<Event>> {
+        let shared = Vec::from_iter(kinds.iter().copied().filter(|kind| !kind.is_of_own_state()));
+        // Two selections, as with one the index could not give the newest without reading all.
         sqlx::query(
-            "SELECT * FROM (
-                 SELECT * FROM events
-                 WHERE incident_id IS ? AND body ->> 'type' IN (SELECT value FROM json_each(?))
-                 ORDER BY seq DESC LIMIT ?
-             ) ORDER BY seq",
+            "WITH own AS (
+                     SELECT * FROM events
+                     WHERE incident_id IS ?1 AND body ->> 'type' IN (SELECT value FROM json_each(?2))
+                     ORDER BY seq DESC LIMIT ?3),
+                 merged AS (
+                     SELECT * FROM events
+                     WHERE incident_id IN (SELECT id FROM incidents WHERE merged_into = ?1)
+                       AND body ->> 'type' IN (SELECT value FROM json_each(?4)))
+             SELECT * FROM (SELECT * FROM own UNION ALL SELECT * FROM merged ORDER BY seq DESC LIMIT ?3) ORDER BY seq",
         )
         .bind(Sql(incident_id))
         .bind(Json(kinds))
         .bind(limit)
+        .bind(Json(shared))
         .try_map(event_from)
         .fetch_all(self.db.reader())
         .await

@@ -69,7 +69,8 @@ impl Approvals {
     pub async fn of_incident(&self, incident_id: &IncidentId) -> Result<Vec<Approval>> {
         let query = sqlx::query(
             "SELECT * FROM approvals
-             WHERE incident_id = ? AND (action IS NULL OR action ->> 'is_change' OR action ->> 'needs_approval')
+             WHERE incident_id IN (SELECT part FROM incident_parts WHERE whole = ?1)
+               AND (action IS NULL OR action ->> 'is_change' OR action ->> 'needs_approval')
              ORDER BY number",
         );
         self.all(query.bind(Sql(incident_id))).await
@@ -84,11 +85,11 @@ impl Approvals {
     ) -> Result<Option<Approval>> {
         let query = sqlx::query(
             "SELECT * FROM approvals
-             WHERE action IS NULL AND incident_id IS ?1 AND ?1 NOTNULL
+             WHERE action IS NULL AND incident_id IN (SELECT part FROM incident_parts WHERE whole = ?1)
                 OR coalesce(plan ->> 'environment', '') IN (SELECT value FROM json_each(?2))
                AND (action IS NULL AND incident_id IS ?1
                     OR service IN (SELECT service FROM incidents WHERE id = ?1 AND NOT resolved)
-                   AND incident_id IN (SELECT id FROM incidents WHERE NOT resolved))
+                   AND incident_id IN open_incident_parts)
              ORDER BY status IN ('pending', 'approved', 'executing') DESC, number DESC LIMIT 1",
         );
         self.first(
@@ -107,7 +108,7 @@ impl Approvals {
         let query = sqlx::query(
             "SELECT * FROM approvals
              WHERE status = 'executed' AND action IS NULL AND recovery ->> 'state' = 'recovered'
-                 AND iif(?1 IS NULL, incident_id IN (SELECT id FROM incidents WHERE NOT resolved), incident_id = ?1)
+                 AND iif(?1 IS NULL, incident_id IN open_incident_parts, incident_id IN (SELECT part FROM incident_parts WHERE whole = ?1))
              ORDER BY number DESC LIMIT 1",
         );
         self.first(query.bind(Sql(incident_id))).await
@@ -120,8 +121,9 @@ impl Approvals {
         limit: u32,
     ) -> Result<Vec<Approval>> {
         let query = sqlx::query(
-            "SELECT * FROM approvals WHERE incident_id IS ? AND action IS NOT NULL
-             ORDER BY number DESC LIMIT ?",
+            "SELECT * FROM approvals
+             WHERE (incident_id IS ?1 OR incident_id IN (SELECT part FROM incident_parts WHERE whole = ?1)) AND action IS NOT NULL
+             ORDER BY number DESC LIMIT ?2",
         );
         self.all(query.bind(Sql(incident_id)).bind(limit)).await
     }
@@ -130,7 +132,8 @@ impl Approvals {
     pub async fn attempts(&self, incident_id: &IncidentId) -> Result<Vec<Approval>> {
         let query = sqlx::query(
             "SELECT * FROM approvals
-             WHERE incident_id = ? AND sent_at NOTNULL AND json_array_length(plan, '$.criteria')
+             WHERE incident_id IN (SELECT part FROM incident_parts WHERE whole = ?1)
+               AND sent_at NOTNULL AND json_array_length(plan, '$.criteria')
              ORDER BY sent_at, number",
         );
         self.all(query.bind(Sql(incident_id))).await
@@ -139,7 +142,8 @@ impl Approvals {
     /// Lists an incident's requests that have something left to send, oldest first.
     pub async fn waiting_in(&self, incident_id: &IncidentId) -> Result<Vec<Approval>> {
         let query = sqlx::query(
-            "SELECT * FROM approvals WHERE incident_id = ? AND status IN ('pending', 'stale', 'approved', 'executing')
+            "SELECT * FROM approvals WHERE incident_id IN (SELECT part FROM incident_parts WHERE whole = ?1)
+                 AND status IN ('pending', 'stale', 'approved', 'executing')
                  AND action ->> 'needs_approval' IS NOT 0
              ORDER BY number",
         );

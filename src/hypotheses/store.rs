@@ -129,11 +129,12 @@ pub(super) async fn list(
         "SELECT note, hypotheses.incident_id AS incident_id, body ->> 'text' AS text, actor, since, results,
              (SELECT json_group_array(json_object('author', json(actor), 'text', body ->> 'text') ORDER BY seq)
               FROM (SELECT * FROM events
-                    WHERE incident_id = ?1 AND seq > note AND body ->> 'challenges' = 'note-' || note
+                    WHERE incident_id IN (SELECT part FROM incident_parts WHERE whole = ?1)
+                      AND seq > note AND body ->> 'challenges' = 'note-' || note
                     ORDER BY seq DESC LIMIT ?2)) AS challenges
          FROM hypotheses JOIN events ON seq = note
-         WHERE hypotheses.incident_id = ?1
-             OR (?1 IS NULL AND hypotheses.incident_id IN (SELECT id FROM incidents WHERE NOT resolved))
+         WHERE hypotheses.incident_id IN (SELECT part FROM incident_parts WHERE whole = ?1)
+             OR (?1 IS NULL AND hypotheses.incident_id IN open_incident_parts)
          ORDER BY note",
     )
     .bind(Sql(incident_id))

@@ -28,12 +28,12 @@ const OTHERS_NAMED: usize = 5;
 /// The rows to copy. It is an allowlist, so people, credentials, passkeys and any table added later stay behind.
 /// `?1` is JSON: the incident, its environment, the others that are recalled for it or only named, and the request that it shares.
 const WORKSPACE: &[Extract] = &[
-    ("incidents", "id = ?1 ->> 'id' OR id IN (SELECT value FROM json_each(?1, '$.recalled') UNION SELECT value FROM json_each(?1, '$.named'))"),
+    ("incidents", "?1 ->> 'id' IN (id, merged_into) OR id IN (SELECT value FROM json_each(?1, '$.recalled') UNION SELECT value FROM json_each(?1, '$.named'))"),
     ("memories", "incident_id = ?1 ->> 'id' OR incident_id IN (SELECT value FROM json_each(?1, '$.recalled'))"),
-    ("approvals", "incident_id = ?1 ->> 'id' OR id = ?1 ->> 'request'"),
-    ("events", OURS),
-    ("alerts", OURS),
-    ("hypotheses", OURS),
+    ("approvals", "incident_id IN (SELECT part FROM main.incident_parts WHERE whole = ?1 ->> 'id') OR id = ?1 ->> 'request'"),
+    ("events", OF_OUR_PARTS),
+    ("alerts", OF_OUR_PARTS),
+    ("hypotheses", OF_OUR_PARTS),
     ("report_entries", OURS),
     ("report_changes", OURS),
     ("report_drafts", OURS),
@@ -42,6 +42,7 @@ const WORKSPACE: &[Extract] = &[
     ("releases", IN_OUR_ENVIRONMENT),
     ("adjustments", IN_OUR_ENVIRONMENT),
     ("diffs", "change_id IN (SELECT id FROM main.changes) AND ?1 NOTNULL"),
+    ("commit_ranges", "change_id IN (SELECT id FROM main.changes) AND ?1 NOTNULL"),
     ("environments", "name IN (SELECT environment FROM main.incidents UNION SELECT environment FROM main.changes) AND ?1 NOTNULL"),
     (
         "evidence",
@@ -55,8 +56,10 @@ const WORKSPACE: &[Extract] = &[
 const IN_OUR_ENVIRONMENT: &str =
     "environment IN (SELECT value FROM json_each(?1, '$.environment'))";
 const OURS: &str = "incident_id = ?1 ->> 'id'";
-const BLANK_THE_NAMED: &str = "UPDATE main.incidents SET title = '', service = '', commander = NULL
-    WHERE id != ?1 ->> 'id' AND id NOT IN (SELECT value FROM json_each(?1, '$.recalled'))";
+const OF_OUR_PARTS: &str =
+    "incident_id IN (SELECT part FROM main.incident_parts WHERE whole = ?1 ->> 'id')";
+const BLANK_THE_NAMED: &str = "UPDATE main.incidents SET title = '', service = '', commander = NULL, merge_reason = NULL
+    WHERE id != ?1 ->> 'id' AND merged_into IS NOT ?1 ->> 'id' AND id NOT IN (SELECT value FROM json_each(?1, '$.recalled'))";
 
 /// Lists the earlier incidents that are recalled for this one.
 async fn recalled_incidents(

@@ -48,6 +48,7 @@ async fn with_incident() -> Fixture {
         ended_at: None,
         status: IncidentStatus::Open,
         commander: None,
+        merged_into: None,
     };
     live.sitrep
         .incidents

@@ -19,7 +19,9 @@ fn matches(incident: &Incident, view: &View, words: &[String]) -> bool {
         commander.unwrap_or_default(),
     ];
     let text = texts.join("\n").to_lowercase();
-    filter.severity.is_none_or(|it| it == incident.severity)
+    // A merged incident is listed only for someone who searches.
+    (incident.merged_into.is_none() || !words.is_empty())
+        && filter.severity.is_none_or(|it| it == incident.severity)
         && filter
             .resolved
             .is_none_or(|it| it == incident.is_resolved())

@@ -8,7 +8,7 @@ use sitrep_model::{
 };
 
 use super::subject::Subject;
-use super::{search, store};
+use super::{merging, search, store};
 use crate::events::{NewEvent, append};
 use crate::telemetry::Telemetry;
 use crate::workspace_db::WorkspaceDb;
@@ -68,8 +68,8 @@ impl IncidentEdit {
 }
 
 pub struct Incidents {
-    db: WorkspaceDb,
-    telemetry: Arc<Telemetry>,
+    pub(super) db: WorkspaceDb,
+    pub(super) telemetry: Arc<Telemetry>,
     /// The one incident that can be opened in an incident file. The file knows of others only by name.
     only: Option<IncidentId>,
 }
@@ -207,6 +207,7 @@ impl Incidents {
             ended_at: declaration.to.filter(|to| *to < now),
             status: IncidentStatus::Open,
             commander: None,
+            merged_into: None,
         };
         self.open(clock, &Actor::Person(person.clone()), incident)
             .await
@@ -240,6 +241,9 @@ impl Incidents {
                 message,
                 "Yours was not applied. Change it again if you still want to.",
             ));
+        }
+        if !edited.is_resolved() {
+            merging::undo(&mut tx, clock, actor, &before).await?;
         }
         let edited = store::update(&mut tx, clock.data_time, &edited).await?;
         let body = match (before.is_resolved(), edited.is_resolved()) {

@@ -25,6 +25,7 @@ pub(crate) fn incident_from(row: SqliteRow) -> sqlx::Result<Incident> {
         ended_at: row.optional("ended_at")?,
         status: row.value("status")?,
         commander: row.optional_json("commander")?,
+        merged_into: row.optional("merged_into")?,
     })
 }
 
@@ -42,7 +43,7 @@ pub(super) async fn list_open(db: impl SqliteExecutor<'_>) -> Result<Vec<Inciden
     rows.await.map_err(store_error)
 }
 
-pub(super) async fn find(db: impl SqliteExecutor<'_>, id: &IncidentId) -> Result<Option<Incident>> {
+pub(crate) async fn find(db: impl SqliteExecutor<'_>, id: &IncidentId) -> Result<Option<Incident>> {
     sqlx::query("SELECT * FROM incidents WHERE id = ?")
         .bind(Sql(id))
         .try_map(incident_from)
@@ -70,7 +71,8 @@ pub(crate) async fn insert_incident(
             .map_err(store_error)?;
     for number in numbered + 2.. {
         let inserted = sqlx::query(
-            "INSERT OR IGNORE INTO incidents VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, NULL, ?6, ?8)",
+            "INSERT OR IGNORE INTO incidents (id, title, severity, service, opened_at, ended_at, status, declared_end, environment)
+             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?6, ?8)",
         )
         .bind(Sql(&incident.id))
         .bind(&incident.title)
@@ -119,15 +121,19 @@ pub(super) async fn update(
     .map_err(store_error)
 }
 
-/// Finds the service's most severe incident that still goes on. One that was declared on a past window does not.
+/// Finds the most severe incident that still goes on and is the service's own, or else one in which an alert of the service
+/// fires. One that was declared on a past window does not go on.
 pub(crate) async fn find_ongoing(
     tx: &mut Transaction,
     environment: &Environment,
     service: &str,
 ) -> Result<Option<Incident>> {
     sqlx::query(
-        "SELECT * FROM incidents WHERE service = ? AND environment IN (SELECT value FROM json_each(?)) AND NOT resolved AND ended_at IS NULL
-         ORDER BY severity, opened_at DESC LIMIT 1",
+        "SELECT * FROM incidents
+         WHERE environment IN (SELECT value FROM json_each(?2)) AND NOT resolved AND ended_at IS NULL
+           AND (service = ?1 OR id IN (SELECT coalesce(merged_into, id) FROM alerts JOIN incidents ON id = incident_id
+                                       WHERE alerts.service = ?1 AND resolved_at IS NULL))
+         ORDER BY service != ?1, severity, opened_at DESC LIMIT 1",
     )
     .bind(service).bind(Json(&environment.stored_as))
     .try_map(incident_from)

@@ -77,10 +77,11 @@ impl Ingest {
         Ok(verdict)
     }
 
-    /// Records the versions that the files showed, and compacts the store. Files come in any order, and only some of
+    /// Records the versions and the flag flips that the files showed, and compacts the store. Files come in any order, and only some of
     /// them could show a rollback that never happened.
-    pub async fn finish_import(&self, total: &Stored) -> Result<()> {
+    pub async fn finish_import(&self, arrival: Time, total: &Stored) -> Result<()> {
         self.versions.record(&total.services).await?;
+        self.flags.record_flips(arrival).await?;
         self.store.compact_metrics().await?;
         self.store.compact().await?;
         let store = self.store.clone();

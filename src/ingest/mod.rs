@@ -1,5 +1,6 @@
 //! The one path by which telemetry is stored, whether it comes from a sender, a file or a scenario.
 
+mod flags;
 mod import;
 mod lateness;
 mod service;

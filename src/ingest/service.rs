@@ -14,6 +14,7 @@ use sitrep_telemetry::{SourceStatus, SqliteStore, VersionSeen, Written};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio::task::spawn_blocking;
 
+use super::flags::{FlagTracker, evaluations_in};
 use super::lateness::Lateness;
 use super::versions::VersionTracker;
 use crate::allocator::ReleaseOnDrop;
@@ -77,6 +78,7 @@ enum Input {
 pub struct Ingest {
     pub(super) store: SqliteStore,
     pub(super) versions: VersionTracker,
+    pub(super) flags: FlagTracker,
     pub(crate) lateness: Arc<Lateness>,
     telemetry: Arc<Telemetry>,
     pub(super) masks: Arc<Masks>,
@@ -149,6 +151,7 @@ impl Ingest {
     ) -> Ingest {
         Ingest {
             store,
+            flags: FlagTracker::new(telemetry.clone(), changes.clone()),
             versions: VersionTracker::new(telemetry.clone(), changes),
             lateness: Arc::default(),
             telemetry,
@@ -274,20 +277,27 @@ impl Ingest {
                     *byte ^= salt;
                 }
             }
+            let evaluations = evaluations_in(&intake.batch);
             let written = write(&store, intake, arrival)?;
             drop(guard);
             if input != Input::File {
                 // A repeat waits too, as the first try may not be on the disk yet.
                 store.sync()?;
             }
-            Result::<_>::Ok((written, updates))
+            Result::<_>::Ok((written, updates, evaluations))
         };
-        let ((mut stored, versions), updates) =
+        let ((mut stored, versions), updates, evaluations) =
             spawn_blocking(work).await.map_err(Problem::internal)??;
         for update in updates {
             stored.absorb(self.store_objects(arrival, update).await?);
         }
         self.add_to_totals(&stored);
+        if !evaluations.is_empty() && stored.spans + stored.logs > 0 {
+            let is_full = self.flags.count(evaluations);
+            if is_full || input != Input::File {
+                Box::pin(self.flags.record_flips(arrival)).await?;
+            }
+        }
         if input != Input::File {
             // This also runs after a repeat, as the first try may have ended between the two stores.
             self.versions.observe(versions).await?;

@@ -34,7 +34,7 @@ pub(super) async fn list(
 ) -> Result<Vec<IncidentMemory>> {
     sqlx::query(
         "SELECT * FROM memories JOIN incidents ON id = incident_id
-         WHERE resolved AND signature IS NOT NULL AND (?1 IS NULL OR id = ?1)
+         WHERE resolved AND merged_into IS NULL AND signature IS NOT NULL AND (?1 IS NULL OR id = ?1)
          ORDER BY opened_at DESC LIMIT ?2",
     )
     .bind(Sql(incident_id))
@@ -49,7 +49,7 @@ pub(super) async fn list(
 pub(super) async fn due(db: impl SqliteExecutor<'_>, written_by: Time) -> Result<Vec<Incident>> {
     sqlx::query(
         "SELECT incidents.* FROM incidents LEFT JOIN memories ON id = incident_id
-         WHERE resolved AND (incident_id IS NULL
+         WHERE resolved AND merged_into IS NULL AND (incident_id IS NULL
              OR signature IS NOT NULL AND (as_of != ended_at OR NOT settled AND kept_at <= ?))
          ORDER BY ended_at DESC LIMIT 10",
     )

@@ -59,6 +59,8 @@ fn text_of(brief: &Brief, is_update: bool) -> String {
         sentences.push(&brief.lead.impact.text);
     }
     sentences.push(&brief.summary.text);
+    let named_files = brief.changes.iter().find_map(|it| it.named_files.as_ref());
+    sentences.extend(named_files.map(|claim| claim.text.as_str()));
     sentences.join(" ")
 }
 

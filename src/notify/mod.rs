@@ -9,5 +9,6 @@ mod wording;
 mod tests;
 
 pub use briefing::Briefer;
-pub use notice::{Notice, NoticeKind, Route};
+pub use notice::{Audience, Notice, NoticeKind, Route};
+pub(crate) use service::NotificationDependencies;
 pub use service::{Notifications, Thread};

@@ -10,7 +10,7 @@ pub enum NoticeKind {
     /// An incident opened.
     Incident,
     Brief,
-    /// An incident's severity, status or commander changed, or it was reopened.
+    /// An incident's severity, status or commander changed, or it was acknowledged, merged or reopened.
     Update,
     /// A request waits for a person.
     Approval,
@@ -19,6 +19,16 @@ pub enum NoticeKind {
     /// A verdict on recovery, or an incident's resolution.
     Recovery,
     Test,
+}
+
+/// Which of the targets whose routes cover a notice get it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Audience {
+    All,
+    /// Those that have not heard of the incident, which an alert has now brought into their route.
+    Newcomers,
+    /// Those that have heard of it.
+    Informed,
 }
 
 #[derive(Debug, Serialize)]
@@ -30,29 +40,54 @@ pub struct Notice {
     pub text: String,
     pub link: String,
     pub incident_id: Option<IncidentId>,
-    /// The incident's service, and those that a request would change.
+    /// The incident's service, those of its alerts, and those that a request would change.
     pub services: Vec<String>,
     pub environment: Option<String>,
     /// The incident's severity now.
     pub severity: Option<Severity>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub owner: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub runbook: Option<String>,
+    #[serde(skip)]
+    pub audience: Audience,
     /// A brief's suspects, likeliest first.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub suspects: Option<Value>,
 }
 
 impl Notice {
-    pub fn test(now: Time, origin: &str) -> Notice {
+    pub(super) fn new(event: NoticeKind, time: Time) -> Notice {
         Notice {
             id: 0,
-            event: NoticeKind::Test,
-            time: now,
-            text: "This is a test from Sitrep. Nothing is wrong.".to_owned(),
-            link: origin.to_owned(),
+            event,
+            time,
+            text: String::new(),
+            link: String::new(),
             incident_id: None,
             services: Vec::new(),
             environment: None,
             severity: None,
+            owner: None,
+            runbook: None,
+            audience: Audience::All,
             suspects: None,
+        }
+    }
+
+    pub fn test(now: Time, origin: &str) -> Notice {
+        Notice {
+            text: "This is a test from Sitrep. Nothing is wrong.".to_owned(),
+            link: origin.to_owned(),
+            ..Notice::new(NoticeKind::Test, now)
+        }
+    }
+
+    pub(super) fn add_services(&mut self, names: impl IntoIterator<Item = String>) {
+        for name in names {
+            if !self.services.contains(&name) {
+                self.services.push(name);
+            }
         }
     }
 }

@@ -2,51 +2,79 @@
 
 use std::sync::Arc;
 
-use sitrep_model::{Actor, Clock, Event, EventBody, IncidentId, Place, Result, format};
+use sitrep_model::{
+    Actor, AlertingService, Clock, Environment, Event, EventBody, EventKind, Incident, IncidentId,
+    Place, Result, format,
+};
 use sitrep_sqlite::{Sql, store_error};
 
-use super::notice::Notice;
+use super::notice::{Audience, Notice, NoticeKind};
 use super::wording;
+use crate::alerts::Alerts;
 use crate::events::{EventLog, NewEvent, append};
 use crate::gate::Approvals;
 use crate::incidents::Incidents;
 use crate::telemetry::Telemetry;
 use crate::workspace_db::WorkspaceDb;
 
-/// The message under which a target's notices of one incident are replies.
+/// What a target has been told of one incident. For Slack it is the message under which the notices are replies.
+#[derive(Default)]
 pub struct Thread {
-    /// The target's own id for it.
+    /// The target's own id for the message, if it gives one.
     pub message: String,
     /// What it says now.
     pub text: String,
 }
 
+pub(crate) struct NotificationDependencies {
+    pub origin: String,
+    pub alerts: Arc<Alerts>,
+    pub approvals: Arc<Approvals>,
+    pub events: Arc<EventLog>,
+    pub incidents: Arc<Incidents>,
+    pub telemetry: Arc<Telemetry>,
+}
+
 pub struct Notifications {
     db: WorkspaceDb,
-    origin: String,
-    approvals: Arc<Approvals>,
-    events: Arc<EventLog>,
-    incidents: Arc<Incidents>,
-    telemetry: Arc<Telemetry>,
+    deps: NotificationDependencies,
+}
+
+/// An incident, with what its alerts add.
+struct Scope {
+    incident: Incident,
+    environment: Environment,
+    owner: Option<String>,
+    services: Vec<AlertingService>,
+}
+
+impl Scope {
+    fn extent(&self) -> String {
+        wording::extent(&self.incident, self.owner.as_deref(), &self.services)
+    }
 }
 
 impl Notifications {
-    pub(crate) fn new(
-        db: WorkspaceDb,
-        origin: &str,
-        approvals: Arc<Approvals>,
-        events: Arc<EventLog>,
-        incidents: Arc<Incidents>,
-        telemetry: Arc<Telemetry>,
-    ) -> Notifications {
-        Notifications {
-            db,
-            origin: origin.to_owned(),
-            approvals,
-            events,
-            incidents,
-            telemetry,
-        }
+    pub(crate) fn new(db: WorkspaceDb, deps: NotificationDependencies) -> Notifications {
+        Notifications { db, deps }
+    }
+
+    async fn scope(&self, incident: Incident) -> Result<Scope> {
+        let environment = self
+            .deps
+            .telemetry
+            .environment_of(incident.environment.as_deref())
+            .await?;
+        Ok(Scope {
+            owner: self
+                .deps
+                .alerts
+                .owner_of(&environment, &incident.service)
+                .await?,
+            services: self.deps.alerts.services_of(&incident.id).await?,
+            environment,
+            incident,
+        })
     }
 
     /// Returns the notice for an event, if it is still worth one.
@@ -54,76 +82,116 @@ impl Notifications {
         let Some(kind) = wording::kind_of(event) else {
             return Ok(None);
         };
-        let incident = match &event.incident_id {
-            Some(id) => Some(self.incidents.get_referenced(id).await?),
-            None => None,
-        };
-        let mut services = Vec::from_iter(incident.iter().map(|it| it.service.clone()));
-        let mut environment = incident.as_ref().map(|it| it.environment.clone());
-        let (text, place) = match (wording::request_of(event), &incident) {
-            (Some((id, _)), _) => {
-                let approval = self.approvals.get(id).await?;
-                if let Some(plan) = approval.plan() {
-                    let mut others = plan.scope();
-                    others.retain(|service| !services.contains(service));
-                    services.extend(others);
-                    environment = Some(approval.environment().map(str::to_owned));
-                }
-                let Some(text) = wording::of_request(event, kind, &approval) else {
-                    return Ok(None);
-                };
-                (text, Place::Approval(approval.id))
-            }
-            (None, Some(incident)) => (
-                wording::of_incident(event, incident),
-                Place::Incident(incident.id.clone()),
-            ),
-            (None, None) => return Ok(None),
-        };
-        let environment = match environment {
-            Some(name) => Some(self.telemetry.environment_of(name.as_deref()).await?),
-            None => None,
-        };
-        let suspects = match &event.body {
-            EventBody::BriefConcluded { suspects, .. } => Some(suspects.clone()),
-            _ => None,
-        };
-        Ok(Some(Notice {
+        let audience = wording::audience_of(event);
+        let mut notice = Notice {
             id: event.seq,
-            event: kind,
-            time: event.recorded_at,
-            text,
-            link: self.link(&place),
-            incident_id: event.incident_id.clone(),
-            services,
-            environment: environment.map(|it| it.label().to_owned()),
-            severity: incident.map(|it| it.severity),
-            suspects,
-        }))
+            audience,
+            ..Notice::new(kind, event.recorded_at)
+        };
+        if let Some(id) = &event.incident_id {
+            let incident = match audience {
+                Audience::Informed => self.deps.incidents.get_referenced(id).await?,
+                _ => self.deps.incidents.whole_of(id).await?,
+            };
+            let is_superseded =
+                incident.id != *id && EventKind::from(&event.body).is_of_own_state();
+            if is_superseded || audience == Audience::Newcomers && incident.is_resolved() {
+                return Ok(None);
+            }
+            self.describe_incident(&mut notice, event, incident).await?;
+        }
+        let Some((id, _)) = wording::request_of(event) else {
+            return Ok(notice.incident_id.is_some().then_some(notice));
+        };
+        let approval = self.deps.approvals.get(id).await?;
+        let Some(text) = wording::of_request(event, kind, &approval) else {
+            return Ok(None);
+        };
+        if let Some(plan) = approval.plan() {
+            notice.add_services(plan.scope());
+            let environment = self
+                .deps
+                .telemetry
+                .environment_of(approval.environment())
+                .await?;
+            notice.environment = Some(environment.label().to_owned());
+        }
+        notice.text = text;
+        notice.link = self.link(&Place::Approval(approval.id));
+        Ok(Some(notice))
+    }
+
+    async fn describe_incident(
+        &self,
+        notice: &mut Notice,
+        event: &Event,
+        incident: Incident,
+    ) -> Result<()> {
+        let scope = self.scope(incident).await?;
+        let incident = &scope.incident;
+        notice.text = match notice.event {
+            NoticeKind::Incident if notice.audience == Audience::Newcomers => {
+                self.overview_of(&scope).await?
+            }
+            NoticeKind::Incident => wording::headline(incident) + &scope.extent(),
+            _ => wording::of_incident(event, incident),
+        };
+        let shown = incident.merged_into.as_ref().unwrap_or(&incident.id);
+        notice.link = self.link(&Place::Incident(shown.clone()));
+        notice.incident_id = Some(incident.id.clone());
+        notice.severity = Some(incident.severity);
+        notice.environment = Some(scope.environment.label().to_owned());
+        notice.runbook = self.deps.alerts.runbook_of(&incident.id).await?;
+        notice.add_services([incident.service.clone()]);
+        notice.add_services(scope.services.into_iter().map(|service| service.name));
+        notice.owner = scope.owner;
+        if let EventBody::BriefConcluded { suspects, .. } = &event.body {
+            notice.suspects = Some(suspects.clone());
+        }
+        Ok(())
     }
 
     fn link(&self, place: &Place) -> String {
-        format!("{}{}", self.origin, place.path())
+        format!("{}{}", self.deps.origin, place.path())
     }
 
-    /// Says how an incident stands now, with its latest brief. Returns that text, and the incident's address.
-    pub async fn overview(&self, incident_id: &IncidentId) -> Result<(String, String)> {
-        let incident = self.incidents.get_referenced(incident_id).await?;
+    /// Returns the text of an incident's last recorded brief, after its time.
+    pub async fn latest_brief(&self, incident_id: &IncidentId) -> Result<Option<String>> {
+        let event = self.deps.events.latest_brief(incident_id).await?;
+        Ok(event.map(|event| {
+            format!(
+                "As of {} UTC: {}",
+                format::clock(event.time),
+                event.sentence()
+            )
+        }))
+    }
+
+    async fn overview_of(&self, scope: &Scope) -> Result<String> {
+        let incident = &scope.incident;
         let opened = format::clock(incident.opened_at);
         let mut text = format!(
             "{}\n{}. Opened at {opened} UTC.",
-            wording::headline(&incident),
-            incident.status.label()
+            wording::headline(incident),
+            incident.status_label()
         );
         if let Some(commander) = &incident.commander {
             text += &format!(" Commander: {}.", commander.name);
         }
-        if let Some(event) = self.events.latest_brief(incident_id).await?
-            && let EventBody::BriefConcluded { text: brief, .. } = event.body
-        {
-            text += &format!("\nAs of {} UTC: {brief}", format::clock(event.time));
-        }
-        Ok((text, self.link(&Place::Incident(incident.id))))
+        text += &scope.extent();
+        text.extend(
+            self.latest_brief(&incident.id)
+                .await?
+                .map(|brief| format!("\n{brief}")),
+        );
+        Ok(text)
+    }
+
+    /// Says how an incident stands now, with its latest brief. Returns that text, and the incident's address.
+    pub async fn overview(&self, incident_id: &IncidentId) -> Result<(String, String)> {
+        let incident = self.deps.incidents.get_referenced(incident_id).await?;
+        let text = self.overview_of(&self.scope(incident).await?).await?;
+        Ok((text, self.link(&Place::Incident(incident_id.clone()))))
     }
 
     pub async fn thread(&self, target: &str, incident_id: &IncidentId) -> Result<Option<Thread>> {

@@ -2,11 +2,13 @@
 
 use sitrep_model::format::clip;
 use sitrep_model::{
-    Actor, Approval, ApprovalId, ApprovalStatus, Event, EventBody, Incident, RecoveryState,
-    in_environment,
+    Actor, AlertingService, Approval, ApprovalId, ApprovalStatus, Event, EventBody, Incident,
+    RecoveryState, in_environment,
 };
 
-use super::notice::NoticeKind;
+use super::notice::{Audience, NoticeKind};
+
+const SERVICES_NAMED: usize = 5;
 
 /// Returns the request that the event is about, and the status that the event gave it, if it gave one.
 pub(super) fn request_of(event: &Event) -> Option<(&ApprovalId, Option<ApprovalStatus>)> {
@@ -26,11 +28,18 @@ pub(super) fn request_of(event: &Event) -> Option<(&ApprovalId, Option<ApprovalS
 pub(super) fn kind_of(event: &Event) -> Option<NoticeKind> {
     use ApprovalStatus::{Approved, Expired, Failed, Pending, Rejected, Stopped, Unknown};
     match (&event.body, request_of(event)) {
-        (EventBody::IncidentOpened, _) => Some(NoticeKind::Incident),
+        (
+            EventBody::IncidentOpened
+            | EventBody::AlertFired { .. }
+            | EventBody::AlertsMoved { .. },
+            _,
+        ) => Some(NoticeKind::Incident),
         (EventBody::BriefConcluded { .. }, _) => Some(NoticeKind::Brief),
         (
             EventBody::SeverityRaised { .. }
             | EventBody::IncidentEdited { .. }
+            | EventBody::IncidentMerged { .. }
+            | EventBody::AlertAcknowledged { .. }
             | EventBody::IncidentReopened,
             _,
         ) => Some(NoticeKind::Update),
@@ -46,6 +55,32 @@ pub(super) fn kind_of(event: &Event) -> Option<NoticeKind> {
         }
         _ => None,
     }
+}
+
+pub(super) fn audience_of(event: &Event) -> Audience {
+    match event.body {
+        EventBody::AlertFired { .. } | EventBody::AlertsMoved { .. } => Audience::Newcomers,
+        EventBody::IncidentMerged { .. } => Audience::Informed,
+        _ => Audience::All,
+    }
+}
+
+/// Writes a line on the owner, and one on the other services that alert. Each starts with its line break.
+pub(super) fn extent(
+    incident: &Incident,
+    owner: Option<&str>,
+    services: &[AlertingService],
+) -> String {
+    let mut text = String::from_iter(owner.map(|owner| format!("\nOwner: {owner}.")));
+    let names = services.iter().map(|service| service.name.as_str());
+    let others = Vec::from_iter(names.filter(|name| *name != incident.service));
+    let (named, rest) = others.split_at(others.len().min(SERVICES_NAMED));
+    match (named.join(", "), rest.len()) {
+        (names, _) if names.is_empty() => {}
+        (names, 0) => text += &format!("\nAlso alerting: {names}."),
+        (names, more) => text += &format!("\nAlso alerting: {names} and {more} more."),
+    }
+    text
 }
 
 pub(super) fn headline(incident: &Incident) -> String {
@@ -86,7 +121,6 @@ pub(super) fn of_request(event: &Event, kind: NoticeKind, approval: &Approval) -
 
 pub(super) fn of_incident(event: &Event, incident: &Incident) -> String {
     match &event.body {
-        EventBody::IncidentOpened => headline(incident),
         EventBody::IncidentResolved => format!(
             "Resolved{} by {}: {}",
             in_environment(incident.environment.as_deref()),
@@ -94,6 +128,10 @@ pub(super) fn of_incident(event: &Event, incident: &Incident) -> String {
             incident.title
         ),
         EventBody::BriefConcluded { text, .. } => text.clone(),
+        EventBody::AlertAcknowledged { .. } => event.sentence(),
+        EventBody::IncidentMerged { .. } => {
+            format!("{}\n{}", headline(incident), attributed(event))
+        }
         _ => format!("{}. {}", attributed(event), headline(incident)),
     }
 }

@@ -3,7 +3,9 @@
 use futures::future::try_join_all;
 use sitrep_model::format::clip;
 use sitrep_model::page::{Queue, Request};
-use sitrep_model::{Approval, Deployment, Result, RollbackCommand, Time};
+use sitrep_model::{
+    Approval, Clock, CodeChange, Deployment, Place, Result, RollbackCommand, Time, View,
+};
 
 use crate::sitrep::Sitrep;
 
@@ -12,7 +14,12 @@ const REVERTED_SHOWN: usize = 3;
 const DIFF_SHOWN: usize = 3_000;
 
 /// Lists what was deployed after the command's target and before it was drafted, newest first.
-async fn reverted_by(sitrep: &Sitrep, command: &RollbackCommand) -> Result<Vec<Deployment>> {
+async fn reverted_by(
+    sitrep: &Sitrep,
+    now: Time,
+    approval: &Approval,
+    command: &RollbackCommand,
+) -> Result<Vec<(Deployment, CodeChange)>> {
     let rollback = &command.rollback;
     let service = sitrep
         .telemetry
@@ -27,21 +34,35 @@ async fn reverted_by(sitrep: &Sitrep, command: &RollbackCommand) -> Result<Vec<D
         .iter()
         .position(|deployment| deployment.release.version == command.rollback.to_version);
     history.truncate(target.unwrap_or(1).min(REVERTED_SHOWN));
-    for deployment in &mut history {
-        let diff = sitrep.changes.diff(&deployment.id).await?;
-        deployment.release.diff = diff.map(|diff| clip(&diff, DIFF_SHOWN));
+    let page = View {
+        environment: service.environment.name_in_url(),
+        ..View::at(
+            approval
+                .incident_id
+                .clone()
+                .map_or(Place::Explore, Place::Incident),
+        )
+    };
+    let mut reverted = Vec::new();
+    for mut deployment in history {
+        let code = sitrep
+            .briefs
+            .read_code(&service.environment, &mut deployment, now, &page)
+            .await?;
+        deployment.release.diff = deployment.release.diff.map(|diff| clip(&diff, DIFF_SHOWN));
+        reverted.push((deployment, code));
     }
-    Ok(history)
+    Ok(reverted)
 }
 
-pub async fn request(sitrep: &Sitrep, wall_time: Time, approval: Approval) -> Result<Request> {
+pub async fn request(sitrep: &Sitrep, clock: Clock, approval: Approval) -> Result<Request> {
     let incident = match &approval.incident_id {
         Some(id) => Some(sitrep.incidents.get_referenced(id).await?),
         None => None,
     };
     let mut undoes = Vec::new();
     for step in approval.steps() {
-        undoes.extend(reverted_by(sitrep, &step.command).await?);
+        undoes.extend(reverted_by(sitrep, clock.data_time, &approval, &step.command).await?);
     }
     let evidence = sitrep.events.citations(&approval.evidence_ids).await?;
     Ok(Request {
@@ -50,24 +71,24 @@ pub async fn request(sitrep: &Sitrep, wall_time: Time, approval: Approval) -> Re
         evidence,
         incident,
         undoes,
-        wall: wall_time,
+        wall: clock.wall_time,
     })
 }
 
-pub async fn waiting(sitrep: &Sitrep, wall_time: Time) -> Result<Vec<Request>> {
+pub async fn waiting(sitrep: &Sitrep, clock: Clock) -> Result<Vec<Request>> {
     let undecided = sitrep.approvals.undecided().await?;
     try_join_all(
         undecided
             .into_iter()
-            .map(|approval| request(sitrep, wall_time, approval)),
+            .map(|approval| request(sitrep, clock, approval)),
     )
     .await
 }
 
-pub async fn queue(sitrep: &Sitrep, wall_time: Time) -> Result<Queue> {
+pub async fn queue(sitrep: &Sitrep, clock: Clock) -> Result<Queue> {
     Ok(Queue {
-        waiting: waiting(sitrep, wall_time).await?,
+        waiting: waiting(sitrep, clock).await?,
         decided: sitrep.approvals.decided(DECIDED_SHOWN).await?,
-        wall: wall_time,
+        wall: clock.wall_time,
     })
 }

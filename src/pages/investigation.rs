@@ -147,7 +147,7 @@ pub async fn investigation(
         data_version: None,
         incident,
         activity,
-        pending: waiting(sitrep, clock.wall_time).await?,
+        pending: waiting(sitrep, clock).await?,
         troubles: sitrep.telemetry.sources().problems(),
         edits_waiting,
         latest: sitrep.recoveries.with_later_change(now, latest).await?,

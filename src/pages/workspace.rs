@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use sitrep_model::page::{Actions, Frame, OpenDeployment, TabContent, Workspace};
 use sitrep_model::{
-    ChangeKind, Clock, Deployment, DeploymentId, Environment, Health, MINUTE, Metric, NANOSECOND,
-    Origin, Permission, Result, Service, Signal, Tab, Time, View, Window,
+    ChangeKind, Clock, Deployment, DeploymentId, Environment, Health, Incident, MINUTE, Metric,
+    NANOSECOND, Origin, Permission, Result, Service, Signal, Tab, Time, View, Window,
 };
 use sitrep_telemetry::Selection;
 use tokio::time::timeout;
@@ -22,6 +22,7 @@ use crate::sitrep::Sitrep;
 use crate::telemetry::{Deadline, recent};
 
 const DEFAULT_ROWS: usize = 50;
+const MERGE_TARGETS_SHOWN: usize = 50;
 const ACTIONS_SHOWN: u32 = 3;
 const BRIEF_WAIT: Duration = Duration::from_secs(2);
 
@@ -53,6 +54,31 @@ async fn frame(sitrep: &Sitrep, now: Time, view: &View, subject: &Subject) -> Re
         },
         silent: all_answer && services.iter().any(is_silent),
         services: services.into_iter().map(|service| service.name).collect(),
+    })
+}
+
+/// What an incident's heading shows beside the incident itself.
+#[derive(Default)]
+struct Related {
+    waiting_requests: usize,
+    merge_targets: Vec<Incident>,
+    merged_into: Option<Incident>,
+    runbook: Option<String>,
+}
+
+async fn related(sitrep: &Sitrep, incident: &Incident) -> Result<Related> {
+    let mut merge_targets = sitrep.incidents.merge_targets(incident).await?;
+    merge_targets.truncate(MERGE_TARGETS_SHOWN);
+    let merged_into = match &incident.merged_into {
+        // An incident file does not hold the other.
+        Some(id) if sitrep.mode.incident_file().is_none() => Some(sitrep.incidents.get(id).await?),
+        _ => None,
+    };
+    Ok(Related {
+        waiting_requests: sitrep.approvals.waiting_in(&incident.id).await?.len(),
+        merge_targets,
+        merged_into,
+        runbook: sitrep.alerts.runbook_of(&incident.id).await?,
     })
 }
 
@@ -108,9 +134,18 @@ pub async fn workspace(sitrep: &Sitrep, clock: Clock, view: &View) -> Result<Wor
             .items
             .pop();
     }
-    let waiting_requests = match &incident {
-        Some(incident) => sitrep.approvals.waiting_in(&incident.id).await?.len(),
-        None => 0,
+    let related = match &incident {
+        Some(incident) => related(sitrep, incident).await?,
+        None => Related::default(),
+    };
+    let owner = match &health {
+        Some(health) => {
+            sitrep
+                .alerts
+                .owner_of(&subject.environment, &health.service)
+                .await?
+        }
+        None => None,
     };
     let (content, key_notice) = match content {
         Ok((content, notice)) => (Ok(content), notice),
@@ -118,7 +153,11 @@ pub async fn workspace(sitrep: &Sitrep, clock: Clock, view: &View) -> Result<Wor
     };
     Ok(Workspace {
         key_notice,
-        waiting_requests,
+        waiting_requests: related.waiting_requests,
+        merge_targets: related.merge_targets,
+        merged_into: related.merged_into,
+        runbook: related.runbook,
+        owner,
         actions,
         content,
         responders,
@@ -269,7 +308,9 @@ async fn deployments(
         .as_ref()
         .or(found.items.first().map(|newest| &newest.id))
     {
-        Some(id) => Some(Box::new(open_deployment(sitrep, environment, id).await?)),
+        Some(id) => Some(Box::new(
+            open_deployment(sitrep, environment, frame, id).await?,
+        )),
         None => None,
     };
     let mut inspected = None;
@@ -290,9 +331,14 @@ async fn deployments(
 async fn open_deployment(
     sitrep: &Sitrep,
     environment: &Environment,
+    frame: &Frame,
     id: &DeploymentId,
 ) -> Result<OpenDeployment> {
-    let deployment = sitrep.changes.get(environment, id).await?;
+    let mut deployment = sitrep.changes.get(environment, id).await?;
+    let code = sitrep
+        .briefs
+        .read_code(environment, &mut deployment, frame.window.to, &frame.view)
+        .await?;
     let release = &deployment.release;
     let service = sitrep
         .telemetry
@@ -337,6 +383,7 @@ async fn open_deployment(
     };
     Ok(OpenDeployment {
         deployment,
+        code,
         rollback_to,
     })
 }

@@ -25,6 +25,8 @@ pub(super) fn is_milestone(event: &Event) -> bool {
         | EventBody::IncidentResolved
         | EventBody::IncidentReopened
         | EventBody::IncidentEdited { .. }
+        | EventBody::IncidentMerged { .. }
+        | EventBody::AlertAcknowledged { .. }
         | EventBody::SeverityRaised { .. } => true,
         EventBody::ApprovalChanged { status, .. } => is_decision_or_outcome(*status),
         EventBody::ActionChanged(action) => {

@@ -103,6 +103,7 @@ fn change_row(
         change,
         blame,
         reason,
+        ..
     }: &WeighedChange,
 ) -> WeighedChangeRow {
     WeighedChangeRow {

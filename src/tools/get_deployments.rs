@@ -4,8 +4,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use sitrep_model::results::{DeploymentRow, DeploymentsResult, ExecutorState, OtherChangeRow};
 use sitrep_model::{
-    Annotations, ChangeKind, Deployment, DeploymentId, DeploymentState, Found, Permission, Problem,
-    Result, Tab, Time, View, Window, format,
+    Annotations, ChangeKind, CodeChange, Commit, Deployment, DeploymentId, DeploymentState, Found,
+    Permission, Problem, Result, Tab, Time, View, Window, format,
 };
 
 use super::answer::Answer;
@@ -14,6 +14,7 @@ use super::context::Context;
 use super::tool::{READ_ONLY, Tool};
 
 const DEFAULT_LIMIT: usize = 8;
+const COMMITS_SHOWN: usize = 8;
 const TARGETS_SHOWN: usize = 8;
 
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
@@ -65,9 +66,15 @@ impl Tool for GetDeployments {
         let environment = context.environment();
         let named = context.searched_service(self.service.as_deref()).await?;
         let mut service = named.map(|service| service.name);
+        let mut code = CodeChange::default();
         let changes = match &self.deployment_id {
             Some(id) => {
-                let change = sitrep.changes.get(environment, id).await?;
+                let mut change = sitrep.changes.get(environment, id).await?;
+                let (until, page) = (context.query_window(None).to, &context.subject.view);
+                code = sitrep
+                    .briefs
+                    .read_code(environment, &mut change, until, page)
+                    .await?;
                 let owner = &change.release.service;
                 if service.as_ref().is_some_and(|service| service != owner) {
                     return Err(Problem::invalid(
@@ -107,6 +114,11 @@ impl Tool for GetDeployments {
                 .await?;
             inspected = sitrep.targets.last_inspected(&known).and_then(Result::ok);
         }
+        let range = code.range.as_ref().and_then(|range| range.as_ref().ok());
+        let commits = range
+            .iter()
+            .flat_map(|range| &range.commits)
+            .take(COMMITS_SHOWN);
         let mut result = DeploymentsResult {
             total: changes.deployments.total,
             deployments: changes
@@ -118,6 +130,9 @@ impl Tool for GetDeployments {
             changes_total: changes.others.total,
             changes: changes.others.items.iter().map(other_change_row).collect(),
             executor: inspected.map(executor_state),
+            named_files: code.named_files.map(|claim| claim.text),
+            commits_total: range.map(|range| range.total),
+            commits: commits.map(commit_line).collect(),
             diff: None,
         };
 
@@ -125,7 +140,9 @@ impl Tool for GetDeployments {
         let summary = match changes.iter().next() {
             Some(Deployment { release, .. }) if self.deployment_id.is_some() => {
                 result.diff = Some(release.diff.clone());
-                if release.diff.is_none() {
+                if let Some(Err(why)) = &code.range {
+                    hint = Some(why.as_str());
+                } else if release.diff.is_none() {
                     hint = Some("No diff was recorded for this change.");
                 }
                 format!(
@@ -244,6 +261,13 @@ fn other_change_row(
         time: release.time,
         message: format::clip_middle(&release.message, 200),
         author: release.author.clone(),
+    }
+}
+
+fn commit_line(commit: &Commit) -> String {
+    match &commit.author {
+        Some(author) => format!("{}, by {author}", commit.name()),
+        None => commit.name(),
     }
 }
 

@@ -1,5 +1,6 @@
 //! Returns an incident with its brief, alerts, notes and hypotheses.
 
+use indexmap::IndexSet;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use sitrep_model::format::clip_middle;
@@ -24,6 +25,9 @@ const ALERTS_SHOWN: usize = 5;
 const HYPOTHESES_SHOWN: usize = 5;
 const OTHER_INCIDENTS_SHOWN: usize = 5;
 const ACTIONS_SHOWN: u32 = 3;
+const REASONS_SHOWN: usize = 3;
+/// A longer link would crowd the brief out of the result.
+const MAX_RUNBOOK: usize = 200;
 const LABELS_SHOWN: usize = 10;
 
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
@@ -51,7 +55,7 @@ impl Tool for GetIncident {
     const ANNOTATIONS: Annotations = READ_ONLY;
     const PERMISSION: Permission = Permission::Read;
     // Part of a link is of no use.
-    const PROTECTED_FIELDS: &'static [&'static str] = &["link"];
+    const PROTECTED_FIELDS: &'static [&'static str] = &["link", "runbook"];
     const FAVOURED_FIELDS: &'static [&'static str] = &["brief", "similar"];
 
     async fn run(self, context: &Context) -> Result<Answer<IncidentResult>> {
@@ -91,7 +95,7 @@ impl Tool for GetIncident {
             .await?;
         let others = incidents
             .into_iter()
-            .filter(|other| other.id != incident.id)
+            .filter(|other| other.id != incident.id && other.merged_into.is_none())
             .take(OTHER_INCIDENTS_SHOWN);
         let other_incidents = others
             .map(|other| OtherIncidentRow {
@@ -154,17 +158,28 @@ impl Tool for GetIncident {
             .approvals
             .tool_calls(Some(&incident.id), ACTIONS_SHOWN)
             .await?;
+        let reasons: IndexSet<String> = alerts
+            .services
+            .iter()
+            .filter_map(|it| it.reason.clone())
+            .collect();
         let result = IncidentResult {
             incident_id: incident.id.clone(),
             chosen,
             title: incident.title.clone(),
             severity: incident.severity,
             status: incident.status,
+            merged_into: incident.merged_into.clone(),
             commander: incident
                 .commander
                 .as_ref()
                 .map(|person| person.name.clone()),
             service: incident.service.clone(),
+            owner: sitrep
+                .alerts
+                .owner_of(&service.environment, &incident.service)
+                .await?,
+            grouped_because: reasons.into_iter().take(REASONS_SHOWN).collect(),
             opened_at: incident.opened_at,
             ended_at: incident.ended_at,
             duration_minutes: incident.duration(now) / MINUTE,
@@ -281,5 +296,7 @@ fn alert_row(alert: &Alert) -> AlertRow {
             .as_ref()
             .map(|text| clip_middle(text, 200)),
         value: alert.value.as_ref().map(|text| clip_middle(text, 200)),
+        runbook: alert.runbook.clone().filter(|url| url.len() <= MAX_RUNBOOK),
+        acknowledged_by: alert.acknowledged_by.clone(),
     }
 }

@@ -136,6 +136,10 @@ impl Tool for GetService {
         let standalone = sitrep.recoveries.with_later_change(now, standalone).await?;
         let result = ServiceResult {
             service: service.name.clone(),
+            owner: sitrep
+                .alerts
+                .owner_of(&service.environment, &service.name)
+                .await?,
             version: live.as_ref().map(|live| live.release.version.clone()),
             deployed_at: live.map(|live| live.release.time),
             canary: stable.map(|stable| stable.canary),

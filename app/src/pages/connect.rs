@@ -17,6 +17,12 @@ const RULE: &str =
 const SLACK: &str = "[[notify]]\nformat = \"slack\"\ntoken = { env = \"SLACK_BOT_TOKEN\" }\nchannel = \"C0123456789\"";
 const TEAMS: &str = "[[notify]]\nformat = \"teams\"\nurl = { env = \"TEAMS_WEBHOOK\" }";
 
+const PAGERDUTY: &str = "[[notify]]\nformat = \"pagerduty\"\ntoken = { env = \"PAGERDUTY_API_KEY\" }\nfrom = \"on-call@example.com\"";
+const MANIFEST: &str = "display_information: { name: Sitrep }\nfeatures: { bot_user: { display_name: Sitrep } }\n\
+    oauth_config: { scopes: { bot: [chat:write, channels:history, groups:history] } }";
+const GITHUB: &str = "[github]\ntoken = { env = \"GITHUB_TOKEN\" }\nsecret = { env = \"GITHUB_WEBHOOK_SECRET\" }\n\n\
+    [services.my-service]\nrepository = \"https://github.com/example/my-service\"";
+
 struct Endpoint {
     url: String,
     needs_token: bool,
@@ -86,14 +92,34 @@ fn Notices() -> impl IntoView {
         Ok(sentence) => view! { <p>{sentence}</p> }.into_any(),
         Err(sentence) => view! { <p class="problem">{sentence}</p> }.into_any(),
     };
-    let slack = "One thread for each incident. The app needs chat:write and channels:history, and an invitation to the channel.";
     view! {
-        <Card heading="Get the likely cause in chat" remark="Add one to the --config file, and restart">
-            {recipe("Slack", slack, SLACK.to_owned())}
+        <Card
+            heading="Get the likely cause in chat"
+            remark="Add one to the --config file, and restart"
+        >
+            {recipe(
+                "Slack app",
+                "Create an app from this manifest, install it, and invite it to the channel.",
+                MANIFEST.to_owned(),
+            )}
+            {recipe(
+                "Slack",
+                "One thread for each incident, with that app's bot token.",
+                SLACK.to_owned(),
+            )}
+            {recipe(
+                "PagerDuty notes",
+                "The brief, on each incident that PagerDuty's webhook has reported.",
+                PAGERDUTY.to_owned(),
+            )}
             {recipe("Teams", "The address of a workflow's webhook.", TEAMS.to_owned())}
             <Form action=test class="stack padded" needs=Permission::Administer>
-                <p><button class="button">"Send a test to each"</button></p>
-                <div aria-live="polite">{move || outcomes.get().into_iter().map(line).collect_view()}</div>
+                <p>
+                    <button class="button">"Send a test to each"</button>
+                </p>
+                <div aria-live="polite">
+                    {move || outcomes.get().into_iter().map(line).collect_view()}
+                </div>
             </Form>
         </Card>
     }
@@ -172,8 +198,13 @@ pub fn Instructions(#[prop(into)] is_receiving: Signal<bool>) -> impl IntoView {
             format!("{url}/api/alerts/grafana"),
         ),
         recipe(
+            "PagerDuty",
+            "A generic webhook (v3). Put its secret in the --config file, as pagerduty_secret under [alerts].",
+            format!("{url}/api/alerts/pagerduty"),
+        ),
+        recipe(
             "Threshold rule",
-            "If you have neither: add it to the --config file, and restart.",
+            "If you have none of those: add it to the --config file, and restart.",
             RULE.to_owned(),
         ),
     ];
@@ -184,6 +215,13 @@ pub fn Instructions(#[prop(into)] is_receiving: Signal<bool>) -> impl IntoView {
             "curl --fail-with-body --retry 3 {url}/api/changes \\\n  -H \"Authorization: Bearer $SITREP_TOKEN\" \\\n  \
              -d kind=deploy -d service=my-service --data-urlencode \"version=$VERSION\""
         ),
+    );
+    let github = recipe(
+        "GitHub",
+        format!(
+            "Shows each deployment's commits. To report deployments too, send a webhook's deployment statuses to {url}/api/changes/github."
+        ),
+        GITHUB.to_owned(),
     );
     let token = recipe(
         "Ingest token",
@@ -230,6 +268,7 @@ pub fn Instructions(#[prop(into)] is_receiving: Signal<bool>) -> impl IntoView {
             </Card>
             <Card heading="Mark changes" remark="They show on charts and timelines">
                 {pipeline}
+                {github}
             </Card>
             <Notices />
         </div>

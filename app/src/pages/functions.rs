@@ -64,8 +64,9 @@ pub async fn load_connect(url: String) -> ReadAnswer<bool> {
 pub async fn load_queue(url: String) -> ReadAnswer<Queue> {
     let request = request();
     request.view(&url)?;
-    let now = request.clock().wall_time;
-    request.read(pages::queue(&request.sitrep, now)).await
+    request
+        .read(pages::queue(&request.sitrep, request.clock()))
+        .await
 }
 
 #[server(prefix = "/ui", endpoint = "read/request", output = JsonReply)]
@@ -76,7 +77,7 @@ pub async fn load_request(url: String) -> ReadAnswer<Request> {
     };
     let read = async {
         let approval = request.sitrep.approvals.get(&id).await?;
-        pages::request(&request.sitrep, request.clock().wall_time, approval).await
+        pages::request(&request.sitrep, request.clock(), approval).await
     };
     request.read(read).await
 }
@@ -103,7 +104,9 @@ pub struct IncidentReply {
     opened_at: Time,
     ended_at: Option<Time>,
     commander: Option<String>,
-    /// The page of an incident that has just been declared.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    merged_into: Option<IncidentId>,
+    /// The incident's page, if the person should go there.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     next: Option<String>,
 }
@@ -120,7 +123,18 @@ impl From<Incident> for IncidentReply {
             opened_at: incident.opened_at,
             ended_at: incident.ended_at,
             commander: incident.commander.map(|person| person.name),
+            merged_into: incident.merged_into,
             next: None,
+        }
+    }
+}
+
+#[cfg(feature = "ssr")]
+impl IncidentReply {
+    pub(crate) fn leading_to(incident: Incident) -> IncidentReply {
+        IncidentReply {
+            next: Some(Place::Incident(incident.id.clone()).path()),
+            ..incident.into()
         }
     }
 }
@@ -172,10 +186,7 @@ pub async fn declare_incident(
     let incident = incidents
         .declare(clock, request.person()?, declaration)
         .await?;
-    Ok(IncidentReply {
-        next: Some(Place::Incident(incident.id.clone()).path()),
-        ..incident.into()
-    })
+    Ok(IncidentReply::leading_to(incident))
 }
 
 /// A sentence on how each target took its test.

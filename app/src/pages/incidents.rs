@@ -162,7 +162,9 @@ fn rows(list: &IncidentList) -> AnyView {
                 </span>
                 <span class="when">
                     {time(incident.opened_at, zone().at(incident.opened_at, list.now))}
-                    <span class="muted">{format!("{} · {length}", incident.status.name())}</span>
+                    <span class="muted">
+                        {format!("{} · {length}", incident.status_label().to_lowercase())}
+                    </span>
                 </span>
             </a>
         }

@@ -3,13 +3,15 @@
 use leptos::prelude::*;
 use sitrep_model::page::Request;
 use sitrep_model::{
-    ActionCall, Actor, Approval, ApprovalState, Citation, CitedHypothesis, Conditions, Deployment,
-    EvidenceChange, Permission, Plan, PlanEdit, RollbackCommand, format,
+    ActionCall, Actor, Approval, ApprovalState, Citation, CitedHypothesis, CodeChange, Conditions,
+    Deployment, EvidenceChange, Permission, Plan, PlanEdit, RollbackCommand, format,
 };
 
 use super::scope::Scope;
 use crate::state::barred_from;
-use crate::ui::{WhenSome, byline, diff, hypothesis_badge, memo};
+use crate::ui::{WhenSome, byline, code_change, diff, hypothesis_badge, memo};
+
+const COMMITS_SHOWN: usize = 4;
 
 #[component]
 fn Part(heading: &'static str, children: Children) -> impl IntoView {
@@ -125,14 +127,14 @@ fn edits(approval: &Approval) -> Option<AnyView> {
     })
 }
 
-fn undone(command: RollbackCommand, undoes: &[Deployment]) -> AnyView {
-    let deployment = |Deployment { release, .. }: Deployment| {
+fn undone(command: RollbackCommand, undoes: &[(Deployment, CodeChange)]) -> AnyView {
+    let deployment = |(Deployment { release, .. }, code): (Deployment, CodeChange)| {
         let summary = view! {
             <code>{release.version}</code>
             " "
             {release.message}
         };
-        match release.diff {
+        let change = match release.diff {
             Some(text) => view! {
                 <details>
                     <summary>{summary}</summary>
@@ -141,11 +143,12 @@ fn undone(command: RollbackCommand, undoes: &[Deployment]) -> AnyView {
             }
             .into_any(),
             None => view! { <p>{summary}</p> }.into_any(),
-        }
+        };
+        (change, code_change(&code, COMMITS_SHOWN))
     };
     let own = undoes
         .iter()
-        .filter(|it| it.release.service == command.rollback.service)
+        .filter(|(it, _)| it.release.service == command.rollback.service)
         .cloned()
         .map(deployment)
         .collect_view();

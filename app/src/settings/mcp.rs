@@ -26,6 +26,10 @@ pub fn McpClients() -> impl IntoView {
     };
     let lines = [
         (
+            "ChatGPT or Claude, as a connector. It signs in, and needs no token",
+            url.clone(),
+        ),
+        (
             "Claude Code",
             format!(
                 "claude mcp add --transport http sitrep {}{}",

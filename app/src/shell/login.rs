@@ -1,8 +1,9 @@
-//! The pages that someone who is not signed in can see.
+//! The pages of signing in, for people and for their MCP clients.
 
 use leptos::prelude::*;
 use sitrep_model::{Permission, Problem, Role};
 
+use super::consent::{ConsentRequest, consent};
 use super::document::head;
 
 /// What a link gives to whoever spends it.
@@ -33,6 +34,9 @@ pub enum LoginPage {
         offered: Offered,
         signed_in_as: Option<String>,
     },
+    Consent(ConsentRequest),
+    /// An MCP client's request is not in order.
+    Refused(Problem),
 }
 
 impl LoginPage {
@@ -72,6 +76,13 @@ impl LoginPage {
                 offered: Offered::Passkey { name },
                 ..
             } => (format!("Add a passkey for {name}"), enrol(token)),
+            LoginPage::Consent(request) => (
+                format!("Connect {} to Sitrep?", request.client),
+                consent(request),
+            ),
+            LoginPage::Refused(problem) => {
+                (problem.message, view! { <p>{problem.hint}</p> }.into_any())
+            }
         };
         view! {
             <!DOCTYPE html>

@@ -1,6 +1,8 @@
 //! What surrounds every page: navigation, the top bar and the investigation panel.
 
 mod capabilities;
+#[cfg(feature = "ssr")]
+mod consent;
 mod demo;
 #[cfg(feature = "ssr")]
 mod document;
@@ -12,6 +14,8 @@ mod navigation;
 mod presence;
 mod top_bar;
 
+#[cfg(feature = "ssr")]
+pub use consent::ConsentRequest;
 #[cfg(feature = "ssr")]
 pub use document::document;
 #[cfg(feature = "ssr")]

@@ -207,11 +207,13 @@ pub fn diff(text: &str) -> AnyView {
             [b'+', b'+', b'+', b' ', ..] | [b'-', b'-', b'-', b' ', ..] | [b'@', b'@', ..] => {
                 "muted"
             }
+            _ if line.starts_with("diff --git ") => "file",
             [b'+', ..] => "added",
             [b'-', ..] => "removed",
             _ => "same",
         };
-        view! { <span class=class>{line.to_owned()}</span> }
+        let path = line.rsplit_once(" b/").filter(|_| class == "file");
+        view! { <span class=class>{path.map_or(line, |(_, path)| path).to_owned()}</span> }
     };
     view! {
         <pre class="diff" tabindex="0">
@@ -238,6 +240,17 @@ pub fn action_detail(
             <code>{format::clip(&call.arguments, 200)}</code>
             " "
             <span class="prose">{detail.map(|text| format::clip(&text, 400))}</span>
+        </a>
+    }
+    .into_any()
+}
+
+/// Links to another site, in a new tab. `href` has to be known to be a web address.
+pub fn outside_link(class: &'static str, href: String, text: impl Into<String>) -> AnyView {
+    view! {
+        <a class=class href=href target="_blank" rel="noreferrer external">
+            {text.into()}
+            {Icon::Outside.view()}
         </a>
     }
     .into_any()

@@ -2,6 +2,7 @@
 
 mod card;
 mod chart;
+mod commits;
 mod confirm;
 mod copyable;
 mod fields;
@@ -19,6 +20,7 @@ mod submission;
 
 pub use card::{Card, Empty, PageHead};
 pub use chart::{Cursor, MetricChart, Sparkline, grid, line_class, time_axis};
+pub use commits::code_change;
 pub use confirm::{Confirm, ConfirmButton, close_confirmations};
 pub use copyable::{Copyable, shell_word};
 pub use fields::{Hidden, PasskeyField, Select, TabField, TimeField, apply, escaped, options};

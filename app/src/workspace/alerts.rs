@@ -4,7 +4,7 @@ use leptos::prelude::*;
 use sitrep_model::{Alert, AlertList, Time, Window, format};
 
 use crate::state::zone;
-use crate::ui::{Card, Icon, attribute_list, keyed, time};
+use crate::ui::{Card, attribute_list, keyed, outside_link, time};
 
 /// The row says these in other ways.
 const IMPLIED_LABELS: [&str; 3] = ["alertname", "service", "severity"];
@@ -33,7 +33,13 @@ pub fn alerts(alerts: AlertList, incident_is_open: bool, now: Time) -> Option<An
     let heading = alert_tally(&alerts);
     // Keyed by all that a row shows, so that the one a person has opened stays open as others arrive.
     let day = zone().day(now);
-    let entry = |alert: Alert| (format!("{day} {alert:?}"), row(alert, now));
+    let several = alerts.services.len() > 1;
+    let entry = |alert: Alert| {
+        (
+            format!("{day} {several} {alert:?}"),
+            row(alert, several, now),
+        )
+    };
     let rows = keyed(alerts.items.into_iter().map(entry));
     let card = view! {
         <Card heading remark=remark.unwrap_or_default()>
@@ -45,7 +51,7 @@ pub fn alerts(alerts: AlertList, incident_is_open: bool, now: Time) -> Option<An
     Some(card.into_any())
 }
 
-fn row(alert: Alert, now: Time) -> AnyView {
+fn row(alert: Alert, has_several_services: bool, now: Time) -> AnyView {
     let headline = alert.headline().to_owned();
     let status = alert.status();
     let Alert {
@@ -55,6 +61,9 @@ fn row(alert: Alert, now: Time) -> AnyView {
         value,
         labels,
         link,
+        runbook,
+        acknowledged_by,
+        service,
         started_at,
         resolved_at,
         ..
@@ -62,9 +71,9 @@ fn row(alert: Alert, now: Time) -> AnyView {
     let telling = labels
         .iter()
         .filter(|(key, _)| !IMPLIED_LABELS.contains(&key.as_str()));
-    let brief: Vec<String> = (name != headline)
-        .then_some(name)
-        .into_iter()
+    let brief: Vec<String> = (has_several_services.then_some(service).into_iter())
+        .chain(acknowledged_by.map(|name| format!("Acknowledged by {name}")))
+        .chain((name != headline).then_some(name))
         .chain(value.clone())
         .chain(telling.map(|(key, text)| format!("{key}={text}")))
         .collect();
@@ -82,13 +91,7 @@ fn row(alert: Alert, now: Time) -> AnyView {
         }
     };
     let origin = match link {
-        Some(href) => view! {
-            <a class="origin" href=href target="_blank" rel="noreferrer external">
-                {source.label()}
-                {Icon::Outside.view()}
-            </a>
-        }
-        .into_any(),
+        Some(href) => outside_link("origin", href, source.label()),
         None => view! { <span class="origin muted">{source.label()}</span> }.into_any(),
     };
     view! {
@@ -115,6 +118,7 @@ fn row(alert: Alert, now: Time) -> AnyView {
                         })} {attribute_list(labels)}
                 </div>
             </details>
+            {runbook.map(|href| outside_link("origin runbook", href, "Runbook"))}
             {origin}
         </li>
     }

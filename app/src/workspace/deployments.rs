@@ -12,7 +12,8 @@ use super::functions::ProposeRollback;
 use super::listing::{listing, tally};
 use crate::state::{Requests, zone};
 use crate::ui::{
-    Card, Empty, Form, FormAction, Hidden, Icon, Select, WhenSome, deployment_row, diff, memo,
+    Card, Empty, Form, FormAction, Hidden, Icon, Select, WhenSome, code_change, deployment_row,
+    diff, memo,
 };
 
 type Propose = FormAction<ProposeRollback>;
@@ -179,7 +180,7 @@ fn change(release: &Release) -> AnyView {
     let why = match (&release.diff, release.origin) {
         (Some(text), _) => return diff(text),
         (None, Origin::Rollback) => "A rollback restores an earlier version as it was.",
-        (None, Origin::Reported) => "It was reported without one.",
+        (None, Origin::Reported) => "None came with it.",
         (None, Origin::Telemetry) => {
             "This deployment is known only from service.version in the telemetry."
         }
@@ -220,6 +221,7 @@ fn Detail(open: Memo<OpenDeployment>, frame: Memo<Frame>, propose: Propose) -> i
                     />
                 </div>
             </header>
+            {move || code_change(&open.read().code, usize::MAX)}
             {move || change(&deployment.read().release)}
             {obstacle}
             <WhenSome

@@ -112,6 +112,25 @@ pub async fn reopen_incident(id: IncidentId) -> Answer<IncidentReply> {
     edit_incident(id, None, status, Given(None), None, WaitingRequests::Keep).await
 }
 
+#[server(prefix = "/ui", endpoint = "incidents/merge", output = JsonReply)]
+pub async fn merge_incident(id: IncidentId, into: IncidentId) -> Answer<IncidentReply> {
+    let request = request();
+    let incidents = &request.sitrep.incidents;
+    let whole = incidents.merge(request.clock(), request.person()?, &id, &into);
+    Ok(IncidentReply::leading_to(whole.await?))
+}
+
+#[server(prefix = "/ui", endpoint = "incidents/split", output = JsonReply)]
+pub async fn split_incident(
+    id: IncidentId,
+    #[server(default)] services: Vec<String>,
+) -> Answer<IncidentReply> {
+    let request = request();
+    let alerts = &request.sitrep.alerts;
+    let opened = alerts.split(request.clock(), request.person()?, &id, &services);
+    Ok(IncidentReply::leading_to(opened.await?))
+}
+
 /// Runs the query behind a view as a tool call, so that it can be cited. `arguments` is a JSON object.
 #[server(prefix = "/ui", endpoint = "evidence/save", output = JsonReply)]
 pub async fn save_evidence(tool: String, arguments: String) -> Answer<Redirect> {

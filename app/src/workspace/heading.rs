@@ -9,11 +9,12 @@ use sitrep_model::{
 
 use super::figures::figures;
 use super::functions::{EditIncident, ReopenIncident, ResolveIncident};
+use super::grouping::MergeButton;
 use crate::browser::pointer;
 use crate::state::{barred_from, zone};
 use crate::ui::{
     Choice, Confirm, Form, FormAction, Hidden, Icon, Menu, PageHead, WhenSome, health_badge, memo,
-    severity_badge,
+    outside_link, severity_badge,
 };
 
 /// The id of the confirmation that asks what to do with the waiting requests.
@@ -110,6 +111,7 @@ fn service_facts(page: &Workspace) -> Option<AnyView> {
                 .href()>{health.service.clone() + &in_environment(environment.as_deref())}</a>
             <code>{health.version.clone().filter(|_| is_current)}</code>
         </span>
+        {page.owner.clone().map(|owner| view! { <span>"Owner"<strong>{owner}</strong></span> })}
         <span>{period}</span>
     };
     Some(facts.into_any())
@@ -188,7 +190,7 @@ fn IncidentFacts(incident: Memo<Incident>, page: Memo<Workspace>) -> impl IntoVi
     view! {
         <div>
             <FieldMenu incident name="status" chosen=status choices=statuses>
-                <strong>{move || incident.read().status.label()}</strong>
+                <strong>{move || incident.read().status_label()}</strong>
             </FieldMenu>
             {move || duration_text(&incident.read(), page.read().frame.now)}
         </div>
@@ -243,6 +245,7 @@ fn Buttons(incident: Memo<Incident>, page: Memo<Workspace>) -> impl IntoView {
         })
     };
     view! {
+        {move || Some(outside_link("button", page.read().runbook.clone()?, "Runbook"))}
         <a class="button" href=Place::Report(id.get_value()).path()>
             {Icon::Note.view()}
             "Report"
@@ -251,6 +254,7 @@ fn Buttons(incident: Memo<Incident>, page: Memo<Workspace>) -> impl IntoView {
             {Icon::Tool.view()}
             "Run action"
         </a>
+        <MergeButton incident page />
         <Show when=move || !is_resolved.get()>
             <Form action=resolve needs=Permission::Manage>
                 <Hidden name="id" value=id.get_value().to_string() />
@@ -273,7 +277,13 @@ fn Buttons(incident: Memo<Incident>, page: Memo<Workspace>) -> impl IntoView {
                 <Hidden name="id" value=id.get_value().to_string() />
                 <button class="button" aria-disabled=move || settling.get()>
                     {Icon::Undo.view()}
-                    "Reopen"
+                    {move || {
+                        if incident.read().merged_into.is_some() {
+                            "Undo the merge"
+                        } else {
+                            "Reopen"
+                        }
+                    }}
                 </button>
             </Form>
         </Show>

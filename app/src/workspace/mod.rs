@@ -12,6 +12,7 @@ mod evidence;
 mod figures;
 mod filter_bar;
 pub mod functions;
+mod grouping;
 mod groups;
 mod heading;
 mod hypotheses;
@@ -96,6 +97,7 @@ fn Layout(page: Memo<Workspace>) -> impl IntoView {
     view! {
         <div class="page workspace">
             <Heading page />
+            {move || grouping::merged_notice(&page.read())}
             <WhenSome value=move || page.read().actions.clone() let:actions>
                 <RunAction actions frame />
             </WhenSome>

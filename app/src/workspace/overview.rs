@@ -8,6 +8,7 @@ use super::alerts::alerts;
 use super::brief::brief;
 use super::changes::recent_changes;
 use super::coverage::coverage;
+use super::grouping::AlertingServices;
 use super::hypotheses::Hypotheses;
 use super::map::map;
 use super::memory::Remembered;
@@ -94,6 +95,9 @@ fn Sections(
         {move || request_tables(overview.read().tables.clone(), frame.read().now)}
         {move || status_tables(overview.read().pods.clone(), frame.read().now)}
         {alerts}
+        <WhenSome value=move || incident.get() let:incident>
+            <AlertingServices services=memo(overview, |it| it.alerts.services.clone()) incident />
+        </WhenSome>
         {map}
         <WhenSome value=move || incident.get() let:incident>
             <Hypotheses all=memo(overview, |it| it.hypotheses.clone()) incident frame />

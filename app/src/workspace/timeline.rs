@@ -12,6 +12,9 @@ use crate::ui::{
     Card, Icon, action_detail, byline, change_icon, citations, hypothesis_badge, time,
 };
 
+/// A storm would bury the decisions, and the list of alerts has them all.
+const ALERTS_IN_A_ROW: usize = 3;
+
 struct Entry {
     time: Time,
     icon: Icon,
@@ -29,7 +32,35 @@ pub fn timeline(overview: &Overview, incident: &Incident, frame: &Frame) -> AnyV
     let events = &overview.timeline;
     let opened_as = events.iter().find_map(earlier_severity);
     let opened_as = opened_as.unwrap_or(incident.severity.name());
-    entries.extend(events.iter().filter_map(|it| event_entry(it, opened_as)));
+    let is_same_alert_kind = |one: &Event, other: &Event| {
+        matches!(
+            (&one.body, &other.body),
+            (EventBody::AlertFired { .. }, EventBody::AlertFired { .. })
+                | (
+                    EventBody::AlertResolved { .. },
+                    EventBody::AlertResolved { .. }
+                )
+        )
+    };
+    for run in events.chunk_by(is_same_alert_kind) {
+        let shown = if run.len() > ALERTS_IN_A_ROW + 1 {
+            ALERTS_IN_A_ROW
+        } else {
+            run.len()
+        };
+        entries.extend(
+            run[..shown]
+                .iter()
+                .filter_map(|it| event_entry(it, opened_as)),
+        );
+        if let Some(last) = run[shown..]
+            .last()
+            .and_then(|it| event_entry(it, opened_as))
+        {
+            let text = format!("And {} more entries like these", run.len() - shown).into_any();
+            entries.push(Entry { text, ..last });
+        }
+    }
     entries.sort_by_key(|entry| entry.time);
     let zone = zone();
     let row = |entry: Entry| {
@@ -119,7 +150,16 @@ fn event_entry(event: &Event, opened_as: &str) -> Option<Entry> {
         EventBody::AlertFired { .. }
         | EventBody::SeverityRaised { .. }
         | EventBody::RecoveryJudged { .. } => (Icon::Alert, "trouble", signed(event)),
-        EventBody::IncidentEdited { .. } => (Icon::Person, "", signed(event)),
+        EventBody::IncidentMerged { .. } | EventBody::AlertsMoved { .. } => {
+            let link = view! {
+                " "
+                <a href=event.link()>"Open it"</a>
+            };
+            (Icon::Note, "", (signed(event), link).into_any())
+        }
+        EventBody::IncidentEdited { .. } | EventBody::AlertAcknowledged { .. } => {
+            (Icon::Person, "", signed(event))
+        }
         EventBody::IncidentOpened => (Icon::Clock, "", done_by(&format!("Opened as {opened_as}"))),
         EventBody::IncidentResolved => (Icon::Check, "good", done_by("Resolved")),
         EventBody::IncidentReopened => (Icon::Undo, "", done_by("Reopened")),

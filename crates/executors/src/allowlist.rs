@@ -38,6 +38,8 @@ macro_rules! service_settings {
             rollout_timeout: Option<Duration>,
             probe: Option<ProbeSettings>,
             repository: Option<String>,
+            /// The team that is responsible for the service.
+            pub owner: Option<String>,
         }
 
         impl ServiceSettings {
@@ -127,6 +129,22 @@ impl ManagedService {
 }
 
 impl ServiceSettings {
+    /// Returns the repository's web address, without a trailing slash or `.git`.
+    pub fn repository(&self) -> Result<Option<String>, String> {
+        self.repository.as_deref().map(repository_url).transpose()
+    }
+
+    /// Checks whether the entry gives an owner or a repository, and nothing about rollbacks.
+    pub fn only_describes(&self) -> bool {
+        let durations = self.soak_time.or(self.rollout_timeout);
+        (self.owner.is_some() || self.repository.is_some())
+            && self.executors().is_empty()
+            && self.versions.is_none()
+            && self.checks.is_empty()
+            && self.probe.is_none()
+            && durations.is_none()
+    }
+
     /// Checks the settings and builds the service, without contacting its deploy system.
     pub fn build(&self) -> Result<ManagedService, String> {
         if self
@@ -138,7 +156,7 @@ impl ServiceSettings {
         }
         let executor = self.executor()?;
         Ok(ManagedService {
-            repository: self.repository.as_deref().map(repository_url).transpose()?,
+            repository: self.repository()?,
             versions: self.versions.as_deref().map(version_pattern).transpose()?,
             checks: self.checks.clone(),
             soak_time: bounded_duration("hold", self.soak_time, DEFAULT_SOAK_TIME)?,

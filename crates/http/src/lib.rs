@@ -41,6 +41,15 @@ pub fn address(text: &str) -> Result<Url, String> {
     }
 }
 
+/// Adds segments to a URL's path. Each is escaped, so none can add another or a query.
+pub fn joined(base: &Url, segments: &[&str]) -> Url {
+    let mut url = base.clone();
+    if let Ok(mut path) = url.path_segments_mut() {
+        path.pop_if_empty().extend(segments);
+    }
+    url
+}
+
 /// Starts a client that follows no redirects and never retries. Either would be a second request that nobody approved.
 /// Every outgoing client is built from this one.
 pub fn client_builder() -> ClientBuilder {

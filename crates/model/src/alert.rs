@@ -7,6 +7,8 @@ use crate::{Attributes, Severity, Time};
 pub enum AlertSource {
     Alertmanager,
     Grafana,
+    #[serde(rename = "pagerduty")]
+    PagerDuty,
     /// One of Sitrep's own threshold rules.
     Rule,
 }
@@ -16,6 +18,7 @@ impl AlertSource {
         match self {
             AlertSource::Alertmanager => "Alertmanager",
             AlertSource::Grafana => "Grafana",
+            AlertSource::PagerDuty => "PagerDuty",
             AlertSource::Rule => "Threshold rule",
         }
     }
@@ -40,6 +43,11 @@ pub struct Alert {
     pub labels: Attributes,
     /// A link to the alert in its sender's interface. Always `http` or `https`.
     pub link: Option<String>,
+    /// Always `http` or `https` too.
+    pub runbook: Option<String>,
+    /// The team that its labels name.
+    pub owner: Option<String>,
+    pub acknowledged_by: Option<String>,
     /// When the alert began to fire, or [`Time::MIN`] if the sender did not say.
     pub started_at: Time,
     pub resolved_at: Option<Time>,
@@ -65,4 +73,14 @@ pub struct AlertList {
     pub total: usize,
     pub firing: usize,
     pub items: Vec<Alert>,
+    /// The services of all of its alerts, in the order in which they joined.
+    pub services: Vec<AlertingService>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct AlertingService {
+    pub name: String,
+    pub owner: Option<String>,
+    /// What ties it to the incident. The incident's own service needs no reason.
+    pub reason: Option<String>,
 }

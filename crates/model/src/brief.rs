@@ -175,4 +175,7 @@ pub struct WeighedChange {
     pub change: Deployment,
     pub blame: Blame,
     pub reason: Claim,
+    /// Says which of its changed files a new exception's stack trace names.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub named_files: Option<Claim>,
 }

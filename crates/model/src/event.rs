@@ -34,7 +34,22 @@ pub enum EventBody {
     AlertResolved {
         summary: String,
     },
+    AlertAcknowledged {
+        summary: String,
+        by: String,
+    },
     IncidentOpened,
+    /// This incident became a part of another.
+    IncidentMerged {
+        into: IncidentId,
+        title: String,
+        reason: Option<String>,
+    },
+    /// Alerts came from the incident `other`, or went to it.
+    AlertsMoved {
+        other: IncidentId,
+        text: String,
+    },
     /// A more severe alert joined the incident.
     SeverityRaised {
         from: Severity,
@@ -153,6 +168,22 @@ impl EventKind {
         <EventKind as strum::IntoEnumIterator>::iter()
     }
 
+    /// Checks whether such an event is about one incident's own state, and so says nothing of one that it was merged into.
+    pub fn is_of_own_state(self) -> bool {
+        use EventKind::*;
+        matches!(
+            self,
+            IncidentOpened
+                | IncidentMerged
+                | AlertsMoved
+                | SeverityRaised
+                | IncidentResolved
+                | IncidentReopened
+                | IncidentEdited
+                | BriefConcluded
+        )
+    }
+
     pub fn listing(self) -> EventListing {
         use EventKind::*;
         let audit_only = |topic| EventListing {
@@ -182,7 +213,9 @@ impl EventKind {
             Said | ReportChanged => activity(Topic::Notes),
             MemoryChanged => timeline(Topic::Notes),
             AlertFired | AlertResolved | SeverityRaised | IncidentOpened | IncidentResolved
-            | IncidentReopened => timeline(Topic::Incidents),
+            | IncidentReopened | AlertAcknowledged | IncidentMerged | AlertsMoved => {
+                timeline(Topic::Incidents)
+            }
             BriefConcluded => activity(Topic::Incidents),
             IncidentEdited => everywhere(Topic::Incidents),
             ChangeRecorded | NoticeFailed | DemoReset => audit_only(Topic::Incidents),

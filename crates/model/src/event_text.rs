@@ -20,6 +20,11 @@ impl Event {
         match &self.body {
             EventBody::AlertFired { summary } => format!("Alert: {summary}"),
             EventBody::AlertResolved { summary } => format!("Alert resolved: {summary}"),
+            EventBody::AlertAcknowledged { summary, by } => format!("{by} acknowledged: {summary}"),
+            EventBody::IncidentMerged { title, reason, .. } => {
+                let reason = reason.as_ref().map(|it| format!(". {it}"));
+                format!("Merged into \"{title}\"{}", reason.unwrap_or_default())
+            }
             EventBody::IncidentOpened => "Opened the incident".to_owned(),
             EventBody::SeverityRaised { to, .. } => {
                 format!("An alert raised the severity to {}", to.name())
@@ -74,6 +79,7 @@ impl Event {
                 format!("After {after}: {}", state.label().to_lowercase())
             }
             EventBody::RemediationChanged { text, .. }
+            | EventBody::AlertsMoved { text, .. }
             | EventBody::Said { text, .. }
             | EventBody::BriefConcluded { text, .. }
             | EventBody::MemoryChanged { text }
@@ -134,6 +140,8 @@ impl Event {
             EventBody::ActionChanged(action) => {
                 Some(Place::Approval(action.approval_id.clone()).path())
             }
+            EventBody::IncidentMerged { into: other, .. }
+            | EventBody::AlertsMoved { other, .. } => Some(Place::Incident(other.clone()).path()),
             EventBody::ReportChanged { .. } => {
                 self.incident_id.clone().map(|id| Place::Report(id).path())
             }

@@ -72,6 +72,9 @@ pub struct Incident {
     pub ended_at: Option<Time>,
     pub status: IncidentStatus,
     pub commander: Option<Person>,
+    /// The incident that this one is now a part of. It counts as resolved while it is.
+    #[serde(default)]
+    pub merged_into: Option<IncidentId>,
 }
 
 const MAX_ID: usize = 60;
@@ -100,6 +103,13 @@ impl Incident {
 
     pub fn is_resolved(&self) -> bool {
         self.status == IncidentStatus::Resolved
+    }
+
+    pub fn status_label(&self) -> &'static str {
+        match self.merged_into {
+            Some(_) => "Merged",
+            None => self.status.label(),
+        }
     }
 
     pub fn commander_name(&self) -> &str {

@@ -29,6 +29,8 @@ const PLAN_INTERVAL: Duration = Duration::from_secs(5);
 const COMPACTION_INTERVAL: Duration = Duration::from_secs(1);
 /// Longer than a usual export interval, so that a chunk is not rewritten for every point.
 const METRIC_COMPACTION_INTERVAL: Duration = Duration::from_secs(30);
+const GROUPING_INTERVAL: Duration = Duration::from_secs(20);
+const COMMIT_INTERVAL: Duration = Duration::from_secs(2);
 const RETENTION_INTERVAL: Duration = Duration::from_secs(10);
 const DISK_RESERVE_INTERVAL: Duration = Duration::from_millis(250);
 const FIRST_SOURCE_CHECK_TIMEOUT: Duration = Duration::from_secs(3);
@@ -126,6 +128,30 @@ impl Background {
             Cancel,
             EvaluateRules::new(self.sitrep.clone(), rules),
         );
+    }
+
+    /// Starts to merge the new incidents that turn out to be one outage.
+    pub fn regroup_alerts(&mut self) {
+        self.periodic("grouping", GROUPING_INTERVAL, Cancel, |sitrep| async move {
+            sitrep.alerts.regroup(sitrep.clock()).await
+        });
+    }
+
+    /// Starts to read each new deployment's commits, if the settings have `[github]`.
+    pub fn read_commits(&mut self) {
+        if self.sitrep.repositories.github().is_none() {
+            return;
+        }
+        let reload_pages = self.telemetry_changed.clone();
+        self.periodic("commits", COMMIT_INTERVAL, Cancel, move |sitrep| {
+            let reload_pages = reload_pages.clone();
+            async move {
+                if sitrep.repositories.catch_up(sitrep.clock()).await? {
+                    reload_pages.send_modify(|count| *count += 1);
+                }
+                Ok(())
+            }
+        });
     }
 
     /// Starts to check the remote sources. Waits briefly for the first check, so that the first page knows the services.

@@ -8,6 +8,7 @@ use anyhow::Context;
 use bytesize::ByteSize;
 use humantime_serde::re::humantime::format_duration;
 use sitrep_core::alerts::RuleVerdict;
+use sitrep_core::repositories::GitHub;
 use sitrep_core::storage::{holds_stores, verify_stores};
 use sitrep_core::time_source::TimeSource;
 use sitrep_core::{Mode, Settings, Sitrep};
@@ -39,6 +40,8 @@ pub async fn check(config: &Config, send_test: bool) -> anyhow::Result<()> {
     config.sources()?;
     config.tables()?;
     config.alerts()?;
+    let repositories = config.repositories()?;
+    let github = config.github()?;
     println!("The settings are valid.");
     println!(
         "Pages: {} on {}. OTLP/HTTP: {http}. OTLP/gRPC: {grpc}.",
@@ -63,6 +66,7 @@ pub async fn check(config: &Config, send_test: bool) -> anyhow::Result<()> {
     check_sources(config).await?;
     check_tables(config).await?;
     check_executors(allowlist, &config.gate).await?;
+    check_repositories(github, repositories).await?;
     check_upstreams(upstreams).await?;
     check_clusters(&config.kubernetes).await?;
     for variable in unused_variables() {
@@ -227,6 +231,31 @@ async fn check_executors(
             executor.name(),
             deployed.map_or("Nothing was sent.".to_owned(), describe)
         );
+    }
+    Ok(())
+}
+
+async fn check_repositories(
+    github: Option<GitHub>,
+    repositories: BTreeMap<String, String>,
+) -> anyhow::Result<()> {
+    for (service, address) in repositories {
+        let Some((github, name)) = github
+            .as_ref()
+            .and_then(|it| Some((it, it.name_of(&address)?)))
+        else {
+            println!(
+                "Note: the commits of {service} are not read. That takes [github], and a repository on that site."
+            );
+            continue;
+        };
+        let checked = github
+            .check(TimeSource::default().read().wall_time, &name)
+            .await;
+        checked.map_err(|cause| {
+            anyhow::anyhow!("services.{service}: cannot read {name} from GitHub: {cause}")
+        })?;
+        println!("The commits of {service} are read from {name}.");
     }
     Ok(())
 }

@@ -55,7 +55,10 @@ pub async fn import(config: &Config, files: &[PathBuf]) -> anyhow::Result<()> {
     .await?;
     let progress = progress_bar(&inputs)?;
     let loaded = load(&sitrep, &folder, &inputs, &progress, &mut report).await;
-    let finished = sitrep.ingest.finish_import(&report.stored).await;
+    let finished = sitrep
+        .ingest
+        .finish_import(sitrep.clock().data_time, &report.stored)
+        .await;
     sitrep.close().await;
     progress.finish_and_clear();
 

@@ -180,6 +180,9 @@ pub async fn serve(config: Config) -> anyhow::Result<()> {
         policies: config.gate.clone(),
         masks: config.mask.clone(),
         services: config.allowlist()?,
+        owners: config.owners(),
+        repositories: config.repositories()?,
+        github: config.github()?,
         default_environment: config.default_environment.clone(),
         sources: config.sources()?,
         upstreams: config.upstreams()?,
@@ -258,6 +261,8 @@ async fn start_background(config: &Config, sitrep: &Arc<Sitrep>) -> anyhow::Resu
     let mut background = Background::start(sitrep);
     background.check_sources().await;
     background.evaluate_rules(config.rules.clone());
+    background.regroup_alerts();
+    background.read_commits();
     background.watch_clusters(&config.kubernetes);
     background.enforce_retention(config.retention.limits());
     let targets = config.notice_targets()?;

@@ -24,7 +24,7 @@ const KEYS: [&str; 11] = [
     "rules",
     "notify",
 ];
-const SECTIONS: [&str; 5] = ["alerts", "gate", "model", "oidc", "retention"];
+const SECTIONS: [&str; 6] = ["alerts", "gate", "github", "model", "oidc", "retention"];
 const NUMBER_KEYS: [&str; 2] = ["max_steps", "max_tokens"];
 
 pub struct Override {

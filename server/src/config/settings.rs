@@ -7,10 +7,11 @@ use std::path::{Path, PathBuf};
 use anyhow::Context;
 use ipnet::IpNet;
 use serde::{Deserialize, Deserializer, de};
+use sitrep_core::alerts::AlertSettings;
 use sitrep_core::alerts::Rule;
-use sitrep_core::alerts::webhooks::AlertSettings;
 use sitrep_core::investigator::{Endpoint, ModelSettings};
 use sitrep_core::report::{ParquetTables, TableSettings};
+use sitrep_core::repositories::{GitHub, GitHubSettings};
 use sitrep_executors::{
     ClusterSettings, EXECUTORS, ManagedService, ServiceKey, Upstream, UpstreamSettings,
 };
@@ -53,6 +54,7 @@ pub struct Config {
     /// The clusters to watch.
     pub kubernetes: Vec<ClusterSettings>,
     pub gate: Policies,
+    pub github: Option<GitHubSettings>,
     pub oidc: Option<OidcSettings>,
     pub notify: Vec<NotifySettings>,
     #[serde(deserialize_with = "deserialize_masks")]
@@ -84,6 +86,7 @@ impl Default for Config {
             folder: PathBuf::new(),
             kubernetes: Vec::new(),
             gate: Policies::default(),
+            github: None,
             oidc: None,
             notify: Vec::new(),
             mask: Masks::default(),
@@ -189,7 +192,7 @@ impl Config {
         }
         let mut allowlist = BTreeMap::new();
         for (name, ServiceEntries(entries)) in &self.services {
-            for settings in entries {
+            for settings in entries.iter().filter(|it| !it.only_describes()) {
                 let managed = settings
                     .build()
                     .map_err(|cause| anyhow::anyhow!("services.{name}: {cause}"))?;
@@ -209,6 +212,36 @@ impl Config {
             }
         }
         Ok(allowlist)
+    }
+
+    /// Returns each service's owner. The first of its entries that has one counts.
+    pub fn owners(&self) -> BTreeMap<String, String> {
+        let owner = |(name, ServiceEntries(entries)): (&String, &ServiceEntries)| {
+            Some((
+                name.clone(),
+                entries.iter().find_map(|it| it.owner.clone())?,
+            ))
+        };
+        self.services.iter().filter_map(owner).collect()
+    }
+
+    /// Returns each service's repository, likewise.
+    pub fn repositories(&self) -> anyhow::Result<BTreeMap<String, String>> {
+        let mut repositories = BTreeMap::new();
+        for (name, ServiceEntries(entries)) in &self.services {
+            for settings in entries.iter().rev() {
+                let address = settings
+                    .repository()
+                    .map_err(|cause| anyhow::anyhow!("services.{name}: repository: {cause}"))?;
+                repositories.extend(address.map(|address| (name.clone(), address)));
+            }
+        }
+        Ok(repositories)
+    }
+
+    pub fn github(&self) -> anyhow::Result<Option<GitHub>> {
+        let github = self.github.as_ref().map(GitHub::new).transpose();
+        github.map_err(|cause| anyhow::anyhow!("github.{cause}"))
     }
 
     pub fn upstreams(&self) -> anyhow::Result<BTreeMap<String, Upstream>> {

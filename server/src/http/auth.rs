@@ -11,6 +11,7 @@ use sitrep_model::{
     Actor, ErrorCode, Member, Permission, Principal, Problem, Result, Rights, Role,
 };
 
+use super::oauth;
 use super::reply::ApiError;
 use super::request_meta::RequestMeta;
 use super::state::Server;
@@ -24,6 +25,8 @@ pub enum Requirement {
     Public,
     /// Public, at a limited rate. A POST must come from our own page.
     SigningIn,
+    /// The route itself checks the signature of its body.
+    Signed,
     Anyone(Permission),
     /// To change anything, the request must also come from our own page.
     Person(Permission),
@@ -107,7 +110,12 @@ impl Server {
         };
         match (requirement, principal) {
             (Requirement::Public, _) => Ok(()),
-            (Requirement::Token(_), _) if let Some(problem) = self.intake_refusal() => Err(problem),
+            (Requirement::Token(_) | Requirement::Signed, _)
+                if let Some(problem) = self.intake_refusal() =>
+            {
+                Err(problem)
+            }
+            (Requirement::Signed, _) => Ok(()),
             (Requirement::Person(_), _) if meta.bearer().is_some() => Err(Problem::forbidden(
                 "Only a person can do this, never a token",
                 "Ask the on-call engineer to do it on the page.",
@@ -135,14 +143,14 @@ impl Server {
     }
 
     /// Identifies the caller and checks the requirement. It records a refusal in the audit log, and returns no
-    /// principal only for a public route.
+    /// principal only for a route that takes no credential.
     pub(super) async fn authorise(
         &self,
         meta: &RequestMeta,
         requirement: Requirement,
     ) -> Result<Option<Principal>> {
         let principal = match requirement {
-            Requirement::Public | Requirement::SigningIn => None,
+            Requirement::Public | Requirement::SigningIn | Requirement::Signed => None,
             _ => self.identify(meta, requirement).await?,
         };
         if let Some(principal) = &principal {
@@ -204,6 +212,7 @@ pub async fn guard(
     let meta = RequestMeta::of(&request);
     let principal = match server.authorise(&meta, requirement).await {
         Ok(principal) => principal,
+        Err(problem) if meta.path == oauth::RESOURCE_PATH => return server.challenge(problem),
         Err(problem) => return ApiError(problem).into_response(),
     };
     if let Some(principal) = principal.clone() {

@@ -2,7 +2,7 @@
 
 use app::{LoginPage, Offered};
 use axum::extract::{Query, State};
-use axum::http::StatusCode;
+use axum::http::{StatusCode, Uri};
 use axum::response::{Html, IntoResponse, Redirect, Response};
 use axum_extra::extract::CookieJar;
 use serde::Deserialize;
@@ -12,6 +12,7 @@ use sitrep_model::{Actor, ApprovalStatus, Place, Problem, Result, View};
 
 use super::auth::SignedIn;
 use super::cookies::SESSION;
+use super::oauth::AUTHORIZE_PATH;
 use super::reply::{ApiError, NoFields, Submission, status_of};
 use super::request_meta::RequestMeta;
 use super::state::Server;
@@ -25,6 +26,15 @@ pub struct LoginQuery {
 
 /// Returns the address of the page that `url` names. It is always one of ours, so a redirect to it is safe.
 pub fn own_page(url: Option<&str>) -> String {
+    let is_consent = |url: &&str| {
+        url.starts_with('/')
+            && url
+                .parse::<Uri>()
+                .is_ok_and(|uri| uri.path() == AUTHORIZE_PATH)
+    };
+    if let Some(consent) = url.filter(is_consent) {
+        return consent.to_owned();
+    }
     url.and_then(|url| View::parse(url).ok())
         .unwrap_or_default()
         .href()

@@ -14,8 +14,8 @@ use sitrep_model::{AlertSource, Permission};
 use super::auth::Requirement::{self, *};
 use super::state::Server;
 use super::{
-    assets, audit, downloads, functions, health, incidents, lab, live, login, mcp, metrics, oidc,
-    tables, tools, webhooks,
+    assets, audit, downloads, functions, health, incidents, lab, live, login, mcp, metrics, oauth,
+    oidc, tables, tools, webhooks,
 };
 
 pub struct Route {
@@ -68,6 +68,7 @@ impl Table {
 pub fn routes() -> Vec<Route> {
     let mut table = Table::default();
     signing_in(&mut table);
+    authorising_clients(&mut table);
     tool_calls(&mut table);
     incident_work(&mut table);
     requests(&mut table);
@@ -90,12 +91,36 @@ fn signing_in(table: &mut Table) {
     table.route("/logout", Person(Read), post(login::sign_out));
 }
 
+fn authorising_clients(table: &mut Table) {
+    let resource = get(oauth::resource_metadata);
+    table.route(
+        "/.well-known/oauth-protected-resource",
+        Public,
+        resource.clone(),
+    );
+    table.route(
+        "/.well-known/oauth-protected-resource/mcp",
+        Public,
+        resource,
+    );
+    table.route(
+        "/.well-known/oauth-authorization-server",
+        Public,
+        get(oauth::server_metadata),
+    );
+    table.route("/oauth/register", Public, post(oauth::register));
+    table.route(oauth::AUTHORIZE_PATH, SigningIn, get(oauth::ask));
+    table.route("/oauth/consent", Person(Read), post(oauth::consent));
+    table.route("/oauth/token", Public, post(oauth::token));
+    table.route("/oauth/revoke", Public, post(oauth::revoke));
+}
+
 fn tool_calls(table: &mut Table) {
     table.route("/metrics", Anyone(Metrics), get(metrics::scrape));
     table.route("/api/tools", Anyone(Read), get(tools::list));
     table.route("/api/tools/{name}", Anyone(Read), post(tools::call));
     let mcp = post(mcp::serve).get(mcp::serve).delete(mcp::serve);
-    table.route("/mcp", Anyone(Read), mcp);
+    table.route(oauth::RESOURCE_PATH, Anyone(Read), mcp);
 }
 
 fn incident_work(table: &mut Table) {
@@ -104,6 +129,8 @@ fn incident_work(table: &mut Table) {
     table.shared::<EditIncident>("/api/incidents/{id}/edit", Manage);
     table.shared::<ResolveIncident>("/api/incidents/{id}/resolve", Manage);
     table.shared::<ReopenIncident>("/api/incidents/{id}/reopen", Manage);
+    table.shared::<MergeIncident>("/api/incidents/{id}/merge", Manage);
+    table.shared::<SplitIncident>("/api/incidents/{id}/split", Manage);
     table.shared::<CommandInvestigator>("/api/incidents/{id}/investigator/{action}", Manage);
     table.shared::<RunAction>("/api/incidents/{id}/actions", Propose);
     table.shared::<CorrectMemory>("/api/incidents/{id}/memory", Manage);
@@ -163,6 +190,12 @@ fn intake(table: &mut Table) {
     // No agent may report a change: a made-up deploy would void an approval, and give a rollback a version to go to.
     let changes = large(post(webhooks::record_change));
     table.route("/api/changes", Token(Changes), changes);
+    table.route(
+        "/api/alerts/pagerduty",
+        Signed,
+        large(post(webhooks::pagerduty)),
+    );
+    table.route("/api/changes/github", Signed, large(post(webhooks::github)));
 }
 
 fn pages_only(table: &mut Table) {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use app::{Addresses, Backend};
 use ipnet::IpNet;
 use sitrep_core::Sitrep;
-use sitrep_core::alerts::webhooks::AlertSettings;
+use sitrep_core::alerts::AlertSettings;
 use sitrep_core::investigator::{Endpoint, Investigator};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;

@@ -4,25 +4,25 @@ use std::time::Duration;
 
 use axum::body::Bytes;
 use axum::extract::{FromRequest, Request, State};
-use axum::http::{HeaderMap, StatusCode};
+use axum::http::StatusCode;
 use axum::routing::{MethodRouter, post};
 use axum::{Extension, Json};
-use hmac::{Hmac, KeyInit, Mac};
+use serde::Deserialize;
 use serde_json::{Value, json};
-use sha2::Sha256;
-use sitrep_core::alerts::webhooks::{self, AlertSettings, MAX_MESSAGE_BYTES};
-use sitrep_model::{AlertSource, ErrorCode, Principal, Problem, Result, Time, TimeDelta, format};
+use sitrep_core::alerts::pagerduty;
+use sitrep_core::alerts::webhooks::{self, MAX_MESSAGE_BYTES};
+use sitrep_core::repositories::GitHub;
+use sitrep_http::Secret;
+use sitrep_model::{AlertSource, ErrorCode, Principal, Problem, Result, format};
 use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 
-use super::reply::ApiError;
+use super::reply::{ApiError, invalid_body, is_json};
 use super::request_meta::header;
+use super::signatures::{GITHUB, PAGERDUTY, check_grafana};
 use super::state::Server;
 
 const BODY_TIMEOUT: Duration = Duration::from_secs(30);
-/// The default header of the signature, which differs between versions of Grafana.
-const SIGNATURE_HEADERS: [&str; 2] = ["x-grafana-alerting-signature", "x-grafana-alert-signature"];
-const MAX_CLOCK_SKEW: TimeDelta = TimeDelta::minutes(5);
 
 pub fn alerts_from(source: AlertSource) -> MethodRouter<Server> {
     let handler = move |State(server), request| receive_alerts(server, source, request);
@@ -59,7 +59,7 @@ async fn receive_alerts(
     let settings = server.alerts.clone();
     let decoded = spawn_blocking(move || {
         if source == AlertSource::Grafana {
-            check_signature(&settings, clock.wall_time, &headers, &body)?;
+            check_grafana(&settings, clock.wall_time, &headers, &body)?;
         }
         webhooks::decode(source, &body, &settings, clock.data_time)
     });
@@ -86,45 +86,62 @@ async fn receive_alerts(
     Ok(Json(reply))
 }
 
-/// Checks Grafana's signature: HMAC-SHA256 in hex, of the body or of `seconds:body`.
-fn check_signature(
-    settings: &AlertSettings,
-    wall_time: Time,
-    headers: &HeaderMap,
-    body: &[u8],
-) -> Result<()> {
-    let Some(secret) = &settings.grafana_secret else {
-        return Ok(());
+pub async fn pagerduty(
+    State(server): State<Server>,
+    request: Request,
+) -> Result<Json<Value>, ApiError> {
+    let headers = request.headers().clone();
+    let body = read_body(request, "PagerDuty sends no such message.").await?;
+    let secrets = server
+        .alerts
+        .pagerduty_secret
+        .as_ref()
+        .map(Secret::reveal)
+        .transpose();
+    let secrets = secrets.map_err(Problem::unavailable)?.unwrap_or_default();
+    PAGERDUTY.check(
+        &Vec::from_iter(secrets.split(',').map(str::trim)),
+        &headers,
+        &body,
+    )?;
+    let sitrep = server.sitrep();
+    let clock = sitrep.clock();
+    // PagerDuty turns a subscription off after three refusals, so an event of no interest is no error.
+    let Some(page) = pagerduty::decode(&body, &server.alerts, clock.data_time)? else {
+        return Ok(Json(json!({ "ignored": 1 })));
     };
-    let secret = secret.reveal().map_err(Problem::unavailable)?;
-    let refused = |message: &str| {
-        let hint = "Give the contact point the same HMAC secret and header names as [alerts] has.";
-        Problem::new(ErrorCode::Unauthenticated, message, hint)
-    };
-    let signature = match &settings.grafana_signature_header {
-        Some(name) => header(headers, name.as_str()),
-        None => SIGNATURE_HEADERS
-            .into_iter()
-            .find_map(|name| header(headers, name)),
-    };
-    let signature = signature.ok_or_else(|| refused("The message is not signed"))?;
-    let mut mac = Hmac::<Sha256>::new_from_slice(secret.as_bytes()).map_err(Problem::internal)?;
-    if let Some(name) = &settings.grafana_timestamp_header {
-        let stamp = header(headers, name.as_str()).unwrap_or_default();
-        let signed_at = stamp
-            .parse::<i64>()
-            .ok()
-            .map(|seconds| Time::MIN + TimeDelta::seconds(seconds));
-        if signed_at.is_none_or(|signed_at| (wall_time - signed_at).abs() > MAX_CLOCK_SKEW) {
-            return Err(refused(
-                "The signature's timestamp is missing, or more than five minutes off",
-            ));
-        }
-        mac.update(format!("{stamp}:").as_bytes());
+    Ok(Json(json!(sitrep.alerts.receive_page(clock, page).await?)))
+}
+
+/// GitHub's form encoding, which is its default.
+#[derive(Deserialize)]
+struct GitHubForm {
+    payload: String,
+}
+
+pub async fn github(
+    State(server): State<Server>,
+    request: Request,
+) -> Result<Json<Value>, ApiError> {
+    let headers = request.headers().clone();
+    let mut body = read_body(request, "Send only deployment statuses.").await?;
+    let sitrep = server.sitrep();
+    let secret = sitrep
+        .repositories
+        .github()
+        .and_then(GitHub::webhook_secret);
+    GITHUB.check(secret.as_slice(), &headers, &body)?;
+    if header(&headers, "x-github-event") != Some("deployment_status") {
+        return Ok(Json(
+            json!({ "outcome": "Ignored: only deployment statuses count." }),
+        ));
     }
-    mac.update(body);
-    mac.verify_slice(&hex::decode(signature).unwrap_or_default())
-        .map_err(|_| refused("The signature does not match"))
+    if !is_json(&headers) {
+        let form: GitHubForm = serde_urlencoded::from_bytes(&body).map_err(invalid_body)?;
+        body = form.payload.into();
+    }
+    let outcome = sitrep.repositories.receive(sitrep.clock(), &body).await?;
+    Ok(Json(json!({ "outcome": outcome })))
 }
 
 /// Records a change. It takes a form too, as `curl --data-urlencode` is the one safe way

@@ -204,6 +204,7 @@ impl Lab {
             ended_at: None,
             status: IncidentStatus::Open,
             commander: None,
+            merged_into: None,
         };
         stores.open_incident(sitrep.clock(), incident, actor).await
     }

@@ -64,7 +64,11 @@ pub async fn send(url: &Url, request: RequestBuilder) -> Result<Response, Delive
     if !is_busy && !status.is_server_error() {
         return Err(DeliveryError::Permanent(cause));
     }
-    let seconds = response.headers().get(RETRY_AFTER);
+    // PagerDuty says when its limit ends in a header of its own, which its other replies have too.
+    let headers = response.headers();
+    let seconds = headers
+        .get(RETRY_AFTER)
+        .or(headers.get("ratelimit-reset").filter(|_| is_busy));
     let seconds = seconds.and_then(|text| text.to_str().ok()?.parse().ok());
     Err(DeliveryError::Transient {
         cause,

@@ -1,7 +1,8 @@
-//! Sends notices to the places that the settings name: webhooks, Slack and Teams.
+//! Sends notices to the places that the settings name: webhooks, Slack, Teams and PagerDuty.
 
 mod bodies;
 mod http;
+mod pagerduty;
 mod settings;
 mod slack;
 mod target;

@@ -1,13 +1,16 @@
 //! Slack's Web API, with a bot token: one thread for each incident, whose parent message stays current.
 
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
 
 use reqwest::{Client, RequestBuilder, Url};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
-use sitrep_core::notify::{Notice, NoticeKind, Notifications, Thread};
+use sitrep_core::notify::{Audience, Notice, NoticeKind, Notifications, Thread};
 use sitrep_model::format::clip;
 use sitrep_model::{IncidentId, MINUTE};
+use tokio::time::{Instant, sleep_until};
 
 use super::bodies;
 use super::http::{DeliveryError, send};
@@ -21,6 +24,7 @@ const TRANSIENT_ERRORS: [&str; 5] = [
     "service_unavailable",
     "request_timeout",
 ];
+const EDIT_INTERVAL: Duration = Duration::from_millis(1_500);
 const DELETED: &str = "message_not_found";
 
 pub struct Slack {
@@ -30,6 +34,7 @@ pub struct Slack {
     channel: String,
     /// Whether a message may have been posted without Sitrep hearing of it, as before a restart or after a timeout.
     is_in_doubt: AtomicBool,
+    last_edit: Mutex<Instant>,
 }
 
 /// Slack takes no idempotency key, so each message carries a mark by which it can be found.
@@ -70,16 +75,8 @@ impl Slack {
             token,
             channel,
             is_in_doubt: AtomicBool::new(true),
+            last_edit: Mutex::new(Instant::now()),
         })
-    }
-
-    fn url_of(&self, method: &str) -> Url {
-        let mut url = self.api.clone();
-        url.set_path(&format!(
-            "{}/{method}",
-            self.api.path().trim_end_matches('/')
-        ));
-        url
     }
 
     async fn call(&self, request: RequestBuilder) -> Result<Value, DeliveryError> {
@@ -99,8 +96,12 @@ impl Slack {
 
     async fn write(&self, method: &str, mut message: Value) -> Result<Value, DeliveryError> {
         message["channel"] = self.channel.as_str().into();
-        self.call(self.client.post(self.url_of(method)).json(&message))
-            .await
+        self.call(
+            self.client
+                .post(sitrep_http::joined(&self.api, &[method]))
+                .json(&message),
+        )
+        .await
     }
 
     /// Looks for a marked message among those since the notice's time, in the channel or in a thread.
@@ -116,7 +117,7 @@ impl Slack {
         };
         // A little earlier, as Slack's clock and Sitrep's can differ.
         let oldest = (notice.time - 5 * MINUTE).utc().timestamp();
-        let mut url = self.url_of(method);
+        let mut url = sitrep_http::joined(&self.api, &[method]);
         url.query_pairs_mut()
             .append_pair("channel", &self.channel)
             .append_pair("oldest", &oldest.to_string())
@@ -178,6 +179,10 @@ impl Slack {
             if known.text == text {
                 return Ok(known.message.clone());
             }
+            *self
+                .last_edit
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner) = Instant::now();
             let mut update = message.clone();
             update["ts"] = known.message.as_str().into();
             match self.write("chat.update", update).await {
@@ -211,6 +216,15 @@ impl Slack {
         let Some(incident_id) = &notice.incident_id else {
             return self.post_alone(notice).await;
         };
+        if notice.audience == Audience::Newcomers {
+            // In a storm each alert would edit the parent, and Slack allows about fifty edits a minute.
+            let next_edit = *self
+                .last_edit
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                + EDIT_INTERVAL;
+            sleep_until(next_edit).await;
+        }
         let parent = self.parent(notifications, key, incident_id, notice).await?;
         if is_reply && notice.event != NoticeKind::Incident {
             let message =

@@ -5,16 +5,17 @@ use std::time::Duration;
 
 use anyhow::{anyhow, bail};
 use reqwest::{Client, Url};
-use serde_json::json;
+use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use sitrep_core::Sitrep;
-use sitrep_core::notify::{Notice, NoticeKind, Route};
+use sitrep_core::notify::{Audience, Notice, NoticeKind, Route, Thread};
 use sitrep_http::Secret;
 use sitrep_model::{Event, HOUR, Result, Time, TimeDelta};
 use tokio::time::sleep;
 
 use super::bodies;
 use super::http::{DeliveryError, send};
+use super::pagerduty::{self, PagerDuty};
 use super::settings::{Format, NotifySettings};
 use super::slack::{self, Slack};
 
@@ -27,8 +28,47 @@ const MAX_AGE: TimeDelta = HOUR;
 
 #[derive(Clone)]
 enum Transport {
-    Webhook(Format, Client),
+    /// The function writes a notice's body.
+    Webhook(fn(&Notice) -> Value, Client),
     SlackApp(Arc<Slack>),
+    PagerDuty(Arc<PagerDuty>),
+}
+
+impl Transport {
+    fn new(settings: &NotifySettings, url: &Url) -> anyhow::Result<Transport> {
+        let client = sitrep_http::client_builder().timeout(TIMEOUT).build()?;
+        let token = settings.token.as_ref().map(Secret::reveal).transpose();
+        let token = token.map_err(|cause| anyhow!("notify.token: {cause}"))?;
+        let body: fn(&Notice) -> Value = match (
+            settings.format,
+            token,
+            settings.channel.clone(),
+            settings.from.clone(),
+        ) {
+            (Format::Json, None, None, None) => |notice| json!(notice),
+            (Format::Slack, None, None, None) => {
+                |notice| bodies::slack(&notice.text, &notice.link, "sitrep")
+            }
+            (Format::Teams, None, None, None) => |notice| bodies::teams(&notice.text, &notice.link),
+            (Format::Slack, Some(token), Some(channel), None) => {
+                let slack = Slack::new(client, url.clone(), token, channel)
+                    .map_err(|cause| anyhow!("notify.{cause}"))?;
+                return Ok(Transport::SlackApp(Arc::new(slack)));
+            }
+            (Format::PagerDuty, Some(token), None, Some(from)) => {
+                return Ok(Transport::PagerDuty(Arc::new(PagerDuty::new(
+                    client,
+                    url.clone(),
+                    token,
+                    from,
+                ))));
+            }
+            _ => bail!(
+                "notify: a token needs format = \"slack\" and a channel, or format = \"pagerduty\" and from"
+            ),
+        };
+        Ok(Transport::Webhook(body, client))
+    }
 }
 
 #[derive(Clone)]
@@ -59,23 +99,15 @@ impl NoticeTarget {
     pub fn new(settings: NotifySettings) -> anyhow::Result<NoticeTarget> {
         let address = match (&settings.url, &settings.token) {
             (Some(url), _) => url.clone(),
+            (None, _) if settings.format == Format::PagerDuty => {
+                Secret::Text(pagerduty::API.to_owned())
+            }
             (None, Some(_)) => Secret::Text(slack::API.to_owned()),
             (None, None) => bail!("notify needs a url, or a Slack token and channel"),
         };
         let url = address.reveal().and_then(|url| sitrep_http::address(&url));
         let url = url.map_err(|cause| anyhow!("notify.url: {cause}"))?;
-        let client = sitrep_http::client_builder().timeout(TIMEOUT).build()?;
-        let transport = match (&settings.token, &settings.channel, settings.format) {
-            (None, None, format) => Transport::Webhook(format, client),
-            (Some(token), Some(channel), Format::Slack) => {
-                let token = token
-                    .reveal()
-                    .map_err(|cause| anyhow!("notify.token: {cause}"))?;
-                let slack = Slack::new(client, url.clone(), token, channel.clone());
-                Transport::SlackApp(Arc::new(slack.map_err(|cause| anyhow!("notify.{cause}"))?))
-            }
-            _ => bail!("notify.token and notify.channel go together, with format = \"slack\""),
-        };
+        let transport = Transport::new(&settings, &url)?;
         let route = settings.route();
         Ok(NoticeTarget {
             key: key_of(&url, settings.channel.as_ref(), &route),
@@ -91,43 +123,58 @@ impl NoticeTarget {
     }
 
     pub fn wants_briefs(&self) -> bool {
-        self.route.wants_kind(NoticeKind::Brief)
+        matches!(self.transport, Transport::PagerDuty(_))
+            || self.route.wants_kind(NoticeKind::Brief)
     }
 
-    /// A thread that has begun is kept current to its end, even if its incident's severity leaves the route.
-    async fn is_concerned(&self, sitrep: &Sitrep, notice: &Notice) -> Result<bool> {
-        if let (Transport::SlackApp(_), Some(id)) = (&self.transport, &notice.incident_id)
-            && sitrep.notifications.thread(&self.key, id).await?.is_some()
-        {
-            return Ok(true);
+    /// `has_heard` says whether the target has been told of the notice's incident before.
+    fn is_concerned(&self, notice: &Notice, has_heard: bool) -> bool {
+        let is_routed = self.route.wants_kind(notice.event) && self.route.covers(notice);
+        match (&self.transport, notice.audience) {
+            (Transport::PagerDuty(_), _) => {
+                matches!(notice.event, NoticeKind::Brief | NoticeKind::Incident)
+                    && self.route.covers(notice)
+            }
+            // A thread that has begun is kept current to its end, even if its incident's severity leaves the route.
+            (Transport::SlackApp(_), _) if has_heard => true,
+            (_, Audience::All) => is_routed,
+            (_, Audience::Newcomers) => is_routed && !has_heard,
+            (_, Audience::Informed) => is_routed && has_heard,
         }
-        Ok(self.route.wants_kind(notice.event) && self.route.covers(notice))
     }
 
     async fn post_alone(&self, notice: &Notice) -> Result<(), DeliveryError> {
-        let (format, client) = match &self.transport {
-            Transport::SlackApp(slack) => return slack.post_alone(notice).await,
-            Transport::Webhook(format, client) => (format, client),
-        };
-        let body = match format {
-            Format::Json => json!(notice),
-            Format::Slack => bodies::slack(&notice.text, &notice.link, "sitrep"),
-            Format::Teams => bodies::teams(&notice.text, &notice.link),
-        };
-        send(&self.url, client.post(self.url.clone()).json(&body))
-            .await
-            .map(drop)
+        match &self.transport {
+            Transport::SlackApp(slack) => slack.post_alone(notice).await,
+            Transport::PagerDuty(pagerduty) => pagerduty.check().await,
+            Transport::Webhook(body, client) => {
+                let request = client.post(self.url.clone()).json(&body(notice));
+                send(&self.url, request).await.map(drop)
+            }
+        }
     }
 
     async fn post(&self, sitrep: &Sitrep, notice: &Notice) -> Result<(), DeliveryError> {
+        let notifications = &sitrep.notifications;
         match &self.transport {
             Transport::SlackApp(slack) => {
                 let is_reply = self.route.wants_kind(notice.event);
                 slack
-                    .post_in_thread(&sitrep.notifications, &self.key, notice, is_reply)
+                    .post_in_thread(notifications, &self.key, notice, is_reply)
                     .await
             }
-            Transport::Webhook(..) => self.post_alone(notice).await,
+            Transport::PagerDuty(pagerduty) => {
+                pagerduty.bring_up_to_date(sitrep, &self.key, notice).await
+            }
+            Transport::Webhook(..) => {
+                self.post_alone(notice).await?;
+                if let Some(id) = &notice.incident_id {
+                    notifications
+                        .save_thread(&self.key, id, &Thread::default())
+                        .await?;
+                }
+                Ok(())
+            }
         }
     }
 
@@ -140,7 +187,11 @@ impl NoticeTarget {
             let Some(notice) = sitrep.notifications.notice(event).await? else {
                 return Ok(false);
             };
-            if !self.is_concerned(sitrep, &notice).await? {
+            let has_heard = match &notice.incident_id {
+                Some(id) => sitrep.notifications.thread(&self.key, id).await?.is_some(),
+                None => false,
+            };
+            if !self.is_concerned(&notice, has_heard) {
                 return Ok(false);
             }
             if sitrep.clock().wall_time - event.recorded_at > MAX_AGE {

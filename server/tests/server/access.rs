@@ -122,7 +122,7 @@ async fn every_route_and_server_function_is_in_the_manual() {
     let guarded = routes().into_iter().filter(|route| {
         !matches!(
             route.requirement,
-            Requirement::Public | Requirement::SigningIn
+            Requirement::Public | Requirement::SigningIn | Requirement::Signed
         )
     });
     let functions: Vec<&str> = leptos::server_fn::axum::server_fn_paths()
@@ -139,7 +139,7 @@ async fn every_route_and_server_function_is_in_the_manual() {
     let open = routes().into_iter().filter(|route| {
         matches!(
             route.requirement,
-            Requirement::Public | Requirement::SigningIn
+            Requirement::Public | Requirement::SigningIn | Requirement::Signed
         )
     });
     let sentence = MANUAL

@@ -53,7 +53,7 @@ impl Cluster {
         });
         cluster.spawn(
             "kube-controller-manager --kubeconfig=admin --secure-port=0 --leader-elect=false \
-             --controllers=deployment,replicaset,serviceaccount,garbagecollector,namespace",
+             --controllers=deployment,replicaset,statefulset,serviceaccount,garbagecollector,namespace",
         );
         cluster
     }
@@ -118,6 +118,13 @@ impl Cluster {
         let line =
             format!("kubectl --kubeconfig admin --cache-dir cache --namespace shop {arguments}");
         outcome_of(self.command(&line).stdin(input_file.reopen().unwrap()))
+    }
+
+    pub fn helm(&self, arguments: &str) -> Result<String, String> {
+        let mut command = self.command(&format!(
+            "helm --kubeconfig admin --namespace shop {arguments}"
+        ));
+        outcome_of(command.env("HOME", self.folder.path()))
     }
 
     pub fn kubectl(&self, arguments: &str, input: &str) -> String {

@@ -162,3 +162,52 @@ async fn a_webhook_and_teams_get_the_brief_with_nobody_at_a_page() {
     );
     assert_eq!(card["actions"][0]["url"], notice["link"]);
 }
+
+#[tokio::test]
+async fn a_storm_is_a_few_notices_and_a_team_hears_once_its_own_service_joins() {
+    let site = Site::new(false).await;
+    let (mut all, mut team) = (Receiver::start().await, Receiver::start().await);
+    let _running = (
+        all.told_by(&site, "").await,
+        team.told_by(&site, "services = ['s40']").await,
+    );
+    let bearer = site.bearer(sitrep_model::TokenRole::Ingest).await;
+    let fire = async |service: String| {
+        let alerts = [
+            json!({ "status": "firing", "labels": { "alertname": "Down", "service": service, "node": "n1", "team": "Core" } }),
+        ];
+        site.send(
+            "POST /api/alerts/alertmanager",
+            &[("authorization", &bearer)],
+            json!({ "alerts": alerts }).to_string(),
+        )
+        .await
+    };
+    fire("s0".to_owned()).await;
+    assert_eq!(
+        all.answer(200).await["text"],
+        "SEV-2 on s0: Down on s0\nOwner: Core."
+    );
+    for number in 1..41 {
+        fire(format!("s{number}")).await;
+    }
+    let first = team.answer(200).await;
+    assert_eq!(
+        (&first["event"], &first["incident_id"]),
+        (&json!("incident"), &json!("down-on-s0"))
+    );
+    assert!(
+        first["text"]
+            .as_str()
+            .unwrap()
+            .ends_with("Also alerting: s1, s2, s3, s4, s5 and 35 more."),
+        "{first}"
+    );
+
+    let cookie = site.sign_in("Tester", Role::Admin).await;
+    site.ask(&cookie, "POST /api/incidents/down-on-s0/resolve", json!({}))
+        .await;
+    for receiver in [&mut all, &mut team] {
+        assert_eq!(receiver.answer(200).await["event"], "recovery");
+    }
+}

@@ -21,6 +21,29 @@ impl Running {
         Running::start_with(Command::new(BINARY), folder)
     }
 
+    /// Starts with these settings, in a new folder.
+    pub fn configured(settings: &str) -> (Running, tempfile::TempDir) {
+        let folder = folder_with(&[("sitrep.toml", settings)]);
+        let mut command = Command::new(BINARY);
+        command.env("SITREP_CONFIG", "sitrep.toml");
+        (Running::start_with(command, folder.path()), folder)
+    }
+
+    pub fn tool(&self, name: &str, arguments: Value) -> Value {
+        self.ask(&format!("POST /api/tools/{name}"), arguments)
+            .json()
+    }
+
+    pub fn send_traces(&self, document: Value) {
+        let url = format!("{}/v1/traces", self.otlp_url);
+        assert_eq!(
+            request("POST", &url, &[JSON], document.to_string().as_bytes())
+                .unwrap()
+                .status,
+            200
+        );
+    }
+
     /// `command` ends in the binary, without its arguments.
     pub fn start_with(mut command: Command, folder: &Path) -> Running {
         command.args(

@@ -246,3 +246,16 @@ pub async fn serve_on_loopback(router: Router) -> String {
     tokio::spawn(axum::serve(listener, router).into_future());
     url
 }
+
+/// Returns an HMAC-SHA256 in hex.
+pub fn signature(secret: &str, body: &str) -> String {
+    use hmac::{Hmac, KeyInit, Mac};
+    let mac = Hmac::<sha2::Sha256>::new_from_slice(secret.as_bytes()).unwrap();
+    hex::encode(mac.chain_update(body).finalize().into_bytes())
+}
+
+pub fn now() -> sitrep_model::Time {
+    sitrep_core::time_source::TimeSource::default()
+        .read()
+        .wall_time
+}

@@ -1,2 +1,3 @@
+mod grouping;
 mod rules;
 mod webhooks;

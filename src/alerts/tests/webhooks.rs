@@ -8,15 +8,15 @@ use sitrep_model::{
     Place, SECOND, Severity, Tab, View,
 };
 
-use crate::alerts::Received;
-use crate::alerts::webhooks::{AlertSettings, MAX_ALERTS, decode};
+use crate::alerts::webhooks::{MAX_ALERTS, decode};
+use crate::alerts::{AlertSettings, Received};
 use crate::incidents::Declaration;
 use crate::incidents::IncidentEdit;
 use crate::investigator::{Assignment, Investigator};
 use crate::testing::*;
 
 /// As Alertmanager writes an alert that has fired since `minute`.
-fn firing(labels: Value, minute: i64) -> Value {
+pub(super) fn firing(labels: Value, minute: i64) -> Value {
     json!({
         "status": "firing", "labels": with(json!({ "alertname": "Errors", "service": "api" }), labels), "annotations": {},
         "startsAt": NOON + minute * MINUTE, "endsAt": "0001-01-01T00:00:00Z", "generatorURL": "",
@@ -27,7 +27,7 @@ fn fired(minute: i64) -> Value {
     firing(json!({}), minute)
 }
 
-fn ended(alert: Value, minute: i64) -> Value {
+pub(super) fn ended(alert: Value, minute: i64) -> Value {
     with(
         alert,
         json!({ "status": "resolved", "endsAt": NOON + minute * MINUTE }),
@@ -56,7 +56,7 @@ fn read(alert: Value) -> Alert {
     read_with(&AlertSettings::default(), alert)
 }
 
-async fn post(live: &Fixture, alerts: impl IntoIterator<Item = Value>) -> Received {
+pub(super) async fn post(live: &Fixture, alerts: impl IntoIterator<Item = Value>) -> Received {
     let decoded = decode(
         AlertSource::Alertmanager,
         &message(alerts),

@@ -37,6 +37,9 @@ impl ScenarioIncident {
             value: None,
             labels: vec![("service".to_owned(), service.to_owned())],
             link: None,
+            runbook: None,
+            owner: None,
+            acknowledged_by: None,
             started_at: opened_at,
             resolved_at: None,
         };
@@ -50,6 +53,7 @@ impl ScenarioIncident {
             ended_at: None,
             status: IncidentStatus::Open,
             commander: None,
+            merged_into: None,
         };
         ScenarioIncident {
             incident,

@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 use sitrep_executors::{ManagedService, ServiceKey};
 use sitrep_model::{AlertSource, Incident, MINUTE, Result};
 
-use crate::alerts::webhooks::{AlertSettings, decode};
+use crate::alerts::AlertSettings;
+use crate::alerts::webhooks::decode;
 use crate::changes::Recorded;
 use crate::startup::Settings;
 use crate::testing::production::{Recorder, run};

@@ -83,7 +83,11 @@ pub async fn import(live: &Fixture, bytes: impl Into<Vec<u8>>) -> (Stored, Verdi
         )
         .await
         .unwrap();
-    live.sitrep.ingest.finish_import(&stored).await.unwrap();
+    live.sitrep
+        .ingest
+        .finish_import(live.clock().data_time, &stored)
+        .await
+        .unwrap();
     (stored, verdict)
 }
 

@@ -1,3 +1,4 @@
+mod flags;
 mod import;
 mod intake;
 mod jaeger;

@@ -45,7 +45,7 @@ impl Postmortem {
             ("Opened", in_full(incident.opened_at)),
         ];
         facts.push(match incident.ended_at {
-            Some(end) if incident.is_resolved() => ("Resolved", in_full(end)),
+            Some(end) if incident.is_resolved() => (incident.status_label(), in_full(end)),
             Some(end) => ("Ended", in_full(end)),
             None => ("As of", in_full(self.now)),
         });

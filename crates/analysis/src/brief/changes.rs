@@ -113,6 +113,7 @@ pub fn weigh(context: &Context, candidates: &[Candidate]) -> Vec<WeighedChange> 
             change: change.clone(),
             blame,
             reason: Claim { text, link },
+            named_files: None,
         }
     };
     let mut weighed: Vec<WeighedChange> = context

@@ -4,8 +4,8 @@ use sitrep_model::format::near;
 use sitrep_model::{Claim, Time};
 
 use super::from_logs::{self, Complaint};
-use super::graph::CallGraph;
 use super::observed::{Observed, Shifted};
+use crate::call_graph::CallGraph;
 use crate::profile::Profile;
 
 pub struct Context<'a> {

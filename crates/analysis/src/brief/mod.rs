@@ -14,7 +14,6 @@ mod from_metrics;
 mod from_traces;
 mod gaps;
 mod gauge;
-mod graph;
 mod impact;
 mod lead;
 mod links;

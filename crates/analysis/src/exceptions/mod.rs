@@ -1,6 +1,7 @@
 //! Finds the exception in a log record or a span, in its attributes or in its text.
 
 mod fields;
+mod source_files;
 mod stack_trace;
 #[cfg(test)]
 mod tests;
@@ -8,7 +9,34 @@ mod tests;
 use sitrep_model::{Exception, Log, Span, shape};
 
 use fields::Fields;
+pub use source_files::changed_among;
 use stack_trace::Chain;
+
+/// An exception, with the files in its stack trace that are not a library's, the innermost first.
+pub struct Located {
+    pub exception: Exception,
+    pub files: Vec<String>,
+}
+
+fn locate(fields: &Fields) -> Option<Located> {
+    let files = fields
+        .texts()
+        .map(source_files::named_in)
+        .find(|files| !files.is_empty())?;
+    Some(Located {
+        exception: read(fields)?,
+        files,
+    })
+}
+
+pub fn located_in_log(log: &Log) -> Option<Located> {
+    locate(&Fields::new(&log.attributes, &log.message))
+}
+
+pub fn located_in_span(span: &Span) -> Option<Located> {
+    let mut events = span.events.iter().rev();
+    events.find_map(|event| locate(&Fields::new(&event.attributes, "")))
+}
 
 /// Returns the exception that a log record reports, if it reports one.
 pub fn of_log(log: &Log) -> Option<Exception> {

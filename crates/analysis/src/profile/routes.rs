@@ -81,8 +81,8 @@ pub fn kind_of_callee(name: &str) -> SuspectKind {
 }
 
 impl<'a> Routes<'a> {
-    /// Learns the routes from the answered calls in both samples.
-    pub fn learn(samples: [&'a Traces; 2]) -> Routes<'a> {
+    /// Learns the routes from the answered calls in the samples.
+    pub fn learn<const N: usize>(samples: [&'a Traces; N]) -> Routes<'a> {
         let mut callees: HashMap<_, BTreeSet<_>> = HashMap::new();
         let mut services = BTreeSet::new();
         for trace in samples.into_iter().flat_map(|sample| &sample.traces) {

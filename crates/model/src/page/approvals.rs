@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Approval, Citation, Deployment, Incident, Time};
+use crate::{Approval, Citation, CodeChange, Deployment, Incident, Time};
 
 /// An approval request, with all that a person needs to decide on it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -11,7 +11,7 @@ pub struct Request {
     pub evidence: Vec<Citation>,
     pub incident: Option<Incident>,
     /// The deployments that the request would revert, with their diffs.
-    pub undoes: Vec<Deployment>,
+    pub undoes: Vec<(Deployment, CodeChange)>,
     /// Why refreshing cannot help, for a stale plan that it cannot help.
     pub refresh_obstacle: Option<String>,
     /// The current wall time, for the countdown.

@@ -4,10 +4,10 @@ use serde::{Deserialize, Serialize};
 
 use super::{LogLine, RequestTable, SearchSummary};
 use crate::{
-    AlertList, Approval, Brief, Coverage, Deployment, DeploymentState, Edge, Event, Evidence,
-    Found, Health, Hypothesis, Incident, IncidentMemory, Metric, Node, Outliers, Patterns, Person,
-    PlacedSpan, Point, Problem, Recall, Series, SpanList, Time, Trace, TraceComparison,
-    TraceSummary, UpstreamState, View, Window,
+    AlertList, Approval, Brief, CodeChange, Coverage, Deployment, DeploymentState, Edge, Event,
+    Evidence, Found, Health, Hypothesis, Incident, IncidentMemory, Metric, Node, Outliers,
+    Patterns, Person, PlacedSpan, Point, Problem, Recall, Series, SpanList, Time, Trace,
+    TraceComparison, TraceSummary, UpstreamState, View, Window,
 };
 
 /// An incident, a service or everything, on one of the five tabs.
@@ -17,6 +17,14 @@ pub struct Workspace {
     pub incident: Option<Incident>,
     /// How many of the incident's requests have something left to send.
     pub waiting_requests: usize,
+    /// The other ongoing incidents of its environment, into which it could be merged.
+    pub merge_targets: Vec<Incident>,
+    /// The incident that it was merged into.
+    pub merged_into: Option<Incident>,
+    /// The team that owns the service that the page is about.
+    pub owner: Option<String>,
+    /// The runbook of the incident's foremost alert that has one.
+    pub runbook: Option<String>,
     /// The people who could be the incident's commander.
     pub responders: Vec<Person>,
     /// The health of the service that the page is about.
@@ -205,6 +213,7 @@ impl SpanPage {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct OpenDeployment {
     pub deployment: Deployment,
+    pub code: CodeChange,
     /// The version that a rollback from here would restore, or why there can be none.
     pub rollback_to: Result<String, String>,
 }

@@ -14,6 +14,14 @@ pub struct DeploymentsResult {
     pub changes: Vec<OtherChangeRow>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub executor: Option<ExecutorState>,
+    /// Says which of one deployment's changed files a new exception's stack trace names. They lead its diff.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub named_files: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub commits_total: Option<usize>,
+    /// One deployment's commits, each as its hash, its title, its author and its pull request.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub commits: Vec<String>,
     /// Absent from a list. For one deployment it is null if no diff was recorded.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub diff: Option<Option<String>>,

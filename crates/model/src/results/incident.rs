@@ -54,8 +54,15 @@ pub struct IncidentResult {
     pub title: String,
     pub severity: Severity,
     pub status: IncidentStatus,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub merged_into: Option<IncidentId>,
     pub commander: Option<String>,
     pub service: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub owner: Option<String>,
+    /// What ties the alerts of other services to the incident.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub grouped_because: Vec<String>,
     pub opened_at: Time,
     pub ended_at: Option<Time>,
     pub duration_minutes: i64,
@@ -114,6 +121,10 @@ pub struct AlertRow {
     pub description: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub value: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub runbook: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub acknowledged_by: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -12,6 +12,8 @@ pub const GET_SERVICE: &str = "get_service";
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ServiceResult {
     pub service: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub owner: Option<String>,
     pub version: Option<String>,
     pub deployed_at: Option<Time>,
     #[serde(default, skip_serializing_if = "Option::is_none")]

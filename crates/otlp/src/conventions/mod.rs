@@ -6,6 +6,7 @@
 mod condition;
 mod durations;
 mod failures;
+mod flags;
 mod gauges;
 mod identity;
 mod keys;
@@ -17,6 +18,7 @@ mod units;
 pub use condition::{Condition, Matcher, Record, SPAN_NAME};
 pub use durations::{DURATION_METRICS, DurationMetric, Naming, duration_metric};
 pub use failures::FAILURE;
+pub use flags::{FlagEvaluation, flag_evaluation};
 pub use gauges::{SplitMetric, is_up_down_counter, split_metric};
 pub use identity::{
     ENVIRONMENT_KEYS, HOST_KEYS, NAMESPACE_KEY, UNKNOWN_SERVICE, WORKLOAD_KEYS, service_id,

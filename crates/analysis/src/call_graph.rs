@@ -63,6 +63,28 @@ impl CallGraph {
             .is_some_and(|all| all.contains(callee))
     }
 
+    /// Numbers the connected components, whatever the direction of the calls.
+    pub fn components(&self) -> BTreeMap<&str, usize> {
+        let mut neighbours: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
+        for (caller, callees) in &self.callees {
+            for callee in callees {
+                neighbours.entry(caller).or_default().push(callee);
+                neighbours.entry(callee).or_default().push(caller);
+            }
+        }
+        let mut components = BTreeMap::new();
+        for (number, first) in neighbours.keys().enumerate() {
+            let mut open = vec![*first];
+            while let Some(next) = open.pop() {
+                if !components.contains_key(next) {
+                    components.insert(next, number);
+                    open.extend(&neighbours[next]);
+                }
+            }
+        }
+        components
+    }
+
     pub fn has_caller(&self, callee: &str) -> bool {
         self.callees
             .values()
