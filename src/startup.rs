@@ -235,7 +235,7 @@ fn build(settings: Settings, mode: ActiveMode, time: TimeSource, stores: Stores)
         db.clone(),
         AlertDependencies {
             owners: settings.owners,
-            approvals: approvals.clone(),
+
             briefs: briefs.clone(),
             incidents: incidents.clone(),
             telemetry: telemetry.clone(),

@@ -40,7 +40,6 @@ test("three services alert for one stalled database, and one Slack thread names 
     expect(await post(alertmanager, ["orders", "storefront", "mailer"].map(alert))).toBe(200);
     const named = expect.stringMatching(/\(was .*redis/s);
     await expect.poll(() => slack.threads(), { timeout: MINUTE_MS }).toEqual([expect.arrayContaining([named])]);
-    console.log(slack.threads());
 
     const token = served.run("token", "create", "--role", "agent");
     const incident: Json = await served.call("get_incident", {}, token);

@@ -4,5 +4,7 @@ CREATE TABLE notice_threads (
     incident_id TEXT NOT NULL,
     message     TEXT NOT NULL,
     text        TEXT NOT NULL,
+    -- When it first heard of it alone. Without that, it has heard of it only in the summary of a storm.
+    told_at     INTEGER,
     PRIMARY KEY (target, incident_id)
 ) STRICT;

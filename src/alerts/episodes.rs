@@ -1,6 +1,8 @@
 //! Stores each alert as episodes, from when it fires to when it resolves.
 
-use sitrep_model::{Alert, Clock, Environment, IncidentId, Result, Severity, Time, TimeDelta};
+use sitrep_model::{
+    Actor, Alert, Clock, Environment, EventBody, IncidentId, Result, Severity, Time, TimeDelta,
+};
 use sitrep_sqlite::{RowExt, Sql, Transaction, store_error};
 use sqlx::sqlite::SqliteRow;
 use sqlx::types::Json;
@@ -8,10 +10,14 @@ use sqlx::{Row, SqliteExecutor};
 
 use super::grouping::Placement;
 use super::labels::node_of;
+use crate::events::{NewEvent, append};
 use crate::incidents::{find_incident, find_ongoing, raise_severity};
 
 /// An episode dated further ahead than this comes from a wrong clock, and must not make later ones look old.
 const MAX_CLOCK_SKEW: TimeDelta = TimeDelta::minutes(5);
+
+/// An alert that comes back sooner is flapping, and no news.
+const QUIET_TIME: TimeDelta = TimeDelta::minutes(15);
 
 struct Episode {
     number: i64,
@@ -188,6 +194,33 @@ async fn refresh(
     Ok(())
 }
 
+/// Records that an incident is firing again, if all of its alerts ended a while ago.
+async fn note_return(
+    tx: &mut Transaction,
+    clock: Clock,
+    incident_id: &IncidentId,
+    report: &Alert,
+) -> Result<()> {
+    let has_been_quiet: Option<bool> = sqlx::query_scalar(
+        "SELECT min(coalesce(resolved_at < ?, false)) FROM alerts WHERE incident_id IN (SELECT part FROM incident_parts WHERE whole = ?)",
+    )
+    .bind(Sql(clock.data_time - QUIET_TIME))
+    .bind(Sql(incident_id))
+    .fetch_one(&mut **tx)
+    .await
+    .map_err(store_error)?;
+    if has_been_quiet == Some(true) {
+        let summary = report.headline().to_owned();
+        let event = NewEvent {
+            incident_id: Some(incident_id),
+            actor: &Actor::Sitrep,
+            body: EventBody::FiringAgain { summary },
+        };
+        append(tx, clock, event).await?;
+    }
+    Ok(())
+}
+
 /// Stores a new episode, and returns the incident that it opens or joins. An episode that is already over opens
 /// nothing. It is stored all the same, so that its late firing message opens nothing either.
 async fn begin(
@@ -203,7 +236,10 @@ async fn begin(
         (ongoing, Some(end)) => (ongoing.filter(|incident| incident.opened_at <= end), None),
         (ongoing, None) => {
             let (incident, reason) = match ongoing {
-                Some(ongoing) => (ongoing, None),
+                Some(ongoing) => {
+                    note_return(tx, clock, &ongoing.id, report).await?;
+                    (ongoing, None)
+                }
                 None => placement.incident_for(tx, clock, report).await?,
             };
             raise_severity(tx, clock, &incident, report.severity).await?;
@@ -211,10 +247,13 @@ async fn begin(
         }
     };
     let incident_id = incident.map(|incident| incident.id);
+    // It is stored with the merged part that is on its service, so that it leaves with that if the merge is undone.
     sqlx::query(
         "INSERT INTO alerts (incident_id, source, identity, name, service, severity, summary, description, value, labels,
                              link, started_at, resolved_at, environment, reason, node, runbook, owner)
-         VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+         VALUES (coalesce((SELECT id FROM incidents AS part WHERE merged_into = ?1 AND service = ?5
+                             AND service != (SELECT service FROM incidents WHERE id = ?1)), ?1),
+                 ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17, ?18)",
     )
     .bind(Sql(&incident_id))
     .bind(Sql(report.source))

@@ -16,12 +16,14 @@ use sqlx::{Row, SqliteConnection};
 use super::episodes::start_of;
 use super::labels::node_of;
 use super::service::Alerts;
-use crate::incidents::{find_incident, incident_from, insert_incident, merge};
+use crate::incidents::{find_incident, find_ongoing, incident_from, insert_incident, merge};
 
 /// An alert that ended this recently may only be flapping, and still ties others.
 const FLAPPING_TIME: TimeDelta = TimeDelta::minutes(5);
 /// For this long after an incident's last alert began, new evidence can still merge it.
 const SETTLING_TIME: TimeDelta = TimeDelta::minutes(15);
+/// An older incident ties nothing, or one that somebody forgot to resolve would hide the next outage.
+const MAX_AGE: TimeDelta = TimeDelta::hours(2);
 /// A person declares an incident some time after the start that they give it.
 const DECLARING_TIME: TimeDelta = TimeDelta::minutes(15);
 
@@ -30,15 +32,17 @@ struct Ongoing {
     group: Group,
 }
 
-/// An incident is fixed once it is an hour old, has a request, or a person has done more to it than look.
+/// An incident is fixed once it has a request, or a person has done more to it than look.
 const ONGOING: &str = "
     SELECT *,
-        opened_at < ?2
-            OR EXISTS (SELECT 1 FROM approvals WHERE incident_id = incidents.id)
-            OR EXISTS (SELECT 1 FROM events WHERE incident_id = incidents.id AND actor ->> 'kind' = 'person'
-                                              AND body ->> 'type' != 'tool_called') AS is_fixed,
+        EXISTS (SELECT 1 FROM incident_parts WHERE whole = incidents.id
+                AND (EXISTS (SELECT 1 FROM approvals WHERE incident_id = part)
+                     OR EXISTS (SELECT 1 FROM events WHERE incident_id = part AND actor ->> 'kind' = 'person'
+                                                       AND body ->> 'type' != 'tool_called'))) AS is_fixed,
         EXISTS (SELECT 1 FROM alerts WHERE incident_id = incidents.id) AS has_alerts
-    FROM incidents WHERE environment IN (SELECT value FROM json_each(?1)) AND NOT resolved AND ended_at IS NULL
+    FROM incidents
+    WHERE environment IN (SELECT value FROM json_each(?1)) AND NOT resolved AND ended_at IS NULL
+      AND (SELECT recorded_at FROM events WHERE incident_id = incidents.id ORDER BY seq LIMIT 1) >= ?2
     ORDER BY opened_at, id";
 
 const MEMBERS: &str = "
@@ -47,12 +51,13 @@ const MEMBERS: &str = "
     WHERE whole IN (SELECT value FROM json_each(?1)) AND (resolved_at IS NULL OR resolved_at > ?2)
     GROUP BY 1, 2, 3, started_at / ?3";
 
-/// Reads an environment's ongoing incidents with their alerts, oldest first.
+/// Reads an environment's recent ongoing incidents with their alerts, oldest first.
 async fn ongoing(
     db: &mut SqliteConnection,
-    now: Time,
+    clock: Clock,
     environment: &Environment,
 ) -> Result<Vec<Ongoing>> {
+    let now = clock.data_time;
     let ongoing_from = |row: SqliteRow| {
         let (is_fixed, has_alerts): (bool, bool) =
             (row.try_get("is_fixed")?, row.try_get("has_alerts")?);
@@ -75,7 +80,7 @@ async fn ongoing(
     };
     let rows = sqlx::query(ONGOING)
         .bind(Json(&environment.stored_as))
-        .bind(Sql(now - HOUR));
+        .bind(Sql(clock.wall_time - MAX_AGE));
     let rows = rows
         .try_map(ongoing_from)
         .fetch_all(&mut *db)
@@ -211,37 +216,33 @@ pub(super) async fn arrange(
     arriving: &[&Alert],
 ) -> Result<Placement> {
     let now = clock.data_time;
-    let ongoing = ongoing(tx, now, environment).await?;
+    let ongoing = ongoing(tx, clock, environment).await?;
     let (incidents, mut groups): (Vec<Incident>, Vec<Group>) = ongoing
         .into_iter()
         .map(|it| (it.incident, it.group))
         .unzip();
-    let mut group_of: BTreeMap<String, usize> = BTreeMap::new();
-    for (position, group) in groups.iter().enumerate() {
-        group_of.extend(
-            group
-                .members
-                .iter()
-                .map(|member| (member.service.clone(), position)),
-        );
-    }
-    group_of.extend(
-        incidents
-            .iter()
-            .enumerate()
-            .map(|(position, it)| (it.service.clone(), position)),
-    );
-    let mut alerts_of: BTreeMap<usize, Vec<&Alert>> = BTreeMap::new();
+    let mut by_service: IndexMap<&str, Vec<&Alert>> = IndexMap::new();
     for alert in arriving {
-        let position = *group_of.entry(alert.service.clone()).or_insert_with(|| {
-            groups.push(Group {
-                members: Vec::new(),
-                is_fixed: false,
-            });
-            groups.len() - 1
-        });
-        groups[position].members.push(member_of(alert, now));
-        alerts_of.entry(position).or_default().push(alert);
+        by_service.entry(&alert.service).or_default().push(alert);
+    }
+    let mut alerts_of: BTreeMap<usize, Vec<&Alert>> = BTreeMap::new();
+    for (service, alerts) in by_service {
+        let position = match find_ongoing(tx, environment, service).await? {
+            Some(own) => incidents.iter().position(|incident| incident.id == own.id),
+            None => {
+                groups.push(Group {
+                    members: Vec::new(),
+                    is_fixed: false,
+                });
+                Some(groups.len() - 1)
+            }
+        };
+        if let Some(position) = position {
+            groups[position]
+                .members
+                .extend(alerts.iter().map(|alert| member_of(alert, now)));
+            alerts_of.entry(position).or_default().extend(alerts);
+        }
     }
 
     let mut placement = Placement::default();
@@ -280,36 +281,31 @@ pub(super) async fn arrange(
     Ok(placement)
 }
 
-impl Alerts {
-    async fn ongoing(&self, now: Time, environment: &Environment) -> Result<Vec<Ongoing>> {
-        let mut connection = self.db.reader().acquire().await.map_err(store_error)?;
-        ongoing(&mut connection, now, environment).await
-    }
+/// Whether arriving alerts have another service's to be tied to. If not, the topology is not worth waiting for.
+pub(super) async fn could_be_tied(
+    tx: &mut Transaction,
+    clock: Clock,
+    environment: &Environment,
+    arriving: &[&Alert],
+) -> Result<bool> {
+    let now = clock.data_time;
+    let starts = arriving.iter().map(|alert| start_of(alert, now).min(now));
+    let Some(first) = starts.min() else {
+        return Ok(false);
+    };
+    let ongoing = ongoing(tx, clock, environment).await?;
+    let members = ongoing.iter().flat_map(|it| &it.group.members);
+    let recent = members.filter(|member| first - member.began.to <= HOUR);
+    let services = recent
+        .map(|member| &member.service)
+        .chain(arriving.iter().map(|alert| &alert.service));
+    Ok(BTreeSet::from_iter(services).len() > 1)
+}
 
-    /// Reads the topology, unless the arriving alerts have no other service's to be tied to.
-    pub(super) async fn topology_for(
-        &self,
-        now: Time,
-        environment: &Environment,
-        arriving: &[&Alert],
-    ) -> Result<Topology> {
-        let Some(first) = arriving
-            .iter()
-            .map(|alert| start_of(alert, now).min(now))
-            .min()
-        else {
-            return Ok(Topology::default());
-        };
-        let ongoing = self.ongoing(now, environment).await?;
-        let members = ongoing.iter().flat_map(|it| &it.group.members);
-        let recent = members.filter(|member| first - member.began.to <= HOUR);
-        let services = recent
-            .map(|member| &member.service)
-            .chain(arriving.iter().map(|alert| &alert.service));
-        if BTreeSet::from_iter(services).len() < 2 {
-            return Ok(Topology::default());
-        }
-        Ok(self.topologies.in_time(now, environment).await)
+impl Alerts {
+    async fn ongoing(&self, clock: Clock, environment: &Environment) -> Result<Vec<Ongoing>> {
+        let mut connection = self.db.reader().acquire().await.map_err(store_error)?;
+        ongoing(&mut connection, clock, environment).await
     }
 
     /// Merges the new incidents that telemetry has shown to be one since their alerts arrived.
@@ -319,7 +315,7 @@ impl Alerts {
             return Ok(());
         }
         for environment in self.deps.telemetry.environments().await?.all() {
-            let ongoing = self.ongoing(now, &environment).await?;
+            let ongoing = self.ongoing(clock, &environment).await?;
             let is_unsettled = |Ongoing { group, .. }: &Ongoing| {
                 !group.is_fixed
                     && group

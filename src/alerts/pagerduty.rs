@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use sitrep_model::format::clip;
 use sitrep_model::{
-    Actor, Alert, AlertSource, Clock, EventBody, IncidentId, IncidentStatus, Problem, Result, Time,
+    Actor, Alert, AlertSource, Clock, EventBody, IncidentId, Problem, Result, Time,
 };
 use sitrep_sqlite::{Sql, store_error};
 
@@ -12,7 +12,7 @@ use super::service::{Alerts, Received};
 use super::settings::AlertSettings;
 use super::webhooks::{MAX_LINE, MAX_NAME, is_web_link};
 use crate::events::{NewEvent, append};
-use crate::incidents::IncidentEdit;
+use crate::incidents::resolve_if_quiet;
 
 #[derive(Deserialize)]
 struct Message {
@@ -140,22 +140,17 @@ impl Alerts {
             Step::Triggered => self.set_acknowledgement(clock, id, &alert, None).await?,
             Step::Other => {}
         }
-        let incidents = &self.deps.incidents;
-        if received.resolved > 0
-            && !incidents.get(id).await?.is_resolved()
-            && self.of_incident(id, 1).await?.firing == 0
-            && self.deps.approvals.waiting_in(id).await?.is_empty()
-        {
-            let actor = Actor::agent(AlertSource::PagerDuty.label());
-            incidents
-                .edit(
-                    clock,
-                    &actor,
-                    id,
-                    IncidentEdit::Status(IncidentStatus::Resolved),
-                    None,
-                )
-                .await?;
+        if let Some(ended) = alert.resolved_at {
+            let mut tx = self.db.write().await?;
+            resolve_if_quiet(
+                &mut tx,
+                clock,
+                &Actor::agent(alert.source.label()),
+                id,
+                ended,
+            )
+            .await?;
+            self.db.commit(tx).await?;
         }
         Ok(received)
     }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 use serde::Serialize;
+use sitrep_analysis::grouping::Topology;
 use sitrep_model::{
     Actor, Alert, AlertSource, Clock, Environment, EventBody, IncidentId, Result, Time,
 };
@@ -20,7 +21,6 @@ use crate::briefs::Briefs;
 use crate::checks::Evaluator;
 use crate::environments::Environments;
 use crate::events::{NewEvent, append};
-use crate::gate::Approvals;
 use crate::incidents::Incidents;
 use crate::telemetry::Telemetry;
 use crate::workspace_db::WorkspaceDb;
@@ -95,7 +95,6 @@ fn in_known_environment(known: &Environments, alert: &Alert) -> Alert {
 pub(crate) struct AlertDependencies {
     /// The owner that the settings give each service.
     pub owners: BTreeMap<String, String>,
-    pub approvals: Arc<Approvals>,
     pub briefs: Arc<Briefs>,
     pub incidents: Arc<Incidents>,
     pub telemetry: Arc<Telemetry>,
@@ -176,18 +175,28 @@ impl Alerts {
             }
         }
         let alerts = Vec::from_iter(arriving.iter().map(|(_, report)| *report));
-        let topology = self.topology_for(now, environment, &alerts).await?;
+        let mut topology = None;
 
         for (number, part) in reports.chunks(ALERTS_PER_TRANSACTION).enumerate() {
             let mut tx = self.db.write().await?;
             // The alerts of later parts count too, as one of them may be what ties two of these.
             let stored = arriving
                 .partition_point(|(position, _)| *position < number * ALERTS_PER_TRANSACTION);
+            let unstored = &alerts[stored..];
+            // This is asked under the lock, as a message that raced this one may just have opened an incident.
+            if topology.is_none()
+                && grouping::could_be_tied(&mut tx, clock, environment, unstored).await?
+            {
+                drop(tx);
+                topology = Some(self.topologies.in_time(now, environment).await);
+                tx = self.db.write().await?;
+            }
             let mut placement = Placement::default();
-            if stored < alerts.len() {
+            if !unstored.is_empty() {
+                let unknown = Topology::default();
+                let topology = topology.as_ref().unwrap_or(&unknown);
                 placement =
-                    grouping::arrange(&mut tx, clock, environment, &topology, &alerts[stored..])
-                        .await?;
+                    grouping::arrange(&mut tx, clock, environment, topology, unstored).await?;
             }
             let mut entries: BTreeMap<EntryKey, Entry> = BTreeMap::new();
             for report in part {

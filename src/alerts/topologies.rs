@@ -101,7 +101,7 @@ impl Topologies {
 
     pub async fn complete(&self, now: Time, environment: &Environment) -> Option<Topology> {
         let Reading { layout, brief, .. } = self.reading(now, environment);
-        let (layout, brief) = (layout.await?, brief.await?);
-        Some(Topology::new(&layout, Some(&brief)))
+        let layout = layout.await?;
+        Some(Topology::new(&layout, brief.await.as_deref()))
     }
 }

@@ -9,9 +9,10 @@ use sitrep_analysis::exceptions::{self, Located};
 use sitrep_model::format::clip;
 use sitrep_model::{
     Blame, Brief, Claim, CodeChange, Commit, Deployment, DeploymentId, Environment, HOUR, Level,
-    Place, Result, Tab, Time, TimeDelta, View, Window,
+    Place, Problem, Release, Result, Tab, Time, TimeDelta, View, Window,
 };
 use sitrep_telemetry::{LogQuery, SampleQuery};
+use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 
 use super::service::Briefs;
@@ -23,7 +24,8 @@ const STEP: TimeDelta = TimeDelta::seconds(15);
 /// A plan must open also while a source is slow.
 const WAIT: Duration = Duration::from_secs(5);
 const SAMPLED_SPANS: usize = 10_000;
-const RECORDS_READ: usize = 100;
+const LOGS_READ: usize = 100;
+const KINDS_EXAMINED: usize = 5;
 const CHANGES_EXAMINED: usize = 2;
 const FILES_NAMED: usize = 2;
 const MAX_CACHED: usize = 200;
@@ -74,81 +76,112 @@ fn sentence(
     text
 }
 
+/// Keeps one exception of each kind, the most frequent first.
+fn kinds_of(found: Vec<Located>) -> Vec<Located> {
+    let mut kinds: Vec<(usize, Located)> = Vec::new();
+    for located in found {
+        match kinds.iter_mut().find(|(_, known)| is_same(known, &located)) {
+            Some((count, _)) => *count += 1,
+            None => kinds.push((1, located)),
+        }
+    }
+    kinds.sort_by_key(|(count, _)| std::cmp::Reverse(*count));
+    kinds.into_iter().map(|(_, located)| located).collect()
+}
+
 impl Briefs {
-    async fn exceptions_in(
+    async fn span_exceptions(
         &self,
         environment: &Environment,
         service: &str,
         window: Window,
     ) -> Result<Vec<Located>> {
-        let spans = SampleQuery {
+        let query = SampleQuery {
             window,
             favoured: Some(service.to_owned()),
             spans: SAMPLED_SPANS,
             with_logs: false,
             with_probes: false,
         };
-        let logs = LogQuery {
-            service: Some(service.to_owned()),
-            level: Some(Level::Error),
-            limit: RECORDS_READ,
-            ..LogQuery::all_in(window)
-        };
-        let (sample, logs) = tokio::join!(
-            self.telemetry.sample(environment, spans),
-            self.telemetry.search_logs(environment, logs)
-        );
-        let spans = tolerate_source_error(sample)?.unwrap_or_default().spans;
-        let logs = tolerate_source_error(logs)?
-            .map(|found| found.items)
-            .unwrap_or_default();
-        let failed = spans.iter().filter(|span| {
-            span.failed && span.resource.service == service && !span.events.is_empty()
-        });
-        let mut found = Vec::from_iter(
+        let sample = self.telemetry.sample(environment, query).await?;
+        let failed = sample
+            .spans
+            .into_iter()
+            .filter(|span| span.failed && span.resource.service == service);
+        let failed = Vec::from_iter(failed);
+        let read = move || {
             failed
-                .take(RECORDS_READ)
-                .filter_map(exceptions::located_in_span),
-        );
-        found.extend(logs.iter().filter_map(exceptions::located_in_log));
-        Ok(found)
+                .iter()
+                .filter_map(exceptions::located_in_span)
+                .collect()
+        };
+        spawn_blocking(read).await.map_err(Problem::internal)
     }
 
-    /// Lists the exceptions of a deployment's last half hour up to `until` that the hour before the deployment lacks, the most
-    /// frequent first.
+    /// Reads the newest error logs, or only those that have `text`.
+    async fn logged_exceptions(
+        &self,
+        environment: &Environment,
+        service: &str,
+        window: Window,
+        text: Option<String>,
+    ) -> Result<Vec<Located>> {
+        let query = LogQuery {
+            service: Some(service.to_owned()),
+            level: Some(Level::Error),
+            text,
+            limit: LOGS_READ,
+            ..LogQuery::all_in(window)
+        };
+        let found = self.telemetry.search_logs(environment, query).await?;
+        Ok(found
+            .items
+            .iter()
+            .filter_map(exceptions::located_in_log)
+            .collect())
+    }
+
+    /// Lists the kinds of exception in a deployment's last half hour up to `until` that the hour before the deployment lacks.
     async fn new_exceptions(
         &self,
         environment: &Environment,
         deployment: &Deployment,
         until: Time,
     ) -> Result<Vec<Located>> {
-        let release = &deployment.release;
+        let Release { service, time, .. } = &deployment.release;
         let since = Window {
-            from: release.time.max(until - LOOKBACK),
+            from: (until - LOOKBACK).max(*time),
             to: until,
         };
-        let mut found = self
-            .exceptions_in(environment, &release.service, since)
-            .await?;
-        if !found.is_empty() {
-            let usual = self
-                .exceptions_in(
+        let mut found = self.span_exceptions(environment, service, since).await?;
+        found.extend(
+            self.logged_exceptions(environment, service, since, None)
+                .await?,
+        );
+        if found.is_empty() {
+            return Ok(found);
+        }
+        let before = Window::ending(*time, HOUR);
+        let usual = kinds_of(self.span_exceptions(environment, service, before).await?);
+        let unusual = kinds_of(found)
+            .into_iter()
+            .filter(|kind| !usual.iter().any(|it| is_same(it, kind)));
+        let mut new = Vec::new();
+        for kind in Vec::from_iter(unusual.take(KINDS_EXAMINED)) {
+            // By its type, as a rare exception is not among the newest logs.
+            let logged = self
+                .logged_exceptions(
                     environment,
-                    &release.service,
-                    Window::ending(release.time, HOUR),
+                    service,
+                    before,
+                    kind.exception.type_name.clone(),
                 )
                 .await?;
-            found.retain(|it| !usual.iter().any(|other| is_same(it, other)));
-        }
-        let mut kinds: Vec<(usize, Located)> = Vec::new();
-        for located in found {
-            match kinds.iter_mut().find(|(_, known)| is_same(known, &located)) {
-                Some((count, _)) => *count += 1,
-                None => kinds.push((1, located)),
+            if !logged.iter().any(|it| is_same(it, &kind)) {
+                new.push(kind);
             }
         }
-        kinds.sort_by_key(|(count, _)| std::cmp::Reverse(*count));
-        Ok(kinds.into_iter().map(|(_, located)| located).collect())
+        Ok(new)
     }
 
     async fn cached_exceptions(
@@ -176,7 +209,9 @@ impl Briefs {
             return Ok(known.clone());
         }
         let found = timeout(WAIT, self.new_exceptions(environment, deployment, until)).await;
-        let found = Arc::new(found.unwrap_or(Ok(Vec::new()))?);
+        // Without both periods, nothing can be called new.
+        let found =
+            Arc::new(tolerate_source_error(found.unwrap_or(Ok(Vec::new())))?.unwrap_or_default());
         let mut entries = self.exceptions.entries();
         if entries.len() >= MAX_CACHED {
             entries.clear();

@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 
 use sitrep_model::{ApprovalId, Event, IncidentId, Result, Topic, View, Window};
-use sitrep_sqlite::{Sql, store_error};
+use sitrep_sqlite::{RowExt, Sql, store_error};
+use sqlx::sqlite::SqliteRow;
 use sqlx::types::Json;
 
 use super::store::EventLog;
@@ -38,7 +39,8 @@ fn has_text(row: &AuditRow, wanted: &str) -> bool {
         .any(|part| contains(&part, wanted))
 }
 
-fn matches(view: &View, row: &AuditRow) -> bool {
+/// `parts` are the incident that the view asks for, and those merged into it.
+fn matches(view: &View, parts: &[IncidentId], row: &AuditRow) -> bool {
     let event = &row.event;
     let filter = &view.audit;
     let has_topic = |topic| match topic {
@@ -46,7 +48,11 @@ fn matches(view: &View, row: &AuditRow) -> bool {
         topic => event.topic() == topic,
     };
     filter.topic.is_none_or(has_topic)
-        && (filter.incident.is_none() || filter.incident == event.incident_id)
+        && (filter.incident.is_none()
+            || event
+                .incident_id
+                .as_ref()
+                .is_some_and(|id| parts.contains(id)))
         && filter
             .actor
             .as_ref()
@@ -63,7 +69,13 @@ impl EventLog {
             .await?;
         let next_before = events.get(BATCH_SIZE as usize - 1).map(|last| last.seq);
         let mut rows = self.with_incidents(events).await?;
-        rows.retain(|row| matches(view, row));
+        let parts = sqlx::query("SELECT part FROM incident_parts WHERE whole = ?")
+            .bind(Sql(&view.audit.incident))
+            .try_map(|row: SqliteRow| row.value("part"))
+            .fetch_all(self.db.reader())
+            .await
+            .map_err(store_error)?;
+        rows.retain(|row| matches(view, &parts, row));
         Ok(AuditBatch { rows, next_before })
     }
 

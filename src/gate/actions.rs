@@ -189,7 +189,11 @@ impl Gate {
         call: &ActionCall,
         incident: Option<Incident>,
     ) -> Result<Conditions> {
-        match incident {
+        let whole = match incident {
+            Some(incident) => Some(self.deps.incidents.whole_of(&incident.id).await?),
+            None => None,
+        };
+        match whole {
             Some(incident) if call.is_change && !incident.is_resolved() => {
                 let environment = self.environment_of(&incident).await?;
                 self.deps

@@ -129,10 +129,12 @@ impl Approvals {
     }
 
     /// Lists an incident's requests that were sent and may have changed something, in the order in which they began.
+    /// For a merged incident, they are those of the whole.
     pub async fn attempts(&self, incident_id: &IncidentId) -> Result<Vec<Approval>> {
         let query = sqlx::query(
             "SELECT * FROM approvals
-             WHERE incident_id IN (SELECT part FROM incident_parts WHERE whole = ?1)
+             WHERE incident_id IN (SELECT part FROM incident_parts
+                                   WHERE whole = (SELECT coalesce(merged_into, id) FROM incidents WHERE id = ?1))
                AND sent_at NOTNULL AND json_array_length(plan, '$.criteria')
              ORDER BY sent_at, number",
         );

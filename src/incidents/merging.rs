@@ -108,10 +108,13 @@ impl Incidents {
     /// Returns the incident whose page shows this one's records: the one that it was merged into, or else itself.
     pub(crate) async fn whole_of(&self, id: &IncidentId) -> Result<Incident> {
         let incident = self.get_referenced(id).await?;
-        match &incident.merged_into {
-            Some(whole) => self.get_referenced(whole).await,
-            None => Ok(incident),
-        }
+        let Some(whole) = &incident.merged_into else {
+            return Ok(incident);
+        };
+        // An incident file of a part need not hold the whole.
+        Ok(store::find(self.db.reader(), whole)
+            .await?
+            .unwrap_or(incident))
     }
 
     /// Lists the incidents into which one can be merged.

@@ -121,19 +121,22 @@ pub(super) async fn update(
     .map_err(store_error)
 }
 
-/// Finds the most severe incident that still goes on and is the service's own, or else one in which an alert of the service
-/// fires. One that was declared on a past window does not go on.
+/// Finds the incident that a service's next alert joins: its own, or else one in which it alerts, or else one that its own was
+/// merged into. Of several it is the most severe. One that was declared on a past window does not go on, and is not joined.
 pub(crate) async fn find_ongoing(
     tx: &mut Transaction,
     environment: &Environment,
     service: &str,
 ) -> Result<Option<Incident>> {
     sqlx::query(
-        "SELECT * FROM incidents
+        "WITH claims AS (
+             SELECT coalesce(merged_into, id) AS whole, iif(merged_into IS NULL, 1, 3) AS rank FROM incidents WHERE service = ?1
+             UNION ALL
+             SELECT coalesce(merged_into, id), 2 FROM alerts JOIN incidents ON id = incident_id
+             WHERE alerts.service = ?1 AND resolved_at IS NULL)
+         SELECT incidents.* FROM claims JOIN incidents ON id = whole
          WHERE environment IN (SELECT value FROM json_each(?2)) AND NOT resolved AND ended_at IS NULL
-           AND (service = ?1 OR id IN (SELECT coalesce(merged_into, id) FROM alerts JOIN incidents ON id = incident_id
-                                       WHERE alerts.service = ?1 AND resolved_at IS NULL))
-         ORDER BY service != ?1, severity, opened_at DESC LIMIT 1",
+         ORDER BY rank, severity, opened_at DESC LIMIT 1",
     )
     .bind(service).bind(Json(&environment.stored_as))
     .try_map(incident_from)
@@ -172,5 +175,39 @@ pub(crate) async fn raise_severity(
         },
     )
     .await?;
+    Ok(())
+}
+
+/// Resolves an incident for an alert that ended at `ended`, unless an alert fires in it, a request of it is open, or a person
+/// has reopened it since.
+pub(crate) async fn resolve_if_quiet(
+    tx: &mut Transaction,
+    clock: Clock,
+    actor: &Actor,
+    id: &IncidentId,
+    ended: Time,
+) -> Result<()> {
+    let updated = sqlx::query(
+        "WITH parts AS (SELECT part FROM incident_parts WHERE whole = ?1)
+         UPDATE incidents SET status = 'resolved', ended_at = coalesce(ended_at, ?2)
+         WHERE id = ?1 AND NOT resolved
+           AND NOT EXISTS (SELECT 1 FROM alerts WHERE incident_id IN parts AND resolved_at IS NULL)
+           AND NOT EXISTS (SELECT 1 FROM approvals WHERE incident_id IN parts AND status IN ('pending', 'stale', 'approved', 'executing'))
+           AND NOT EXISTS (SELECT 1 FROM events WHERE incident_id = ?1 AND time >= ?3 AND body ->> 'type' = 'incident_reopened')",
+    )
+    .bind(Sql(id))
+    .bind(Sql(clock.data_time))
+    .bind(Sql(ended))
+    .execute(&mut **tx)
+    .await
+    .map_err(store_error)?;
+    if updated.rows_affected() > 0 {
+        let event = NewEvent {
+            incident_id: Some(id),
+            actor,
+            body: EventBody::IncidentResolved,
+        };
+        append(tx, clock, event).await?;
+    }
     Ok(())
 }

@@ -1,6 +1,6 @@
 //! Records the flag flips that feature-flag events show.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use sitrep_analysis::flags::{FlagHistory, Flip, STEP};
@@ -16,6 +16,8 @@ use crate::fingerprint::fingerprint;
 use crate::telemetry::Telemetry;
 
 const MAX_FLAGS: usize = 2_000;
+/// Once there are that many, a flag that has not been evaluated for this long makes room.
+const IDLE_TIME: TimeDelta = TimeDelta::hours(1);
 const MAX_NAME: usize = 100;
 /// Half an hour of a flag that is evaluated all the time.
 const STEPS_KEPT: usize = 180;
@@ -91,6 +93,8 @@ struct State {
     /// The flags that have a step which has not been judged.
     changed: BTreeSet<Flag>,
     steps_unjudged: usize,
+    /// The flips that have been found and not yet stored, oldest first.
+    unstored: VecDeque<(Flag, Flip)>,
 }
 
 pub(super) struct FlagTracker {
@@ -137,13 +141,12 @@ impl FlagTracker {
         state.steps_unjudged > MAX_IMPORTED_STEPS
     }
 
-    fn take_flips(&self) -> Vec<(Flag, Flip)> {
+    fn find_flips(&self, arrival: Time) {
         let state = &mut *self.state();
         state.steps_unjudged = 0;
-        let mut flips = Vec::new();
         for flag in std::mem::take(&mut state.changed) {
             if let Some(history) = state.histories.get_mut(&flag) {
-                flips.extend(
+                state.unstored.extend(
                     history
                         .take_flips()
                         .into_iter()
@@ -152,22 +155,33 @@ impl FlagTracker {
                 history.truncate(STEPS_KEPT);
             }
         }
-        flips
+        if state.histories.len() >= MAX_FLAGS {
+            state
+                .histories
+                .retain(|_, history| history.last_step() > Some(arrival - IDLE_TIME));
+        }
+    }
+
+    fn next_unstored(&self) -> Option<(Flag, Flip)> {
+        self.state().unstored.pop_front()
     }
 
     /// Records the flips that the counted evaluations show.
     pub async fn record_flips(&self, arrival: Time) -> Result<()> {
-        for (flag, flip) in self.take_flips() {
-            match self.record(arrival, flag, flip).await {
-                // Two namespaces have a service of that name, and these records state neither.
-                Err(problem) if problem.code == ErrorCode::InvalidArguments => {}
-                outcome => outcome?,
+        self.find_flips(arrival);
+        while let Some((flag, flip)) = self.next_unstored() {
+            // A name that two namespaces share is refused, and trying again would not help.
+            if let Err(problem) = self.record(arrival, flag.clone(), &flip).await
+                && problem.code != ErrorCode::InvalidArguments
+            {
+                self.state().unstored.push_front((flag, flip));
+                return Err(problem);
             }
         }
         Ok(())
     }
 
-    async fn record(&self, arrival: Time, Flag { service, key }: Flag, flip: Flip) -> Result<()> {
+    async fn record(&self, arrival: Time, Flag { service, key }: Flag, flip: &Flip) -> Result<()> {
         let named = Some(service.environment.clone()).filter(|name| !name.is_empty());
         let known = self
             .telemetry
@@ -185,13 +199,14 @@ impl FlagTracker {
             )
             .await?;
         let opening = format!("{key} became \"{}\"", flip.variant);
-        // Flipping it back is another flip, however soon.
-        let is_same = |release: &Release| {
-            release.version == key
-                && (release.message.starts_with(&opening)
-                    || !release.message.starts_with(&format!("{key} became")))
-        };
-        if others.items.iter().any(|other| is_same(&other.release)) {
+        // A pipeline's report has no such opening. Flipping a flag back is another flip, however soon.
+        let is_inferred = |message: &str| message.starts_with(&format!("{key} became"));
+        let latest = others
+            .items
+            .iter()
+            .map(|other| &other.release)
+            .find(|release| release.version == key);
+        if latest.is_some_and(|it| it.message.starts_with(&opening) || !is_inferred(&it.message)) {
             return Ok(());
         }
         let change = NewChange {

@@ -193,6 +193,12 @@ impl Investigator {
         Ok(())
     }
 
+    /// Stops all work on an incident that has been merged into another.
+    pub async fn abandon(&self, incident_id: &IncidentId) {
+        let tasks = self.tasks().remove(incident_id);
+        abort(tasks).await;
+    }
+
     pub async fn stop_all(&self) {
         let all = std::mem::take(&mut *self.tasks());
         abort(all.into_values()).await;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde_json::json;
 use sitrep_model::{
-    Actor, Brief, Clock, Conclusion, EventBody, Incident, IncidentId, Place, Result, Time,
+    Actor, Brief, Clock, Conclusion, EventBody, Incident, IncidentId, Place, Result, Suspect, Time,
     TimeDelta, View,
 };
 
@@ -17,7 +17,11 @@ const SHORTEST_INTERVAL: TimeDelta = TimeDelta::seconds(15);
 const LONGEST_INTERVAL: TimeDelta = TimeDelta::minutes(5);
 /// Between these, the interval is this fraction of the time for which an incident has been watched.
 const INTERVAL_DIVISOR: i64 = 10;
+const FAILED: &str = "failed";
+const NO_SYMPTOM: &str = "no symptom";
 const NO_CAUSE: &str = "unknown";
+/// The conclusions that name no cause, from the one that says least.
+const WITHOUT_CAUSE: [&str; 3] = [FAILED, NO_SYMPTOM, NO_CAUSE];
 
 #[derive(Clone)]
 struct Watch {
@@ -35,32 +39,58 @@ pub struct Briefer {
     watches: HashMap<IncidentId, Watch>,
 }
 
+fn related_suspect(brief: &Brief) -> Option<&Suspect> {
+    let related = brief.suspects.iter().find(|suspect| !suspect.unrelated);
+    related.filter(|_| brief.verdict == Conclusion::SuspectFound)
+}
+
 /// Names the suspect and its cause. The figures change all the time, and are no news.
 fn conclusion_of(brief: &Brief) -> String {
-    let related = brief.suspects.iter().find(|suspect| !suspect.unrelated);
-    match related {
-        Some(suspect) if brief.verdict == Conclusion::SuspectFound => {
-            format!("{} {}", suspect.service, json!(suspect.cause))
-        }
-        _ => NO_CAUSE.to_owned(),
+    match related_suspect(brief) {
+        Some(suspect) => format!("{} {}", suspect.service, json!(suspect.cause)),
+        None if brief.symptoms.is_empty() => NO_SYMPTOM.to_owned(),
+        None => NO_CAUSE.to_owned(),
     }
 }
 
-fn text_of(brief: &Brief, is_update: bool) -> String {
+/// Writes the brief of an incident on `service`.
+fn text_of(brief: &Brief, service: &str, is_update: bool) -> String {
     let mut sentences = Vec::new();
     if is_update {
-        sentences.push("The brief has changed.");
+        sentences.push("The brief has changed.".to_owned());
     }
-    if conclusion_of(brief) == NO_CAUSE {
-        sentences.push("Sitrep cannot tell the cause.");
+    let suspect = related_suspect(brief);
+    if suspect.is_none() {
+        sentences.push("Sitrep cannot tell the cause.".to_owned());
     }
     // Without a symptom, the impact only says again what the summary does.
-    if !brief.symptoms.is_empty() || brief.verdict == Conclusion::SuspectFound {
-        sentences.push(&brief.lead.impact.text);
+    if !brief.symptoms.is_empty() || suspect.is_some() {
+        sentences.push(brief.lead.impact.text.clone());
     }
-    sentences.push(&brief.summary.text);
-    let named_files = brief.changes.iter().find_map(|it| it.named_files.as_ref());
-    sentences.extend(named_files.map(|claim| claim.text.as_str()));
+    let Some(suspect) = suspect else {
+        sentences.push(match brief.verdict {
+            Conclusion::SuspectFound => format!(
+                "Elsewhere, with no trace that links it to {service}: {}",
+                brief.summary.text
+            ),
+            _ => brief.summary.text.clone(),
+        });
+        return sentences.join(" ");
+    };
+    sentences.push(suspect.summary.clone());
+    let own_changes = brief
+        .changes
+        .iter()
+        .filter(|it| it.change.release.service == suspect.service);
+    sentences.extend(
+        own_changes
+            .filter_map(|it| Some(it.named_files.as_ref()?.text.clone()))
+            .take(1),
+    );
+    let is_on_map = |name: &str| brief.map.nodes.iter().any(|node| node.name == name);
+    if is_on_map(&suspect.service) && !is_on_map(service) {
+        sentences.push(format!("No trace shows whether that reaches {service}."));
+    }
     sentences.join(" ")
 }
 
@@ -69,9 +99,16 @@ impl Watch {
     /// that two close suspects do not take turns in a channel.
     fn accepts(&mut self, reached: &str, recorded: Option<&str>) -> bool {
         let before = self.unconfirmed.take();
+        let rank = |conclusion: &str| {
+            WITHOUT_CAUSE
+                .iter()
+                .position(|it| *it == conclusion)
+                .unwrap_or(usize::MAX)
+        };
         match recorded {
-            Some(recorded) if recorded == reached => false,
-            None | Some(NO_CAUSE) => true,
+            None => true,
+            Some(recorded) if recorded == reached || reached == FAILED => false,
+            Some(recorded) if WITHOUT_CAUSE.contains(&recorded) => rank(reached) > rank(recorded),
             Some(_) if before.as_deref() == Some(reached) => true,
             Some(_) => {
                 self.unconfirmed = Some(reached.to_owned());
@@ -127,7 +164,7 @@ impl Briefer {
         let subject = self.incidents.subject(clock.data_time, &page).await?;
         let (conclusion, brief) = match self.briefs.cached(clock.data_time, &subject).await {
             Ok(shared) => (conclusion_of(&shared.brief), Ok(shared)),
-            Err(problem) => (NO_CAUSE.to_owned(), Err(problem)),
+            Err(problem) => (FAILED.to_owned(), Err(problem)),
         };
         let recorded = match self
             .events
@@ -138,9 +175,7 @@ impl Briefer {
             Some(EventBody::BriefConcluded { conclusion, .. }) => Some(conclusion),
             _ => None,
         };
-        // A brief that failed takes back no earlier one.
-        if brief.is_err() && recorded.is_some() || !watch.accepts(&conclusion, recorded.as_deref())
-        {
+        if !watch.accepts(&conclusion, recorded.as_deref()) {
             if watch.unconfirmed.is_some() {
                 watch.due = now + SHORTEST_INTERVAL;
             }
@@ -148,7 +183,7 @@ impl Briefer {
         }
         let (text, suspects) = match &brief {
             Ok(shared) => (
-                text_of(&shared.brief, recorded.is_some()),
+                text_of(&shared.brief, &incident.service, recorded.is_some()),
                 json!(shared.brief.suspects),
             ),
             Err(problem) => (
@@ -184,13 +219,14 @@ mod tests {
         let mut recorded = None;
         let mut sent = Vec::new();
         for reached in [
-            NO_CAUSE, NO_CAUSE, "a", "b", "a", "b", NO_CAUSE, "b", "b", "b", NO_CAUSE, NO_CAUSE,
+            FAILED, NO_SYMPTOM, NO_CAUSE, NO_SYMPTOM, NO_CAUSE, "a", FAILED, FAILED, "b", "a", "b",
+            NO_CAUSE, "b", "b", "b", NO_CAUSE, NO_CAUSE,
         ] {
             if watch.accepts(reached, recorded) {
                 recorded = Some(reached);
                 sent.push(reached);
             }
         }
-        assert_eq!(sent, [NO_CAUSE, "a", "b", NO_CAUSE]);
+        assert_eq!(sent, [FAILED, NO_SYMPTOM, NO_CAUSE, "a", "b", NO_CAUSE]);
     }
 }

@@ -3,6 +3,8 @@
 mod briefing;
 mod notice;
 mod service;
+mod storms;
+mod threads;
 mod wording;
 
 #[cfg(test)]
@@ -11,4 +13,5 @@ mod tests;
 pub use briefing::Briefer;
 pub use notice::{Audience, Notice, NoticeKind, Route};
 pub(crate) use service::NotificationDependencies;
-pub use service::{Notifications, Thread};
+pub use service::Notifications;
+pub use threads::{Heard, Thread};

@@ -51,6 +51,9 @@ pub struct Notice {
     pub runbook: Option<String>,
     #[serde(skip)]
     pub audience: Audience,
+    /// Whether it must be seen also by those who no longer follow the incident.
+    #[serde(skip)]
+    pub is_urgent: bool,
     /// A brief's suspects, likeliest first.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub suspects: Option<Value>,
@@ -71,6 +74,7 @@ impl Notice {
             owner: None,
             runbook: None,
             audience: Audience::All,
+            is_urgent: false,
             suspects: None,
         }
     }

@@ -6,7 +6,7 @@ use sitrep_model::{
     Actor, AlertingService, Clock, Environment, Event, EventBody, EventKind, Incident, IncidentId,
     Place, Result, format,
 };
-use sitrep_sqlite::{Sql, store_error};
+use sitrep_sqlite::store_error;
 
 use super::notice::{Audience, Notice, NoticeKind};
 use super::wording;
@@ -16,15 +16,6 @@ use crate::gate::Approvals;
 use crate::incidents::Incidents;
 use crate::telemetry::Telemetry;
 use crate::workspace_db::WorkspaceDb;
-
-/// What a target has been told of one incident. For Slack it is the message under which the notices are replies.
-#[derive(Default)]
-pub struct Thread {
-    /// The target's own id for the message, if it gives one.
-    pub message: String,
-    /// What it says now.
-    pub text: String,
-}
 
 pub(crate) struct NotificationDependencies {
     pub origin: String,
@@ -36,8 +27,8 @@ pub(crate) struct NotificationDependencies {
 }
 
 pub struct Notifications {
-    db: WorkspaceDb,
-    deps: NotificationDependencies,
+    pub(super) db: WorkspaceDb,
+    pub(super) deps: NotificationDependencies,
 }
 
 /// An incident, with what its alerts add.
@@ -130,9 +121,6 @@ impl Notifications {
         let scope = self.scope(incident).await?;
         let incident = &scope.incident;
         notice.text = match notice.event {
-            NoticeKind::Incident if notice.audience == Audience::Newcomers => {
-                self.overview_of(&scope).await?
-            }
             NoticeKind::Incident => wording::headline(incident) + &scope.extent(),
             _ => wording::of_incident(event, incident),
         };
@@ -145,13 +133,14 @@ impl Notifications {
         notice.add_services([incident.service.clone()]);
         notice.add_services(scope.services.into_iter().map(|service| service.name));
         notice.owner = scope.owner;
+        notice.is_urgent = matches!(event.body, EventBody::FiringAgain { .. });
         if let EventBody::BriefConcluded { suspects, .. } = &event.body {
             notice.suspects = Some(suspects.clone());
         }
         Ok(())
     }
 
-    fn link(&self, place: &Place) -> String {
+    pub(super) fn link(&self, place: &Place) -> String {
         format!("{}{}", self.deps.origin, place.path())
     }
 
@@ -167,7 +156,15 @@ impl Notifications {
         }))
     }
 
-    async fn overview_of(&self, scope: &Scope) -> Result<String> {
+    /// Says how an incident stands now. Returns that text, and the incident's address.
+    pub async fn overview(
+        &self,
+        incident_id: &IncidentId,
+        with_brief: bool,
+    ) -> Result<(String, String)> {
+        let scope = self
+            .scope(self.deps.incidents.get_referenced(incident_id).await?)
+            .await?;
         let incident = &scope.incident;
         let opened = format::clock(incident.opened_at);
         let mut text = format!(
@@ -179,49 +176,10 @@ impl Notifications {
             text += &format!(" Commander: {}.", commander.name);
         }
         text += &scope.extent();
-        text.extend(
-            self.latest_brief(&incident.id)
-                .await?
-                .map(|brief| format!("\n{brief}")),
-        );
-        Ok(text)
-    }
-
-    /// Says how an incident stands now, with its latest brief. Returns that text, and the incident's address.
-    pub async fn overview(&self, incident_id: &IncidentId) -> Result<(String, String)> {
-        let incident = self.deps.incidents.get_referenced(incident_id).await?;
-        let text = self.overview_of(&self.scope(incident).await?).await?;
+        if with_brief && let Some(brief) = self.latest_brief(incident_id).await? {
+            text += &format!("\n{brief}");
+        }
         Ok((text, self.link(&Place::Incident(incident_id.clone()))))
-    }
-
-    pub async fn thread(&self, target: &str, incident_id: &IncidentId) -> Result<Option<Thread>> {
-        let row = sqlx::query_as(
-            "SELECT message, text FROM notice_threads WHERE target = ? AND incident_id = ?",
-        )
-        .bind(target)
-        .bind(Sql(incident_id))
-        .fetch_optional(self.db.reader())
-        .await
-        .map_err(store_error)?;
-        Ok(row.map(|(message, text)| Thread { message, text }))
-    }
-
-    pub async fn save_thread(
-        &self,
-        target: &str,
-        incident_id: &IncidentId,
-        thread: &Thread,
-    ) -> Result<()> {
-        let mut tx = self.db.write().await?;
-        sqlx::query("INSERT OR REPLACE INTO notice_threads VALUES (?, ?, ?, ?)")
-            .bind(target)
-            .bind(Sql(incident_id))
-            .bind(&thread.message)
-            .bind(&thread.text)
-            .execute(&mut *tx)
-            .await
-            .map_err(store_error)?;
-        self.db.commit_without_events(tx).await
     }
 
     /// Returns the number of the last event that `target` has been told of. A new target starts at the log's end.

@@ -39,6 +39,7 @@ pub(super) fn kind_of(event: &Event) -> Option<NoticeKind> {
             EventBody::SeverityRaised { .. }
             | EventBody::IncidentEdited { .. }
             | EventBody::IncidentMerged { .. }
+            | EventBody::FiringAgain { .. }
             | EventBody::AlertAcknowledged { .. }
             | EventBody::IncidentReopened,
             _,

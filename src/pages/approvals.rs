@@ -57,7 +57,7 @@ async fn reverted_by(
 
 pub async fn request(sitrep: &Sitrep, clock: Clock, approval: Approval) -> Result<Request> {
     let incident = match &approval.incident_id {
-        Some(id) => Some(sitrep.incidents.get_referenced(id).await?),
+        Some(id) => Some(sitrep.incidents.whole_of(id).await?),
         None => None,
     };
     let mut undoes = Vec::new();

@@ -26,17 +26,15 @@ async fn latest_request(
     environment: &Environment,
     incident: Option<&Incident>,
 ) -> Result<Option<Approval>> {
-    let incident_id = incident.map(|incident| &incident.id);
     let mut running = sitrep
         .approvals
         .with_status(ApprovalStatus::Executing)
         .await?;
-    running.retain(|request| {
-        request.plan().is_some()
-            && (request.incident_id.is_none() || request.incident_id.as_ref() == incident_id)
-    });
-    if let Some(request) = running.pop() {
-        return Ok(Some(request));
+    running.retain(|request| request.plan().is_some());
+    for request in running.into_iter().rev() {
+        if request.incident_id.is_none() || is_of(sitrep, &request, incident).await? {
+            return Ok(Some(request));
+        }
     }
     if let Place::Service(name) = place
         && let Some(standalone) = sitrep
@@ -125,8 +123,7 @@ pub async fn investigation(
     if let Some(id) = decided
         && let Ok(approval) = sitrep.approvals.get(&id).await
         && approval.status().is_approved()
-        && (approval.incident_id.as_ref() != incident.as_ref().map(|incident| &incident.id)
-            || is_unsettled(&approval))
+        && (is_unsettled(&approval) || !is_of(sitrep, &approval, incident.as_ref()).await?)
     {
         latest = Some(approval);
     }
@@ -155,5 +152,15 @@ pub async fn investigation(
         hypotheses,
         investigator_running: false,
         model: None,
+    })
+}
+
+/// Checks whether a request is of this incident or of one of its parts. A request of none is of no incident.
+async fn is_of(sitrep: &Sitrep, request: &Approval, incident: Option<&Incident>) -> Result<bool> {
+    Ok(match (&request.incident_id, incident) {
+        (Some(own), Some(incident)) => {
+            *own == incident.id || sitrep.incidents.whole_of(own).await?.id == incident.id
+        }
+        (own, incident) => own.is_none() && incident.is_none(),
     })
 }

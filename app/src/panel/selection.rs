@@ -29,7 +29,13 @@ fn is_of_page(request: &Request, investigation: &Investigation) -> bool {
     let approval = &request.approval;
     let changes = |service: &str| approval.plan().is_some_and(|it| it.step(service).is_some());
     match (&investigation.place, &approval.incident_id) {
-        (Place::Incident(id) | Place::Report(id), Some(own)) => id == own,
+        (Place::Incident(id) | Place::Report(id), Some(own)) => {
+            id == own
+                || request
+                    .incident
+                    .as_ref()
+                    .is_some_and(|whole| whole.id == *id)
+        }
         (Place::Incident(_), None) => {
             let incident = investigation.incident.as_ref();
             incident.is_some_and(|incident| changes(&incident.service))

@@ -120,6 +120,10 @@ impl FlagHistory {
         is_new
     }
 
+    pub fn last_step(&self) -> Option<Time> {
+        self.steps.keys().next_back().copied()
+    }
+
     fn first_flip(&self) -> Option<Flip> {
         let steps = Vec::from_iter(self.steps.iter().map(|(time, mix)| (*time, mix)));
         let mut before = Mix::default();

@@ -34,6 +34,10 @@ pub enum EventBody {
     AlertResolved {
         summary: String,
     },
+    /// An alert joined an incident whose alerts had all ended.
+    FiringAgain {
+        summary: String,
+    },
     AlertAcknowledged {
         summary: String,
         by: String,
@@ -218,7 +222,7 @@ impl EventKind {
             }
             BriefConcluded => activity(Topic::Incidents),
             IncidentEdited => everywhere(Topic::Incidents),
-            ChangeRecorded | NoticeFailed | DemoReset => audit_only(Topic::Incidents),
+            FiringAgain | ChangeRecorded | NoticeFailed | DemoReset => audit_only(Topic::Incidents),
             AccessChanged | Refused => audit_only(Topic::Access),
         }
     }

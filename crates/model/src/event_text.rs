@@ -25,6 +25,7 @@ impl Event {
                 let reason = reason.as_ref().map(|it| format!(". {it}"));
                 format!("Merged into \"{title}\"{}", reason.unwrap_or_default())
             }
+            EventBody::FiringAgain { summary } => format!("Firing again: {summary}"),
             EventBody::IncidentOpened => "Opened the incident".to_owned(),
             EventBody::SeverityRaised { to, .. } => {
                 format!("An alert raised the severity to {}", to.name())

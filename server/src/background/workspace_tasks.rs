@@ -142,13 +142,17 @@ impl Task for InvestigateAlerts {
             let is_new = match &event.body {
                 EventBody::IncidentOpened => true,
                 EventBody::SeverityRaised { from, .. } => !self.severities.contains(from),
+                EventBody::IncidentMerged { .. } => {
+                    self.investigator.abandon(id).await;
+                    false
+                }
                 _ => false,
             };
-            if is_new
-                && self
-                    .severities
-                    .contains(&self.sitrep.incidents.get(id).await?.severity)
-            {
+            if !is_new {
+                continue;
+            }
+            let incident = self.sitrep.incidents.get(id).await?;
+            if !incident.is_resolved() && self.severities.contains(&incident.severity) {
                 self.investigator.start_unattended(id);
             }
         }

@@ -1,6 +1,7 @@
 //! Sends notices to the places that the settings name: webhooks, Slack, Teams and PagerDuty.
 
 mod bodies;
+mod delivery;
 mod http;
 mod pagerduty;
 mod settings;

@@ -115,7 +115,9 @@ impl PagerDuty {
                 message: page,
                 text: text.clone(),
             };
-            notifications.save_thread(&key, incident_id, &told).await?;
+            notifications
+                .save_thread(&key, incident_id, &told, Some(notice.time))
+                .await?;
         }
         outcome
     }

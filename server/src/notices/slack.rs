@@ -7,7 +7,7 @@ use std::time::Duration;
 use reqwest::{Client, RequestBuilder, Url};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
-use sitrep_core::notify::{Audience, Notice, NoticeKind, Notifications, Thread};
+use sitrep_core::notify::{Audience, Notice, NoticeKind, Notifications, Route, Thread};
 use sitrep_model::format::clip;
 use sitrep_model::{IncidentId, MINUTE};
 use tokio::time::{Instant, sleep_until};
@@ -169,10 +169,13 @@ impl Slack {
         &self,
         notifications: &Notifications,
         key: &str,
+        route: &Route,
         incident_id: &IncidentId,
         notice: &Notice,
     ) -> Result<String, DeliveryError> {
-        let (text, link) = notifications.overview(incident_id).await?;
+        let (text, link) = notifications
+            .overview(incident_id, route.wants_kind(NoticeKind::Brief))
+            .await?;
         let message = bodies::slack(&text, &link, &marker(&link, 0));
         let mut thread = notifications.thread(key, incident_id).await?;
         if let Some(known) = &thread {
@@ -200,18 +203,20 @@ impl Slack {
             message: ts.clone(),
             text,
         };
-        notifications.save_thread(key, incident_id, &thread).await?;
+        notifications
+            .save_thread(key, incident_id, &thread, Some(notice.time))
+            .await?;
         Ok(ts)
     }
 
-    /// Brings the incident's parent message up to date, and with `is_reply` adds the notice to its thread. `key` names
+    /// Brings the incident's parent message up to date, and adds the notice to its thread if the route wants it. `key` names
     /// this target in the store.
     pub async fn post_in_thread(
         &self,
         notifications: &Notifications,
         key: &str,
+        route: &Route,
         notice: &Notice,
-        is_reply: bool,
     ) -> Result<(), DeliveryError> {
         let Some(incident_id) = &notice.incident_id else {
             return self.post_alone(notice).await;
@@ -225,10 +230,13 @@ impl Slack {
                 + EDIT_INTERVAL;
             sleep_until(next_edit).await;
         }
-        let parent = self.parent(notifications, key, incident_id, notice).await?;
-        if is_reply && notice.event != NoticeKind::Incident {
-            let message =
+        let parent = self
+            .parent(notifications, key, route, incident_id, notice)
+            .await?;
+        if route.wants_kind(notice.event) && notice.event != NoticeKind::Incident {
+            let mut message =
                 bodies::slack(&notice.text, &notice.link, &marker(&notice.link, notice.id));
+            message["reply_broadcast"] = notice.is_urgent.into();
             self.post(notice, message, Some(&parent)).await?;
         }
         Ok(())

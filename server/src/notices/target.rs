@@ -1,4 +1,4 @@
-//! One place that is told, and the delivery of a notice to it with retries.
+//! One place that is told, and how a notice gets there.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,10 +8,9 @@ use reqwest::{Client, Url};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use sitrep_core::Sitrep;
-use sitrep_core::notify::{Audience, Notice, NoticeKind, Route, Thread};
+use sitrep_core::notify::{Notice, NoticeKind, Route, Thread};
 use sitrep_http::Secret;
-use sitrep_model::{Event, HOUR, Result, Time, TimeDelta};
-use tokio::time::sleep;
+use sitrep_model::{Result, Time};
 
 use super::bodies;
 use super::http::{DeliveryError, send};
@@ -20,14 +19,9 @@ use super::settings::{Format, NotifySettings};
 use super::slack::{self, Slack};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
-const FIRST_BACKOFF: Duration = Duration::from_secs(1);
-const MAX_BACKOFF: Duration = Duration::from_secs(60);
-const MAX_RETRY_AFTER: Duration = Duration::from_secs(600);
-/// An older notice would mislead more than it tells.
-const MAX_AGE: TimeDelta = HOUR;
 
 #[derive(Clone)]
-enum Transport {
+pub(super) enum Transport {
     /// The function writes a notice's body.
     Webhook(fn(&Notice) -> Value, Client),
     SlackApp(Arc<Slack>),
@@ -74,10 +68,12 @@ impl Transport {
 #[derive(Clone)]
 pub struct NoticeTarget {
     url: Url,
-    transport: Transport,
-    route: Route,
+    pub(super) transport: Transport,
+    pub(super) route: Route,
+    /// Whether people read its notices as they come, so that a storm of them has to be summed up.
+    pub(super) is_chat: bool,
     /// Names the target in the store, without its address.
-    key: String,
+    pub(super) key: String,
 }
 
 /// A target with other settings starts anew, at the end of the log.
@@ -113,6 +109,7 @@ impl NoticeTarget {
             key: key_of(&url, settings.channel.as_ref(), &route),
             url,
             transport,
+            is_chat: matches!(settings.format, Format::Slack | Format::Teams),
             route,
         })
     }
@@ -127,22 +124,6 @@ impl NoticeTarget {
             || self.route.wants_kind(NoticeKind::Brief)
     }
 
-    /// `has_heard` says whether the target has been told of the notice's incident before.
-    fn is_concerned(&self, notice: &Notice, has_heard: bool) -> bool {
-        let is_routed = self.route.wants_kind(notice.event) && self.route.covers(notice);
-        match (&self.transport, notice.audience) {
-            (Transport::PagerDuty(_), _) => {
-                matches!(notice.event, NoticeKind::Brief | NoticeKind::Incident)
-                    && self.route.covers(notice)
-            }
-            // A thread that has begun is kept current to its end, even if its incident's severity leaves the route.
-            (Transport::SlackApp(_), _) if has_heard => true,
-            (_, Audience::All) => is_routed,
-            (_, Audience::Newcomers) => is_routed && !has_heard,
-            (_, Audience::Informed) => is_routed && has_heard,
-        }
-    }
-
     async fn post_alone(&self, notice: &Notice) -> Result<(), DeliveryError> {
         match &self.transport {
             Transport::SlackApp(slack) => slack.post_alone(notice).await,
@@ -154,13 +135,12 @@ impl NoticeTarget {
         }
     }
 
-    async fn post(&self, sitrep: &Sitrep, notice: &Notice) -> Result<(), DeliveryError> {
+    pub(super) async fn post(&self, sitrep: &Sitrep, notice: &Notice) -> Result<(), DeliveryError> {
         let notifications = &sitrep.notifications;
         match &self.transport {
             Transport::SlackApp(slack) => {
-                let is_reply = self.route.wants_kind(notice.event);
                 slack
-                    .post_in_thread(notifications, &self.key, notice, is_reply)
+                    .post_in_thread(notifications, &self.key, &self.route, notice)
                     .await
             }
             Transport::PagerDuty(pagerduty) => {
@@ -170,58 +150,12 @@ impl NoticeTarget {
                 self.post_alone(notice).await?;
                 if let Some(id) = &notice.incident_id {
                     notifications
-                        .save_thread(&self.key, id, &Thread::default())
+                        .save_thread(&self.key, id, &Thread::default(), Some(notice.time))
                         .await?;
                 }
                 Ok(())
             }
         }
-    }
-
-    /// Sends the event's notice, or records that it gave up. Returns whether the event had a notice for this target.
-    pub(crate) async fn deliver(&self, sitrep: &Sitrep, event: &Event) -> Result<bool> {
-        let mut backoff = FIRST_BACKOFF;
-        let mut cause = "it was over an hour old".to_owned();
-        loop {
-            // Made anew for each attempt, as a request that has been decided meanwhile needs no notice.
-            let Some(notice) = sitrep.notifications.notice(event).await? else {
-                return Ok(false);
-            };
-            let has_heard = match &notice.incident_id {
-                Some(id) => sitrep.notifications.thread(&self.key, id).await?.is_some(),
-                None => false,
-            };
-            if !self.is_concerned(&notice, has_heard) {
-                return Ok(false);
-            }
-            if sitrep.clock().wall_time - event.recorded_at > MAX_AGE {
-                break;
-            }
-            let delay = match self.post(sitrep, &notice).await {
-                Ok(()) => return Ok(true),
-                Err(DeliveryError::Store(problem)) => return Err(problem),
-                Err(DeliveryError::Permanent(why)) => {
-                    cause = why;
-                    None
-                }
-                Err(DeliveryError::Transient { cause: why, delay }) => {
-                    cause = why;
-                    // A rate limit says when to come back, and a longer wait would only hold up the next notices.
-                    Some(delay.map_or(backoff, |it| it.clamp(FIRST_BACKOFF, MAX_RETRY_AFTER)))
-                }
-            };
-            tracing::warn!(target: "outbound", host = self.host(), cause, will_retry = delay.is_some(), "a notice was not delivered");
-            let Some(delay) = delay else {
-                break;
-            };
-            sleep(delay).await;
-            backoff = (backoff * 2).min(MAX_BACKOFF);
-        }
-        sitrep
-            .notifications
-            .record_failure(sitrep.clock(), event, self.host(), cause)
-            .await?;
-        Ok(true)
     }
 
     /// Returns the number of the last event that was handled. For a new target, it stores the end of the log as that.

@@ -46,7 +46,11 @@ impl Receiver {
 }
 
 async fn declare(site: &Site, cookie: &str, title: &str) {
-    let declared = json!({ "title": title, "service": "frontend", "severity": "SEV-2" });
+    declare_on(site, cookie, "frontend", title, "SEV-2").await;
+}
+
+async fn declare_on(site: &Site, cookie: &str, service: &str, title: &str, severity: &str) {
+    let declared = json!({ "title": title, "service": service, "severity": severity });
     assert_eq!(
         site.ask(cookie, "POST /api/incidents", declared)
             .await
@@ -209,5 +213,88 @@ async fn a_storm_is_a_few_notices_and_a_team_hears_once_its_own_service_joins() 
         .await;
     for receiver in [&mut all, &mut team] {
         assert_eq!(receiver.answer(200).await["event"], "recovery");
+    }
+}
+
+#[tokio::test]
+async fn a_chat_gets_one_summary_of_many_unconnected_incidents_and_a_worse_one_alone() {
+    let (site, mut chat) = (Site::new(false).await, Receiver::start().await);
+    let _running = chat.told_by(&site, "format = 'slack'").await;
+    let alert = |number: usize| {
+        let severity = if number == 99 { "critical" } else { "warning" };
+        json!({ "status": "firing", "labels": { "alertname": "Down", "service": format!("s{number}"), "severity": severity } })
+    };
+    let alerts = json!({ "alerts": Vec::from_iter((0..100).map(alert)) }).to_string();
+    let bearer = site.bearer(sitrep_model::TokenRole::Ingest).await;
+    site.send(
+        "POST /api/alerts/alertmanager",
+        &[("authorization", &bearer)],
+        alerts,
+    )
+    .await;
+    declare_on(
+        &site,
+        &site.sign_in("Tester", Role::Admin).await,
+        "s0",
+        "Last",
+        "SEV-1",
+    )
+    .await;
+    let mut openings = Vec::new();
+    for _ in 0..8 {
+        openings.push(chat.answer(200).await["text"].as_str().unwrap()[..12].to_owned());
+    }
+    assert_eq!(
+        openings[4..],
+        [
+            "SEV-2 on s4:",
+            "94 more inci",
+            "SEV-1 on s99",
+            "SEV-1 on s0:"
+        ]
+    );
+}
+
+#[tokio::test]
+async fn a_target_that_an_incident_escalates_to_gets_its_brief_only_if_it_takes_briefs() {
+    let site = Site::new(true).await;
+    let cookie = site.sign_in("Tester", Role::Admin).await;
+    let set = async |severity: &str| {
+        site.ask(
+            &cookie,
+            "POST /api/incidents/checkout-api-error-rate/edit",
+            json!({ "severity": severity }),
+        )
+        .await
+    };
+    set("SEV-3").await;
+    let sitrep = &site.sitrep;
+    let mut briefer = sitrep_core::notify::Briefer::new(
+        sitrep.briefs.clone(),
+        sitrep.events.clone(),
+        sitrep.incidents.clone(),
+    );
+    assert!(briefer.step(sitrep.clock()).await.unwrap());
+    let (mut with, mut without) = (Receiver::start().await, Receiver::start().await);
+    let _running = (
+        with.told_by(
+            &site,
+            "severities = ['SEV-1']\nevents = ['incident', 'brief']",
+        )
+        .await,
+        without
+            .told_by(&site, "severities = ['SEV-1']\nevents = ['incident']")
+            .await,
+    );
+    set("SEV-1").await;
+    for (receiver, has_brief) in [(&mut with, true), (&mut without, false)] {
+        let notice = receiver.answer(200).await;
+        assert_eq!(
+            (
+                &notice["event"],
+                notice["text"].to_string().contains("v2.31")
+            ),
+            (&json!("incident"), has_brief)
+        );
     }
 }

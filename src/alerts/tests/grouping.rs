@@ -283,6 +283,16 @@ async fn a_merge_shows_every_record_in_the_other_incident_and_can_be_undone() {
         .merge(clock, &person(), &into, &INCIDENT.into())
         .await;
     assert_eq!(back.unwrap_err().code, ErrorCode::Conflict);
+    let audit = View::parse(&format!("/audit?incident={into}&query=Proposed")).unwrap();
+    assert!(
+        !sitrep
+            .events
+            .search(&audit, i64::MAX)
+            .await
+            .unwrap()
+            .rows
+            .is_empty()
+    );
     let folder = tempfile::TempDir::new().unwrap();
     let manifest = crate::incident_file::extract(sitrep, clock, &into, folder.path())
         .await
@@ -308,4 +318,68 @@ async fn a_merge_shows_every_record_in_the_other_incident_and_can_be_undone() {
         (read(INCIDENT).await, read(into.as_str()).await),
         (part, whole)
     );
+}
+
+#[tokio::test]
+async fn a_forgotten_incident_says_that_it_fires_again_and_hides_no_other_service() {
+    let live = Fixture::empty().await;
+    traffic(&live, &paths("web>cart>pay"), &[], 4).await;
+    let old = firing(json!({ "service": "web" }), 5);
+    post(&live, [old.clone()]).await;
+    post(&live, [ended(old, 10)]).await;
+    live.tamper("UPDATE events SET recorded_at = 0").await;
+    for service in ["pay", "web", "cart"] {
+        post(&live, [alert(service, "Latency"), alert(service, "Errors")]).await;
+    }
+    assert_eq!(outages(&live).await, ["pay cart", "web"]);
+    let mut updates = Vec::new();
+    for event in live.sitrep.events.after(0, 100).await.unwrap() {
+        let notice = live.sitrep.notifications.notice(&event).await.unwrap();
+        updates.extend(notice.filter(|it| it.is_urgent).map(|it| it.text));
+    }
+    assert_eq!(
+        updates,
+        ["Firing again: Latency. SEV-2 on web: Errors on web"]
+    );
+}
+
+#[tokio::test]
+async fn a_merged_incidents_service_keeps_joining_and_its_alerts_leave_with_it() {
+    let live = Fixture::empty().await;
+    let old = firing(json!({ "service": "billing" }), 5);
+    post(&live, [old.clone(), alert("web", "Errors")]).await;
+    post(&live, [ended(old, 10)]).await;
+    let (incidents, part) = (&live.sitrep.incidents, "errors-on-billing".into());
+    incidents
+        .merge(live.clock(), &person(), &part, &"errors-on-web".into())
+        .await
+        .unwrap();
+    post(&live, [alert("billing", "Latency")]).await;
+    assert_eq!(outages(&live).await, ["web billing"]);
+
+    let reopen = IncidentEdit::Status(IncidentStatus::Open);
+    incidents
+        .edit(live.clock(), &Actor::Person(person()), &part, reopen, None)
+        .await
+        .unwrap();
+    assert_eq!(outages(&live).await, ["billing", "web"]);
+    assert_eq!(
+        live.sitrep
+            .alerts
+            .of_incident(&part, 1)
+            .await
+            .unwrap()
+            .firing,
+        1
+    );
+}
+
+#[tokio::test]
+async fn messages_that_race_open_one_incident() {
+    let live = Fixture::empty().await;
+    traffic(&live, &paths("web>cart>pay"), &["pay"], 60).await;
+    let messages = ["pay", "web", "cart"].map(|service| post(&live, [alert(service, "Errors")]));
+    futures::future::join_all(messages).await;
+    let opened = live.sitrep.incidents.list().await.unwrap();
+    assert_eq!(opened.len(), 1, "{opened:?}");
 }

@@ -9,6 +9,7 @@ use crate::{Approval, Citation, CodeChange, Deployment, Incident, Time};
 pub struct Request {
     pub approval: Approval,
     pub evidence: Vec<Citation>,
+    /// Its incident, or the one that that was merged into.
     pub incident: Option<Incident>,
     /// The deployments that the request would revert, with their diffs.
     pub undoes: Vec<(Deployment, CodeChange)>,
