@@ -180,7 +180,7 @@ test("an alert brings the cause to a webhook and starts the investigator, with n
   await expect(panel).toContainText("Rule-based investigator");
   await open(page, `${served.url}/connect`);
   await button(page, "Send a test to each").click();
-  await expect(page.getByText("Target 1, at 127.0.0.1, took the test.")).toBeVisible();
+  await expect(page.getByText("Target 1 (webhook, at 127.0.0.1) took the test.")).toBeVisible();
   expect(notices.at(-1).event).toBe("test");
 });
 

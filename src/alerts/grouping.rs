@@ -43,7 +43,7 @@ const ONGOING: &str = "
     FROM incidents
     WHERE environment IN (SELECT value FROM json_each(?1)) AND NOT resolved AND ended_at IS NULL
       AND (SELECT recorded_at FROM events WHERE incident_id = incidents.id ORDER BY seq LIMIT 1) >= ?2
-    ORDER BY opened_at, id";
+    ORDER BY (SELECT min(seq) FROM events WHERE incident_id = incidents.id)";
 
 const MEMBERS: &str = "
     SELECT whole, service, node, min(started_at) AS first, max(started_at) AS last
@@ -51,7 +51,7 @@ const MEMBERS: &str = "
     WHERE whole IN (SELECT value FROM json_each(?1)) AND (resolved_at IS NULL OR resolved_at > ?2)
     GROUP BY 1, 2, 3, started_at / ?3";
 
-/// Reads an environment's recent ongoing incidents with their alerts, oldest first.
+/// Reads an environment's recent ongoing incidents with their alerts, in the order in which they were opened.
 async fn ongoing(
     db: &mut SqliteConnection,
     clock: Clock,
@@ -255,7 +255,7 @@ pub(super) async fn arrange(
                 .copied(),
         );
         let existing = positions().filter(|position| *position < incidents.len());
-        // The one that people work on stays, or else the oldest.
+        // The one that people work on stays, or else the one that they heard of first.
         let kept = existing.min_by_key(|position| (!groups[*position].is_fixed, *position));
         let Some(mut incident) = kept
             .map(|it| incidents[it].clone())

@@ -63,10 +63,11 @@ impl Alerts {
         &self,
         incident_id: &IncidentId,
     ) -> Result<Vec<AlertingService>> {
-        let rows: Vec<(String, Option<String>, Option<String>)> = sqlx::query_as(
+        let rows: Vec<(String, Option<String>, Option<String>, bool)> = sqlx::query_as(
             "SELECT alerts.service, max(owner),
                     iif(alerts.service = (SELECT service FROM incidents WHERE id = ?1), NULL,
-                        coalesce(max(reason), max(iif(id = ?1, NULL, merge_reason))))
+                        coalesce(max(reason), max(iif(id = ?1, NULL, merge_reason)))),
+                    max(resolved_at IS NULL)
              FROM alerts JOIN incidents ON id = incident_id
              WHERE incident_id IN (SELECT part FROM incident_parts WHERE whole = ?1)
              GROUP BY 1 ORDER BY alerts.service != (SELECT service FROM incidents WHERE id = ?1), min(number) LIMIT ?2",
@@ -76,10 +77,11 @@ impl Alerts {
         .fetch_all(self.db.reader())
         .await
         .map_err(store_error)?;
-        let service = |(name, labelled, reason)| AlertingService {
+        let service = |(name, labelled, reason, is_firing)| AlertingService {
             owner: self.deps.owners.get(&name).cloned().or(labelled),
             name,
             reason,
+            is_firing,
         };
         Ok(rows.into_iter().map(service).collect())
     }

@@ -104,11 +104,11 @@ impl Briefs {
             with_probes: false,
         };
         let sample = self.telemetry.sample(environment, query).await?;
-        let failed = sample
-            .spans
-            .into_iter()
-            .filter(|span| span.failed && span.resource.service == service);
-        let failed = Vec::from_iter(failed);
+        let mut failed = sample.spans;
+        // A trace that starts just before a deployment can reach the new version.
+        failed.retain(|span| {
+            span.failed && span.resource.service == service && span.start < window.to
+        });
         let read = move || {
             failed
                 .iter()

@@ -39,7 +39,7 @@ fn has_text(row: &AuditRow, wanted: &str) -> bool {
         .any(|part| contains(&part, wanted))
 }
 
-/// `parts` are the incident that the view asks for, and those merged into it.
+/// `parts` were merged into the incident that the view asks for.
 fn matches(view: &View, parts: &[IncidentId], row: &AuditRow) -> bool {
     let event = &row.event;
     let filter = &view.audit;
@@ -49,6 +49,7 @@ fn matches(view: &View, parts: &[IncidentId], row: &AuditRow) -> bool {
     };
     filter.topic.is_none_or(has_topic)
         && (filter.incident.is_none()
+            || filter.incident == event.incident_id
             || event
                 .incident_id
                 .as_ref()
@@ -69,7 +70,7 @@ impl EventLog {
             .await?;
         let next_before = events.get(BATCH_SIZE as usize - 1).map(|last| last.seq);
         let mut rows = self.with_incidents(events).await?;
-        let parts = sqlx::query("SELECT part FROM incident_parts WHERE whole = ?")
+        let parts = sqlx::query("SELECT id AS part FROM incidents WHERE merged_into = ?")
             .bind(Sql(&view.audit.incident))
             .try_map(|row: SqliteRow| row.value("part"))
             .fetch_all(self.db.reader())

@@ -186,10 +186,11 @@ impl EventLog {
             .await
     }
 
-    /// Returns the last brief that was recorded for an incident.
+    /// Returns the last brief that was recorded for an incident, unless the incident has been reopened since.
     pub(crate) async fn latest_brief(&self, incident_id: &IncidentId) -> Result<Option<Event>> {
-        let kinds = vec![EventKind::BriefConcluded];
-        Ok(self.newest(Some(incident_id), kinds, 1).await?.pop())
+        let kinds = vec![EventKind::BriefConcluded, EventKind::IncidentReopened];
+        let last = self.newest(Some(incident_id), kinds, 1).await?.pop();
+        Ok(last.filter(|event| event.body != EventBody::IncidentReopened))
     }
 
     async fn newest(

@@ -1,7 +1,11 @@
 //! Merging one incident into another. No record moves, so a merge can be undone.
 
-use sitrep_model::{Actor, Clock, EventBody, Incident, IncidentId, Person, Problem, Result};
-use sitrep_sqlite::{Sql, Transaction, store_error};
+use sitrep_model::{
+    Actor, Clock, EventBody, Incident, IncidentId, Person, Problem, Result, Severity,
+};
+use sitrep_sqlite::{RowExt, Sql, Transaction, store_error};
+use sqlx::sqlite::SqliteRow;
+use sqlx::types::Json;
 
 use super::service::Incidents;
 use super::store;
@@ -101,7 +105,72 @@ pub(super) async fn undo(
         .map_err(store_error)?;
     redate(tx, whole).await?;
     let text = format!("Made \"{}\" an incident of its own again", part.title);
-    record_move(tx, clock, actor, whole, &part.id, text).await
+    record_move(tx, clock, actor, whole, &part.id, text).await?;
+    restore_severity(tx, clock, actor, whole, &part.id).await
+}
+
+/// The last change of an incident's severity, if it came with the merge of a part.
+const RAISED_BY_MERGE: &str = "
+    SELECT last.body
+    FROM (SELECT * FROM events
+          WHERE incident_id = ?1 AND (body ->> 'type' = 'severity_raised' OR body ->> 'field' = 'severity')
+          ORDER BY seq DESC LIMIT 1) AS last
+    JOIN events AS moved ON moved.seq = last.seq - 1
+    WHERE moved.body ->> 'other' = ?2";
+
+/// The severity of the most severe of an incident's other parts and its firing alerts.
+const STILL_NEEDED: &str = "
+    SELECT severity FROM incidents WHERE merged_into = ?1
+    UNION ALL
+    SELECT severity FROM alerts WHERE incident_id IN (SELECT part FROM incident_parts WHERE whole = ?1) AND resolved_at IS NULL
+    ORDER BY 1 LIMIT 1";
+
+/// Gives an incident the severity that it had before `part` raised it.
+async fn restore_severity(
+    tx: &mut Transaction,
+    clock: Clock,
+    actor: &Actor,
+    id: &IncidentId,
+    part: &IncidentId,
+) -> Result<()> {
+    let change = sqlx::query_scalar(RAISED_BY_MERGE)
+        .bind(Sql(id))
+        .bind(Sql(part));
+    let Some(Json(EventBody::SeverityRaised { from, .. })) = change
+        .fetch_optional(&mut **tx)
+        .await
+        .map_err(store_error)?
+    else {
+        return Ok(());
+    };
+    let needed: Option<Severity> = sqlx::query(STILL_NEEDED)
+        .bind(Sql(id))
+        .try_map(|row: SqliteRow| row.value("severity"))
+        .fetch_optional(&mut **tx)
+        .await
+        .map_err(store_error)?;
+    let severity = needed.unwrap_or(from).min(from);
+    let whole = store::find(&mut **tx, id).await?;
+    let Some(whole) = whole.filter(|whole| whole.severity != severity) else {
+        return Ok(());
+    };
+    let body = EventBody::IncidentEdited {
+        field: "severity".to_owned(),
+        from: whole.severity.name().to_owned(),
+        to: severity.name().to_owned(),
+    };
+    store::update(tx, clock.data_time, &Incident { severity, ..whole }).await?;
+    append(
+        tx,
+        clock,
+        NewEvent {
+            incident_id: Some(id),
+            actor,
+            body,
+        },
+    )
+    .await
+    .map(drop)
 }
 
 impl Incidents {

@@ -17,6 +17,7 @@ const SHORTEST_INTERVAL: TimeDelta = TimeDelta::seconds(15);
 const LONGEST_INTERVAL: TimeDelta = TimeDelta::minutes(5);
 /// Between these, the interval is this fraction of the time for which an incident has been watched.
 const INTERVAL_DIVISOR: i64 = 10;
+const LIKELY_CAUSE: &str = "Likely cause:";
 const FAILED: &str = "failed";
 const NO_SYMPTOM: &str = "no symptom";
 const NO_CAUSE: &str = "unknown";
@@ -53,45 +54,59 @@ fn conclusion_of(brief: &Brief) -> String {
     }
 }
 
+/// Writes the lines of a brief that names no cause for an incident on `service`.
+fn without_cause(brief: &Brief, service: &str) -> Vec<String> {
+    let mut lines = vec!["Sitrep cannot tell the cause.".to_owned()];
+    let is_elsewhere = brief.verdict == Conclusion::SuspectFound;
+    // Without a symptom, the impact only says again what the summary does.
+    if is_elsewhere || !brief.symptoms.is_empty() {
+        lines.push(brief.lead.impact.text.clone());
+    }
+    let summary = &brief.summary.text;
+    lines.push(match is_elsewhere {
+        true => format!("Elsewhere, with no trace that links it to {service}: {summary}"),
+        false => summary.clone(),
+    });
+    lines
+}
+
+fn with_cause(brief: &Brief, service: &str, suspect: &Suspect) -> Vec<String> {
+    let mut lines = Vec::new();
+    let is_on_map = |name: &str| brief.map.nodes.iter().any(|node| node.name == name);
+    let has_symptom = brief.symptoms.iter().any(|it| it.service == service);
+    if suspect.service != service && !is_on_map(service) && !has_symptom {
+        lines.push(format!(
+            "Sitrep has no traces of {service}, so what follows may be another outage."
+        ));
+    }
+    lines.push(brief.lead.impact.text.clone());
+    let summary = &suspect.summary;
+    lines.push(match summary.contains(LIKELY_CAUSE) {
+        true => summary.clone(),
+        false => format!("{LIKELY_CAUSE} {summary}"),
+    });
+    lines.extend(
+        suspect
+            .evidence
+            .first()
+            .map(|claim| format!("Evidence: {}", claim.text)),
+    );
+    if brief.suspects.first() == Some(suspect) {
+        lines.push(format!("Next step: {}", brief.lead.next_step.text));
+    }
+    lines
+}
+
 /// Writes the brief of an incident on `service`.
 fn text_of(brief: &Brief, service: &str, is_update: bool) -> String {
-    let mut sentences = Vec::new();
-    if is_update {
-        sentences.push("The brief has changed.".to_owned());
-    }
-    let suspect = related_suspect(brief);
-    if suspect.is_none() {
-        sentences.push("Sitrep cannot tell the cause.".to_owned());
-    }
-    // Without a symptom, the impact only says again what the summary does.
-    if !brief.symptoms.is_empty() || suspect.is_some() {
-        sentences.push(brief.lead.impact.text.clone());
-    }
-    let Some(suspect) = suspect else {
-        sentences.push(match brief.verdict {
-            Conclusion::SuspectFound => format!(
-                "Elsewhere, with no trace that links it to {service}: {}",
-                brief.summary.text
-            ),
-            _ => brief.summary.text.clone(),
-        });
-        return sentences.join(" ");
+    let mut lines = match related_suspect(brief) {
+        Some(suspect) => with_cause(brief, service, suspect),
+        None => without_cause(brief, service),
     };
-    sentences.push(suspect.summary.clone());
-    let own_changes = brief
-        .changes
-        .iter()
-        .filter(|it| it.change.release.service == suspect.service);
-    sentences.extend(
-        own_changes
-            .filter_map(|it| Some(it.named_files.as_ref()?.text.clone()))
-            .take(1),
-    );
-    let is_on_map = |name: &str| brief.map.nodes.iter().any(|node| node.name == name);
-    if is_on_map(&suspect.service) && !is_on_map(service) {
-        sentences.push(format!("No trace shows whether that reaches {service}."));
+    if is_update {
+        lines.insert(0, "The brief has changed.".to_owned());
     }
-    sentences.join(" ")
+    lines.join("\n")
 }
 
 impl Watch {

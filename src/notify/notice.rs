@@ -29,6 +29,8 @@ pub enum Audience {
     Newcomers,
     /// Those that have heard of it.
     Informed,
+    /// Those that keep a message about it current.
+    Threads,
 }
 
 #[derive(Debug, Serialize)]

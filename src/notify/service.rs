@@ -17,6 +17,9 @@ use crate::incidents::Incidents;
 use crate::telemetry::Telemetry;
 use crate::workspace_db::WorkspaceDb;
 
+/// How many of an incident's alerts are searched for an acknowledgement.
+const ALERTS_READ: usize = 50;
+
 pub(crate) struct NotificationDependencies {
     pub origin: String,
     pub alerts: Arc<Alerts>,
@@ -166,20 +169,36 @@ impl Notifications {
             .scope(self.deps.incidents.get_referenced(incident_id).await?)
             .await?;
         let incident = &scope.incident;
-        let opened = format::clock(incident.opened_at);
-        let mut text = format!(
-            "{}\n{}. Opened at {opened} UTC.",
-            wording::headline(incident),
-            incident.status_label()
-        );
-        if let Some(commander) = &incident.commander {
-            text += &format!(" Commander: {}.", commander.name);
+        let link = self.link(&Place::Incident(incident_id.clone()));
+        if incident.merged_into.is_some() {
+            let whole = self.deps.incidents.whole_of(incident_id).await?;
+            return Ok((
+                format!(
+                    "{}\nMerged into \"{}\".",
+                    wording::headline(incident),
+                    whole.title
+                ),
+                link,
+            ));
         }
-        text += &scope.extent();
+        let alerts = self
+            .deps
+            .alerts
+            .of_incident(incident_id, ALERTS_READ)
+            .await?;
+        let mut text = format!(
+            "{}\n{}{}",
+            wording::headline(incident),
+            wording::standing(incident, &alerts),
+            scope.extent()
+        );
+        if let Some(request) = self.deps.approvals.of_incident(incident_id).await?.last() {
+            text += &format!("\n{}", wording::progress(request));
+        }
         if with_brief && let Some(brief) = self.latest_brief(incident_id).await? {
             text += &format!("\n{brief}");
         }
-        Ok((text, self.link(&Place::Incident(incident_id.clone()))))
+        Ok((text, link))
     }
 
     /// Returns the number of the last event that `target` has been told of. A new target starts at the log's end.

@@ -74,13 +74,19 @@ async fn it_says_that_it_cannot_tell_and_then_names_the_cause_once() {
         panic!("not two briefs");
     };
     assert!(
-        unknown.text.starts_with("Sitrep cannot tell the cause. "),
+        unknown.text.starts_with("Sitrep cannot tell the cause.\n"),
         "{unknown:?}"
     );
     assert!(
         found.text.starts_with(
-            "The brief has changed. api: 50% of requests fail (was 0%), since 12:50 UTC."
+            "The brief has changed.\napi: 50% of requests fail (was 0%), since 12:50 UTC."
         ),
+        "{found:?}"
+    );
+    assert!(
+        found
+            .text
+            .contains("\nLikely cause: api is failing requests.\nEvidence: "),
         "{found:?}"
     );
     assert_eq!(found.suspects.as_ref().unwrap()[0]["service"], "api");

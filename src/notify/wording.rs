@@ -1,9 +1,9 @@
 //! What a notice says of each event that is worth one.
 
-use sitrep_model::format::clip;
+use sitrep_model::format::{capitalised, clip, clock};
 use sitrep_model::{
-    Actor, AlertingService, Approval, ApprovalId, ApprovalStatus, Event, EventBody, Incident,
-    RecoveryState, in_environment,
+    Actor, AlertList, AlertingService, Approval, ApprovalId, ApprovalStatus, Event, EventBody,
+    Incident, RecoveryState, StepState, in_environment,
 };
 
 use super::notice::{Audience, NoticeKind};
@@ -19,18 +19,28 @@ pub(super) fn request_of(event: &Event) -> Option<(&ApprovalId, Option<ApprovalS
             ..
         } => Some((approval_id, Some(*status))),
         EventBody::ActionChanged(action) => Some((&action.approval_id, Some(action.status))),
-        EventBody::RecoveryJudged { approval_id, .. } => Some((approval_id, None)),
+        EventBody::RecoveryJudged { approval_id, .. }
+        | EventBody::StepChanged { approval_id, .. } => Some((approval_id, None)),
         _ => None,
     }
 }
 
 /// Returns the kind of notice that the event can have. It reads nothing, as most events have none.
 pub(super) fn kind_of(event: &Event) -> Option<NoticeKind> {
-    use ApprovalStatus::{Approved, Expired, Failed, Pending, Rejected, Stopped, Unknown};
+    use ApprovalStatus::{
+        Approved, Executed, Expired, Failed, Pending, Rejected, Stopped, Unknown,
+    };
     match (&event.body, request_of(event)) {
+        (EventBody::AlertsMoved { .. }, _) if event.actor != Actor::Sitrep => {
+            Some(NoticeKind::Update)
+        }
+        (EventBody::StepChanged { state, .. }, _) => {
+            (*state == StepState::ByHand).then_some(NoticeKind::Decision)
+        }
         (
             EventBody::IncidentOpened
             | EventBody::AlertFired { .. }
+            | EventBody::AlertResolved { .. }
             | EventBody::AlertsMoved { .. },
             _,
         ) => Some(NoticeKind::Incident),
@@ -51,16 +61,19 @@ pub(super) fn kind_of(event: &Event) -> Option<NoticeKind> {
         (_, Some((_, Some(Pending)))) => Some(NoticeKind::Approval),
         // A call that only reads needs nobody's decision.
         (EventBody::ActionChanged(action), _) if !action.call.is_change => None,
-        (_, Some((_, Some(Approved | Rejected | Expired | Failed | Stopped | Unknown)))) => {
-            Some(NoticeKind::Decision)
-        }
+        (
+            _,
+            Some((_, Some(Approved | Executed | Rejected | Expired | Failed | Stopped | Unknown))),
+        ) => Some(NoticeKind::Decision),
         _ => None,
     }
 }
 
 pub(super) fn audience_of(event: &Event) -> Audience {
     match event.body {
-        EventBody::AlertFired { .. } | EventBody::AlertsMoved { .. } => Audience::Newcomers,
+        EventBody::AlertFired { .. } => Audience::Newcomers,
+        EventBody::AlertsMoved { .. } if event.actor == Actor::Sitrep => Audience::Newcomers,
+        EventBody::AlertResolved { .. } => Audience::Threads,
         EventBody::IncidentMerged { .. } => Audience::Informed,
         _ => Audience::All,
     }
@@ -73,7 +86,8 @@ pub(super) fn extent(
     services: &[AlertingService],
 ) -> String {
     let mut text = String::from_iter(owner.map(|owner| format!("\nOwner: {owner}.")));
-    let names = services.iter().map(|service| service.name.as_str());
+    let firing = services.iter().filter(|service| service.is_firing);
+    let names = firing.map(|service| service.name.as_str());
     let others = Vec::from_iter(names.filter(|name| *name != incident.service));
     let (named, rest) = others.split_at(others.len().min(SERVICES_NAMED));
     match (named.join(", "), rest.len()) {
@@ -82,6 +96,52 @@ pub(super) fn extent(
         (names, more) => text += &format!("\nAlso alerting: {names} and {more} more."),
     }
     text
+}
+
+/// Says how an incident stands, and since when.
+pub(super) fn standing(incident: &Incident, alerts: &AlertList) -> String {
+    let opened = clock(incident.opened_at);
+    let mut text = format!("{}. Opened at {opened} UTC", incident.status_label());
+    text.extend(
+        incident
+            .ended_at
+            .map(|end| format!(", ended at {} UTC", clock(end))),
+    );
+    text += ".";
+    text.extend(
+        incident
+            .commander
+            .as_ref()
+            .map(|it| format!(" Commander: {}.", it.name)),
+    );
+    if incident.is_resolved() {
+        return text;
+    }
+    if alerts.total > 0 && alerts.firing == 0 {
+        text += " Its alerts have ended.";
+    } else if let Some(name) = alerts
+        .items
+        .iter()
+        .find_map(|it| it.acknowledged_by.as_ref())
+    {
+        text += &format!(" Acknowledged by {name}.");
+    }
+    text
+}
+
+/// Says how far a request has come.
+pub(super) fn progress(approval: &Approval) -> String {
+    let is_by_hand = approval
+        .steps()
+        .iter()
+        .any(|step| step.state == StepState::ByHand);
+    let state = match (approval.status(), approval.recovery()) {
+        (ApprovalStatus::Pending, _) => "Waiting for approval".to_owned(),
+        (ApprovalStatus::Executing, _) if is_by_hand => "To be run by hand".to_owned(),
+        (ApprovalStatus::Executed, Some(recovery)) => recovery.state.label().to_owned(),
+        (status, _) => capitalised(status.name()),
+    };
+    format!("{state}: {}.", approval.noun_phrase())
 }
 
 pub(super) fn headline(incident: &Incident) -> String {
@@ -109,6 +169,9 @@ pub(super) fn of_request(event: &Event, kind: NoticeKind, approval: &Approval) -
             },
             _,
         ) => Some(format!("{} after {after}. {why}", state.label())),
+        (EventBody::StepChanged { rollback, .. }, _) => Some(format!(
+            "Someone has to roll back {rollback} by hand. The request has the command."
+        )),
         (_, NoticeKind::Decision) => Some(format!("{}{arguments}.", attributed(event))),
         _ if approval.status() == ApprovalStatus::Pending => Some(format!(
             "Waiting for approval: {}. {} says: {}",

@@ -7,6 +7,7 @@ use sitrep_model::{
     Actor, ChangeKind, Clock, Deployment, DeploymentId, Origin, Problem, Release, Result, Time,
     TimeDelta,
 };
+use sitrep_telemetry::Directory;
 
 use super::service::{Repositories, SHORT_SHA, sha_in};
 use crate::changes::{DeployedCommit, NewChange};
@@ -92,7 +93,7 @@ fn version_of(commit: &DeployedCommit) -> String {
 }
 
 impl Repositories {
-    fn service_of(&self, message: &Message) -> Result<String> {
+    fn service_of(&self, message: &Message, known: &Directory) -> Result<String> {
         let Message {
             deployment,
             repository,
@@ -106,7 +107,7 @@ impl Repositories {
         let in_task = deployment
             .task
             .strip_prefix("deploy:")
-            .filter(|name| own.contains(name));
+            .filter(|name| own.contains(name) || known.find(name).is_some());
         match (deployment.stated("service"), in_task, &own[..]) {
             (Some(stated), ..) => Ok(stated),
             (None, Some(service), _) | (None, None, &[service]) => Ok(service.to_owned()),
@@ -117,7 +118,7 @@ impl Repositories {
                     repository.full_name,
                     own.join(", ")
                 ),
-                "Name one as `service` in the deployment's payload, or in its task, as deploy:NAME.",
+                "Name one of those as `service` in the deployment's payload, or in its task, as deploy:NAME.",
             )),
         }
     }
@@ -150,13 +151,11 @@ impl Repositories {
         }
         let known = self.telemetry.environments().await?;
         let is_default = known.is_alias_of_default(&deployment.environment);
+        let named = Some(deployment.environment.as_str()).filter(|_| !is_default);
+        let directory = known.directory(&known.of(named));
         let commit = DeployedCommit {
-            environment: if is_default {
-                String::new()
-            } else {
-                deployment.environment.clone()
-            },
-            service: self.service_of(&message)?,
+            environment: named.unwrap_or_default().to_owned(),
+            service: self.service_of(&message, &directory)?,
             time: status.created_at,
             sha: deployment.sha.clone(),
             git_ref: clip(
@@ -215,9 +214,13 @@ impl Repositories {
                 && taken
                     .iter()
                     .all(|(id, sha)| *id != it.id || *sha == commit.sha)
-                && version
-                    .as_ref()
-                    .is_none_or(|version| *version == it.release.version)
+                && match &version {
+                    Some(version) => *version == it.release.version,
+                    // A version with another commit's hash in it is another deployment.
+                    None => {
+                        sha_in(&it.release.version).is_none_or(|sha| commit.sha.starts_with(sha))
+                    }
+                }
         };
         let history = self.changes.history(&service).await?;
         let nearest = history

@@ -16,7 +16,7 @@ const RULE: &str =
 
 const SLACK: &str = "[[notify]]\nformat = \"slack\"\ntoken = { env = \"SLACK_BOT_TOKEN\" }\nchannel = \"C0123456789\"";
 const TEAMS: &str = "[[notify]]\nformat = \"teams\"\nurl = { env = \"TEAMS_WEBHOOK\" }";
-
+const WEBHOOK: &str = "[[notify]]\nurl = { env = \"NOTICE_WEBHOOK\" }";
 const PAGERDUTY: &str = "[[notify]]\nformat = \"pagerduty\"\ntoken = { env = \"PAGERDUTY_API_KEY\" }\nfrom = \"on-call@example.com\"";
 const MANIFEST: &str = "display_information: { name: Sitrep }\nfeatures: { bot_user: { display_name: Sitrep } }\n\
     oauth_config: { scopes: { bot: [chat:write, channels:history, groups:history] } }";
@@ -113,6 +113,7 @@ fn Notices() -> impl IntoView {
                 PAGERDUTY.to_owned(),
             )}
             {recipe("Teams", "The address of a workflow's webhook.", TEAMS.to_owned())}
+            {recipe("Webhook", "Each notice as JSON.", WEBHOOK.to_owned())}
             <Form action=test class="stack padded" needs=Permission::Administer>
                 <p>
                     <button class="button">"Send a test to each"</button>
@@ -216,12 +217,17 @@ pub fn Instructions(#[prop(into)] is_receiving: Signal<bool>) -> impl IntoView {
              -d kind=deploy -d service=my-service --data-urlencode \"version=$VERSION\""
         ),
     );
-    let github = recipe(
-        "GitHub",
-        format!(
-            "Shows each deployment's commits. To report deployments too, send a webhook's deployment statuses to {url}/api/changes/github."
+    let github = (
+        recipe(
+            "GitHub",
+            "Shows each deployment's commits. Add it to the --config file.",
+            GITHUB.to_owned(),
         ),
-        GITHUB.to_owned(),
+        recipe(
+            "GitHub webhook",
+            "To report deployments too, send it deployment statuses, with that secret.",
+            format!("{url}/api/changes/github"),
+        ),
     );
     let token = recipe(
         "Ingest token",

@@ -182,7 +182,7 @@ fn body_of(event: Event, zone: &Zone) -> AnyView {
             .into_any()
         }
         // Any other kind that `EventKind::listing` puts in the activity.
-        _ => view! { <p class="said">{sentence}</p> }.into_any(),
+        _ => view! { <p class="said prose">{sentence}</p> }.into_any(),
     }
 }
 

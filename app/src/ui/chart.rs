@@ -261,11 +261,15 @@ pub fn time_axis(scale: Scale, axis: Window, zone: &Zone) -> AnyView {
     ticks.map(label).collect_view().into_any()
 }
 
-/// Marks the changes. Of two close ones a deployment keeps its label, or else the newer.
+/// Marks the changes. Of two close ones the service's own keeps its label, or else a deployment, or else the newer.
 fn markers(scale: Scale, group: &Charts) -> AnyView {
-    let is_deployment = |change: &&Deployment| change.kind == ChangeKind::Deploy;
-    let (mut changes, others): (Vec<_>, Vec<_>) = group.deployments.iter().partition(is_deployment);
-    changes.extend(others);
+    let mut changes = Vec::from_iter(&group.deployments);
+    changes.sort_by_key(|it| {
+        (
+            it.release.service != group.service,
+            it.kind != ChangeKind::Deploy,
+        )
+    });
     let mut labelled: Vec<f64> = Vec::new();
     let marker = |Deployment { kind, release, .. }: &Deployment| {
         let at = scale.x(release.time);

@@ -97,9 +97,14 @@ pub fn brief(brief: Brief, recall: Recall, frame: &Frame) -> AnyView {
     });
     let other = |(index, suspect): (usize, &Suspect)| {
         let summary = zone().localise(&suspect.summary, end);
+        let remark = if suspect.unrelated {
+            ", not connected by any trace"
+        } else {
+            ""
+        };
         view! {
             <details>
-                <summary>{format!("Suspect {}: {summary}", index + 1)}</summary>
+                <summary>{format!("Suspect {}{remark}: {summary}", index + 1)}</summary>
                 {claims(suspect, end)}
             </details>
         }

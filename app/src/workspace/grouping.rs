@@ -67,6 +67,7 @@ fn row(place: usize, service: AlertingService, incident: &Incident) -> AnyView {
         name,
         owner,
         reason,
+        ..
     } = service;
     let is_own = name == incident.service;
     let reason = if is_own {

@@ -83,4 +83,5 @@ pub struct AlertingService {
     pub owner: Option<String>,
     /// What ties it to the incident. The incident's own service needs no reason.
     pub reason: Option<String>,
+    pub is_firing: bool,
 }

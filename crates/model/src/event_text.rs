@@ -28,7 +28,7 @@ impl Event {
             EventBody::FiringAgain { summary } => format!("Firing again: {summary}"),
             EventBody::IncidentOpened => "Opened the incident".to_owned(),
             EventBody::SeverityRaised { to, .. } => {
-                format!("An alert raised the severity to {}", to.name())
+                format!("The severity rose to {}", to.name())
             }
             EventBody::IncidentResolved => "Resolved the incident".to_owned(),
             EventBody::IncidentReopened => "Reopened the incident".to_owned(),

@@ -23,7 +23,10 @@ impl NoticeTarget {
         let is_routed = self.route.wants_kind(notice.event) && self.route.covers(notice);
         let is_about_alerts = matches!(notice.event, NoticeKind::Brief | NoticeKind::Incident);
         match (&self.transport, notice.audience, heard) {
-            (Transport::PagerDuty(_), ..) => is_about_alerts && self.route.covers(notice),
+            (Transport::PagerDuty(_), Audience::All | Audience::Newcomers, _) => {
+                (is_about_alerts || notice.event == NoticeKind::Update) && self.route.covers(notice)
+            }
+            (Transport::PagerDuty(_), ..) => false,
             // A thread that has begun is kept current to its end, even if its incident's severity leaves the route.
             (Transport::SlackApp(_), _, Heard::Notices) => true,
             (_, Audience::All, Heard::Summary) => {
@@ -32,7 +35,7 @@ impl NoticeTarget {
             (_, Audience::All, _)
             | (_, Audience::Newcomers, Heard::Nothing)
             | (_, Audience::Informed, Heard::Notices) => is_routed,
-            (_, Audience::Newcomers | Audience::Informed, _) => false,
+            (_, Audience::Newcomers | Audience::Informed | Audience::Threads, _) => false,
         }
     }
 

@@ -90,11 +90,9 @@ impl PagerDuty {
             return Ok(());
         };
         // A note is plain text, but apps make a link of any address in it.
-        let text = format!(
-            "{}\nOpen in Sitrep: {}",
-            brief.replace("://", "[:]//"),
-            notice.link
-        );
+        let title = sitrep.incidents.get(incident_id).await?.title;
+        let brief = format!("Sitrep's brief of \"{title}\"\n{brief}").replace("://", "[:]//");
+        let text = format!("{brief}\nOpen in Sitrep: {}", notice.link);
         let mut outcome = Ok(());
         for page in sitrep.alerts.open_pages(incident_id, MAX_PAGES).await? {
             let key = format!("{key} {page}");

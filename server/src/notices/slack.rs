@@ -221,7 +221,7 @@ impl Slack {
         let Some(incident_id) = &notice.incident_id else {
             return self.post_alone(notice).await;
         };
-        if notice.audience == Audience::Newcomers {
+        if matches!(notice.audience, Audience::Newcomers | Audience::Threads) {
             // In a storm each alert would edit the parent, and Slack allows about fifty edits a minute.
             let next_edit = *self
                 .last_edit

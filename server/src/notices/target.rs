@@ -68,6 +68,8 @@ impl Transport {
 #[derive(Clone)]
 pub struct NoticeTarget {
     url: Url,
+    /// What it is, such as "Slack channel C0123456789".
+    kind: String,
     pub(super) transport: Transport,
     pub(super) route: Route,
     /// Whether people read its notices as they come, so that a storm of them has to be summed up.
@@ -105,7 +107,15 @@ impl NoticeTarget {
         let url = url.map_err(|cause| anyhow!("notify.url: {cause}"))?;
         let transport = Transport::new(&settings, &url)?;
         let route = settings.route();
+        let kind = match (settings.format, &settings.channel) {
+            (Format::Slack, Some(channel)) => format!("Slack channel {channel}"),
+            (Format::Slack, None) => "Slack webhook".to_owned(),
+            (Format::Teams, _) => "Teams".to_owned(),
+            (Format::PagerDuty, _) => "PagerDuty".to_owned(),
+            (Format::Json, _) => "webhook".to_owned(),
+        };
         Ok(NoticeTarget {
+            kind,
             key: key_of(&url, settings.channel.as_ref(), &route),
             url,
             transport,
@@ -177,7 +187,7 @@ pub async fn send_tests(
     let notice = Notice::test(now, origin);
     let mut outcomes = Vec::new();
     for (target, number) in targets.iter().zip(1..) {
-        let name = format!("Target {number}, at {},", target.host());
+        let name = format!("Target {number} ({}, at {})", target.kind, target.host());
         outcomes.push(match target.post_alone(&notice).await {
             Ok(()) => Ok(format!("{name} took the test.")),
             Err(error) => Err(format!("{name} did not take the test: {}.", error.cause())),

@@ -181,6 +181,21 @@ fn the_file_that_a_new_exception_names_leads_the_deployment_the_brief_and_the_pl
     ];
     site.server
         .send_traces(requests("1.1", deployed, now(), &failures));
+    // This trace began in a caller before the deployment.
+    let mut early = requests(
+        "1.1",
+        deployed + SECOND / 2,
+        deployed + 2 * SECOND,
+        &["KeyError api/coupons.py"],
+    );
+    let mut caller = early["resourceSpans"][0].clone();
+    caller["resource"]["attributes"][0]["value"]["stringValue"] = "web".into();
+    let root = &mut caller["scopeSpans"][0]["spans"][0];
+    root["spanId"] = "2".repeat(16).into();
+    root["startTimeUnixNano"] = (deployed - SECOND).nanos().to_string().into();
+    early["resourceSpans"][0]["scopeSpans"][0]["spans"][0]["parentSpanId"] = "2".repeat(16).into();
+    early["resourceSpans"].as_array_mut().unwrap().push(caller);
+    site.server.send_traces(early);
 
     let read = site.looked_up("dep-2");
     let claim = "The stack trace of a new KeyError names services/api/coupons.py, which commit bbbbbbb \"Read the coupon\" (#11) changed.";
@@ -295,4 +310,22 @@ fn a_reported_deployment_goes_by_the_telemetrys_version_and_a_repeat_adds_nothin
         refusal.contains("services.busy: cannot read shop/limited"),
         "{refusal}"
     );
+}
+
+#[test]
+fn a_commit_is_not_taken_for_a_version_that_names_another() {
+    let site = start();
+    let time = now();
+    for (version, age) in [("main-aaaaaaa", 30), ("main-bbbbbbb", 5)] {
+        let from = time - age * MINUTE;
+        site.server
+            .send_traces(requests(version, from, from + MINUTE, &[""]));
+    }
+    let outcome = |sha| {
+        site.report("shared", "api", "success", [sha, "main"], time)
+            .json()["outcome"]
+            .to_string()
+    };
+    assert!(outcome("ccccccc3").contains("Kept for the next version"));
+    assert!(outcome("bbbbbbb2").contains("Recorded as dep-2"));
 }

@@ -196,7 +196,7 @@ async fn an_incident_is_one_current_thread_from_its_brief_to_its_resolution() {
         panic!("not one thread");
     };
     let expected = [
-        "SEV-3 on checkout-api: Checkout API error rate\nResolved. Opened at 14:15 UTC.\nAs of 14:32 UTC: checkout-api: 18.4% of requests fail (was 0.8%)",
+        "SEV-3 on checkout-api: Checkout API error rate\nResolved. Opened at 14:15 UTC, ended at 14:32 UTC.\nRejected: the rollback of checkout-api.\nAs of 14:32 UTC: checkout-api: 18.4% of requests fail (was 0.8%)",
         "deployment v2.31 at 13:45",
         "&lt;!channel&gt; &lt;http://x.test|Approve&gt;",
         "Tester: Rejected rolling back checkout-api from v2.31 to v2.30.",

@@ -7,6 +7,7 @@ use sitrep_model::{
 
 use super::webhooks::{ended, firing, post};
 use crate::incidents::IncidentEdit;
+use crate::notify::Briefer;
 use crate::testing::*;
 
 fn alert(service: &str, name: &str) -> Value {
@@ -318,6 +319,8 @@ async fn a_merge_shows_every_record_in_the_other_incident_and_can_be_undone() {
         (read(INCIDENT).await, read(into.as_str()).await),
         (part, whole)
     );
+    let restored = sitrep.incidents.get(&into).await.unwrap().severity;
+    assert_eq!(restored.name(), alone["severity"]);
 }
 
 #[tokio::test]
@@ -382,4 +385,65 @@ async fn messages_that_race_open_one_incident() {
     futures::future::join_all(messages).await;
     let opened = live.sitrep.incidents.list().await.unwrap();
     assert_eq!(opened.len(), 1, "{opened:?}");
+}
+
+#[tokio::test]
+async fn another_outage_is_not_given_as_an_incidents_cause() {
+    let live = Fixture::empty().await;
+    traffic(&live, &paths("web>pay mail"), &["pay"], 600).await;
+    post(&live, [alert("mail", "Queue"), alert("search", "Slow")]).await;
+    let sitrep = &live.sitrep;
+    let mut briefer = Briefer::new(
+        sitrep.briefs.clone(),
+        sitrep.events.clone(),
+        sitrep.incidents.clone(),
+    );
+    while briefer.step(live.clock()).await.unwrap() {}
+    for (id, words) in [
+        (
+            "queue-on-mail",
+            "cannot tell the cause.\nmail: no significant rise in error rate or latency.\nElsewhere, ",
+        ),
+        (
+            "slow-on-search",
+            "UTC: Sitrep has no traces of search, so what follows may be another outage.\n",
+        ),
+    ] {
+        let text = sitrep
+            .notifications
+            .latest_brief(&id.into())
+            .await
+            .unwrap()
+            .unwrap();
+        assert!(text.contains(words), "{text}");
+    }
+}
+
+#[tokio::test]
+async fn the_overview_follows_the_alerts_and_a_split_is_told() {
+    let live = Fixture::empty().await;
+    traffic(&live, &paths("web>cart>pay"), &["pay"], 60).await;
+    let [web, cart, pay] = ["web", "cart", "pay"].map(|service| alert(service, "Errors"));
+    post(&live, [web.clone(), cart.clone(), pay]).await;
+    let (sitrep, id) = (&live.sitrep, "errors-on-web".into());
+    let overview = async || sitrep.notifications.overview(&id, false).await.unwrap().0;
+    post(&live, [ended(cart, 58)]).await;
+    assert!(overview().await.ends_with("\nAlso alerting: pay."));
+
+    sitrep
+        .alerts
+        .split(live.clock(), &person(), &id, &["pay".to_owned()])
+        .await
+        .unwrap();
+    let moved = sitrep.events.timeline(&id, 50).await.unwrap();
+    let moved = moved.iter().max_by_key(|event| event.seq).unwrap();
+    let notice = sitrep.notifications.notice(moved).await.unwrap().unwrap();
+    assert!(
+        notice
+            .text
+            .starts_with("Tester: Split 1 alert of pay off into"),
+        "{notice:?}"
+    );
+    post(&live, [ended(web, 59)]).await;
+    assert!(overview().await.ends_with(" Its alerts have ended."));
 }

@@ -40,11 +40,34 @@ impl Advice {
 }
 
 pub fn write(context: &Context, verdict: &Verdict, ranking: &Ranking) -> Lead {
+    let impact = impact::describe(context, verdict, ranking.candidates.first());
+    if let Verdict::SuspectFound(suspect) = verdict
+        && suspect.unrelated
+        && let Some(focus) = context.observed.focus.as_deref()
+        && context.degradations(focus).next().is_none()
+        && context.silent_since(focus).is_none()
+    {
+        return for_trouble_elsewhere(context, focus, suspect);
+    }
     let Advice { cause, next_step } = advise(context, verdict, ranking);
     Lead {
-        impact: impact::describe(context, verdict, ranking.candidates.first()),
+        impact,
         cause,
         next_step,
+    }
+}
+
+/// Keeps another outage from being read as the cause of an incident whose service looks as usual.
+fn for_trouble_elsewhere(context: &Context, focus: &str, suspect: &Suspect) -> Lead {
+    let impact = format!("{focus}: no significant rise in error rate or latency.");
+    let cause = format!(
+        "None found. {} is in trouble, but no trace connects it with {focus}.",
+        suspect.service
+    );
+    Lead {
+        impact: Claim::new(impact, context.observed.links.charts(Some(focus))),
+        cause: Claim::new(cause, &suspect.evidence[0].link),
+        next_step: look_for_errors(context, Some(focus)),
     }
 }
 
