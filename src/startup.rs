@@ -235,7 +235,6 @@ fn build(settings: Settings, mode: ActiveMode, time: TimeSource, stores: Stores)
         db.clone(),
         AlertDependencies {
             owners: settings.owners,
-
             briefs: briefs.clone(),
             incidents: incidents.clone(),
             telemetry: telemetry.clone(),

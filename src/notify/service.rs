@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use sitrep_model::{
-    Actor, AlertingService, Clock, Environment, Event, EventBody, EventKind, Incident, IncidentId,
-    Place, Result, format,
+    Actor, Clock, Environment, Event, EventBody, EventKind, Incident, IncidentId, Place, Result,
+    format,
 };
 use sitrep_sqlite::store_error;
 
@@ -34,41 +34,16 @@ pub struct Notifications {
     pub(super) deps: NotificationDependencies,
 }
 
-/// An incident, with what its alerts add.
-struct Scope {
-    incident: Incident,
-    environment: Environment,
-    owner: Option<String>,
-    services: Vec<AlertingService>,
-}
-
-impl Scope {
-    fn extent(&self) -> String {
-        wording::extent(&self.incident, self.owner.as_deref(), &self.services)
-    }
-}
-
 impl Notifications {
     pub(crate) fn new(db: WorkspaceDb, deps: NotificationDependencies) -> Notifications {
         Notifications { db, deps }
     }
 
-    async fn scope(&self, incident: Incident) -> Result<Scope> {
-        let environment = self
-            .deps
-            .telemetry
+    async fn environment_of(&self, incident: &Incident) -> Result<Environment> {
+        let telemetry = &self.deps.telemetry;
+        telemetry
             .environment_of(incident.environment.as_deref())
-            .await?;
-        Ok(Scope {
-            owner: self
-                .deps
-                .alerts
-                .owner_of(&environment, &incident.service)
-                .await?,
-            services: self.deps.alerts.services_of(&incident.id).await?,
-            environment,
-            incident,
-        })
+            .await
     }
 
     /// Returns the notice for an event, if it is still worth one.
@@ -92,7 +67,8 @@ impl Notifications {
             if is_superseded || audience == Audience::Newcomers && incident.is_resolved() {
                 return Ok(None);
             }
-            self.describe_incident(&mut notice, event, incident).await?;
+            self.describe_incident(&mut notice, event, &incident)
+                .await?;
         }
         let Some((id, _)) = wording::request_of(event) else {
             return Ok(notice.incident_id.is_some().then_some(notice));
@@ -119,23 +95,31 @@ impl Notifications {
         &self,
         notice: &mut Notice,
         event: &Event,
-        incident: Incident,
+        incident: &Incident,
     ) -> Result<()> {
-        let scope = self.scope(incident).await?;
-        let incident = &scope.incident;
+        let environment = self.environment_of(incident).await?;
+        let owner = self
+            .deps
+            .alerts
+            .owner_of(&environment, &incident.service)
+            .await?;
+        let services = self.deps.alerts.services_of(&incident.id).await?;
         notice.text = match notice.event {
-            NoticeKind::Incident => wording::headline(incident) + &scope.extent(),
+            NoticeKind::Incident => {
+                wording::headline(incident)
+                    + &wording::extent(incident, owner.as_deref(), &services)
+            }
             _ => wording::of_incident(event, incident),
         };
         let shown = incident.merged_into.as_ref().unwrap_or(&incident.id);
         notice.link = self.link(&Place::Incident(shown.clone()));
         notice.incident_id = Some(incident.id.clone());
         notice.severity = Some(incident.severity);
-        notice.environment = Some(scope.environment.label().to_owned());
+        notice.environment = Some(environment.label().to_owned());
         notice.runbook = self.deps.alerts.runbook_of(&incident.id).await?;
         notice.add_services([incident.service.clone()]);
-        notice.add_services(scope.services.into_iter().map(|service| service.name));
-        notice.owner = scope.owner;
+        notice.add_services(services.into_iter().map(|service| service.name));
+        notice.owner = owner;
         notice.is_urgent = matches!(event.body, EventBody::FiringAgain { .. });
         if let EventBody::BriefConcluded { suspects, .. } = &event.body {
             notice.suspects = Some(suspects.clone());
@@ -165,10 +149,7 @@ impl Notifications {
         incident_id: &IncidentId,
         with_brief: bool,
     ) -> Result<(String, String)> {
-        let scope = self
-            .scope(self.deps.incidents.get_referenced(incident_id).await?)
-            .await?;
-        let incident = &scope.incident;
+        let incident = &self.deps.incidents.get_referenced(incident_id).await?;
         let link = self.link(&Place::Incident(incident_id.clone()));
         if incident.merged_into.is_some() {
             let whole = self.deps.incidents.whole_of(incident_id).await?;
@@ -186,11 +167,17 @@ impl Notifications {
             .alerts
             .of_incident(incident_id, ALERTS_READ)
             .await?;
+        let environment = self.environment_of(incident).await?;
+        let owner = self
+            .deps
+            .alerts
+            .owner_of(&environment, &incident.service)
+            .await?;
         let mut text = format!(
             "{}\n{}{}",
             wording::headline(incident),
             wording::standing(incident, &alerts),
-            scope.extent()
+            wording::extent(incident, owner.as_deref(), &alerts.services)
         );
         if let Some(request) = self.deps.approvals.of_incident(incident_id).await?.last() {
             text += &format!("\n{}", wording::progress(request));

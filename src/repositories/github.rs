@@ -9,6 +9,7 @@ use sitrep_http::{Secret, joined};
 use sitrep_model::format::clip;
 use sitrep_model::{Commit, CommitRange, PullRequest, Time, TimeDelta};
 
+use super::service::SHORT_SHA;
 use super::settings::GitHubSettings;
 
 const PUBLIC_SITE: &str = "https://github.com";
@@ -266,7 +267,7 @@ impl GitHub {
             });
         Commit {
             link: self.page(repository, &["commit", &sha]),
-            sha: sha.chars().take(7).collect(),
+            sha: sha.chars().take(SHORT_SHA).collect(),
             title: clip(commit.message.lines().next().unwrap_or_default(), 200),
             author: commit
                 .author

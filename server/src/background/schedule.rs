@@ -219,7 +219,7 @@ impl Background {
         Ok(())
     }
 
-    /// Starts to compute the briefs of ongoing incidents. A new target that is added later misses those before it.
+    /// Starts to compute the briefs of ongoing incidents.
     pub fn brief_incidents(&mut self) {
         self.supervisor
             .spawn("briefs", Cancel, BriefIncidents::new(self.sitrep.clone()));

@@ -40,7 +40,6 @@ impl Advice {
 }
 
 pub fn write(context: &Context, verdict: &Verdict, ranking: &Ranking) -> Lead {
-    let impact = impact::describe(context, verdict, ranking.candidates.first());
     if let Verdict::SuspectFound(suspect) = verdict
         && suspect.unrelated
         && let Some(focus) = context.observed.focus.as_deref()
@@ -51,7 +50,7 @@ pub fn write(context: &Context, verdict: &Verdict, ranking: &Ranking) -> Lead {
     }
     let Advice { cause, next_step } = advise(context, verdict, ranking);
     Lead {
-        impact,
+        impact: impact::describe(context, verdict, ranking.candidates.first()),
         cause,
         next_step,
     }

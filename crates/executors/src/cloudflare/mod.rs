@@ -41,17 +41,14 @@ impl ExecutorSettings for CloudflareSettings {
     fn build(&self) -> Result<Arc<dyn Executor>, String> {
         let api = sitrep_http::address(self.api.as_deref().unwrap_or(DEFAULT_API))?;
         let url_under = |collection: &str| {
-            let mut url = api.clone();
-            if let Ok(mut path) = url.path_segments_mut() {
-                path.pop_if_empty().extend([
-                    "accounts",
-                    self.account_id.as_str(),
-                    "workers",
-                    collection,
-                    self.script.as_str(),
-                ]);
-            }
-            url
+            let segments = [
+                "accounts",
+                self.account_id.as_str(),
+                "workers",
+                collection,
+                self.script.as_str(),
+            ];
+            sitrep_http::joined(&api, &segments)
         };
         Ok(Arc::new(Cloudflare {
             script: self.script.clone(),
