@@ -53,6 +53,10 @@ macro_rules! service_settings {
 
 service_settings! {
     kubernetes: crate::kubernetes::KubernetesSettings,
+    argo_cd: crate::argo_cd::ArgoCdSettings,
+    argo_rollouts: crate::argo_rollouts::ArgoRolloutsSettings,
+    flux: crate::flux::FluxSettings,
+    helm: crate::helm::HelmSettings,
     cloudflare: crate::cloudflare::CloudflareSettings,
     webhook: crate::webhook::WebhookSettings,
     by_hand: crate::by_hand::ByHand,
@@ -228,8 +232,35 @@ mod tests {
             let error = build(settings).err();
             assert_eq!(
                 error.as_deref(),
-                Some("give exactly one of kubernetes, cloudflare, webhook and by_hand")
+                Some(
+                    "give exactly one of kubernetes, argo_cd, argo_rollouts, flux, helm, cloudflare, webhook and by_hand"
+                )
             );
+        }
+    }
+
+    #[test]
+    fn gitops_settings_that_cannot_work_are_refused() {
+        let helm = json!({ "namespace": "shop", "release": "cart" });
+        for (settings, error) in [
+            (
+                json!({ "flux": { "namespace": "flux-system", "helm": helm } }),
+                "flux: give exactly one of kustomization and helm_release",
+            ),
+            (
+                json!({ "flux": { "namespace": "flux-system", "kustomization": "shop" } }),
+                "flux: give exactly one of kubernetes, argo_rollouts and helm",
+            ),
+            (
+                json!({ "flux": { "namespace": "flux-system", "kustomization": "shop", "helm": helm } }),
+                "flux: helm needs helm_release",
+            ),
+            (
+                json!({ "helm": { "namespace": "shop", "release": "--debug" } }),
+                r#"helm: "--debug" is not a valid name"#,
+            ),
+        ] {
+            assert_eq!(build(settings).err().as_deref(), Some(error));
         }
     }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha256};
-use sitrep_model::{DeploymentState, Rollback, RollbackCommand, TimeDelta};
+use sitrep_model::{DeploymentState, Rollback, RollbackCommand, SyncCommand, TimeDelta};
 
 use crate::error::ExecutorError;
 
@@ -55,6 +55,32 @@ pub trait Executor: Send + Sync {
     ) -> Result<Option<Progress>, ExecutorError> {
         Ok(None)
     }
+
+    /// Returns the control of the GitOps controller that would undo a rollback, if the executor has one.
+    fn sync(&self) -> Option<&dyn SyncControl> {
+        None
+    }
+}
+
+/// Pauses and resumes the sync of a GitOps controller. Neither changes the id that [`Executor::inspect`] gives.
+#[async_trait]
+pub trait SyncControl: Send + Sync {
+    /// Asks how sync stands, and drafts the write that would change that. It changes nothing.
+    async fn status(&self) -> Result<SyncStatus, ExecutorError>;
+
+    /// Sends an approved pause or resume. The gate calls it at most once for each. It gives `Overtaken`, and writes
+    /// nothing, if what the payload tests has changed.
+    async fn send(&self, payload: &str) -> SendOutcome;
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum SyncStatus {
+    /// The controller would undo a rollback.
+    Running { pause: SyncCommand },
+    /// Sitrep paused it.
+    Paused { resume: SyncCommand },
+    /// Someone else turned it off, so Sitrep has nothing to pause or resume.
+    Off,
 }
 
 /// An executor's table under `[services.NAME]`. `allowlist.rs` lists the types that implement it.
@@ -109,6 +135,13 @@ impl SendOutcome {
     }
 }
 
+impl From<ExecutorError> for SendOutcome {
+    /// Refuses a command because of an error that came before any write.
+    fn from(error: ExecutorError) -> SendOutcome {
+        SendOutcome::Refused(error.to_string())
+    }
+}
+
 /// The state of a rollout. Each string is a sentence for the people on call.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Progress {
@@ -134,4 +167,15 @@ pub fn moved(command: &RollbackCommand, current: &DeploymentState) -> Option<Str
         "{} was deployed again: it ran {} ({}), and now runs {} ({}).",
         command.rollback.service, drafted.version, drafted.label, current.version, current.label
     ))
+}
+
+/// Gives `Overtaken` if there has been a deployment since `command` was drafted.
+pub(crate) fn ensure_not_moved(
+    command: &RollbackCommand,
+    current: &DeploymentState,
+) -> Result<(), SendOutcome> {
+    match moved(command, current) {
+        Some(change) => Err(SendOutcome::Overtaken(change)),
+        None => Ok(()),
+    }
 }

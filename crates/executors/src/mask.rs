@@ -1,16 +1,23 @@
 //! The form of a command's payload that may be shown or exported.
 
+use crate::argo_cd::{self, ArgoCdSettings};
+use crate::argo_rollouts::ArgoRolloutsSettings;
 use crate::executor::ExecutorSettings;
-use crate::kubernetes::{self, KubernetesSettings};
+use crate::flux::FluxSettings;
+use crate::helm;
+use crate::kubernetes::KubernetesSettings;
+use crate::kubernetes::mask::mask_patch;
 
 /// Returns `payload` without its secrets, given the name of the executor that drafted it. The result is for reading:
 /// it must never be sent, or stored in place of the payload. Masking it again changes nothing.
 pub fn mask_payload(executor: &str, payload: &str) -> String {
-    if executor == KubernetesSettings::NAME {
-        kubernetes::mask_patch(payload)
-    } else {
-        // The other executors keep their credentials in headers and addresses.
-        payload.to_owned()
+    match executor {
+        KubernetesSettings::NAME | ArgoRolloutsSettings::NAME => mask_patch(payload),
+        // A GitOps executor's payload can be that of the workload's executor inside it.
+        ArgoCdSettings::NAME => argo_cd::mask_patch(payload).unwrap_or_else(|| mask_patch(payload)),
+        FluxSettings::NAME if !helm::is_command(payload) => mask_patch(payload),
+        // Helm's arguments name a revision and no values. The others keep their credentials in headers and addresses.
+        _ => payload.to_owned(),
     }
 }
 
@@ -19,11 +26,15 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_a_kubernetes_payload_is_masked() {
+    fn only_a_payload_that_can_be_a_patch_is_masked() {
         let payload = "./deploy checkout v1";
-        for executor in ["by_hand", "cloudflare", "webhook"] {
+        for executor in ["by_hand", "cloudflare", "helm", "webhook"] {
             assert_eq!(mask_payload(executor, payload), payload);
         }
-        assert!(!mask_payload("kubernetes", payload).contains("deploy"));
+        for executor in ["argo_cd", "argo_rollouts", "flux", "kubernetes"] {
+            assert!(!mask_payload(executor, payload).contains("deploy"));
+        }
+        let helm_command = r#"["rollback","checkout","1"]"#;
+        assert_eq!(mask_payload("flux", helm_command), helm_command);
     }
 }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use sitrep_model::{Approval, ApprovalStatus, Rollback, StepState};
 use tempfile::TempDir;
 
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, image_tag};
 use crate::conformance::*;
 use crate::running::{Running, eventually};
 use crate::support::{BINARY, folder_with, outcome_of, sitrep};
@@ -50,16 +50,7 @@ impl System for Cluster {
     }
 
     async fn running(&self) -> String {
-        let image =
-            self.get("deployment checkout")["spec"]["template"]["spec"]["containers"][0]["image"]
-                .take();
-        image
-            .as_str()
-            .unwrap()
-            .rsplit(':')
-            .next()
-            .unwrap()
-            .to_owned()
+        image_tag(&self.get("deployment checkout"))
     }
 
     async fn help_along(&self, _: &Gate, _: &Approval) {
@@ -75,7 +66,7 @@ fn folder_with_settings(kubeconfig: &Path) -> TempDir {
     folder_with(&[("sitrep.toml", &settings)])
 }
 
-fn configured_binary(folder: &Path) -> Command {
+pub fn configured_binary(folder: &Path) -> Command {
     let mut command = Command::new(BINARY);
     command
         .args(["--config", "sitrep.toml"])
@@ -165,13 +156,7 @@ async fn it_does_what_kubectl_does_with_least_privilege() {
         to_version: "v3".to_owned(),
     };
     let patch = executor.prepare(&rollback, &live).await.unwrap().payload;
-    let try_patch = || {
-        cluster.try_kubectl(
-            "patch deployment checkout --type=json --dry-run=server --patch-file /dev/stdin",
-            &patch,
-        )
-    };
-    try_patch().unwrap();
+    assert!(cluster.accepts("deployment checkout", &patch));
 
     cluster.kubectl("rollout pause deployment/checkout", "");
     assert!(
@@ -182,7 +167,7 @@ async fn it_does_what_kubectl_does_with_least_privilege() {
     );
     cluster.kubectl("rollout resume deployment/checkout", "");
     cluster.kubectl(
-        "label deployment checkout kustomize.toolkit.fluxcd.io/name=shop",
+        "annotate deployment checkout configmanagement.gke.io/managed=enabled",
         "",
     );
     let id = gate.propose("v2").await["approval_id"]
@@ -207,15 +192,15 @@ async fn it_does_what_kubectl_does_with_least_privilege() {
     );
     assert!(
         step.detail.contains("progress deadline")
-            && step.command.live.warnings[0].starts_with("Flux manages")
+            && step.command.live.warnings[0].starts_with("Config Sync manages")
     );
 
     // The server itself refuses a patch that was made for another template, however late that changed.
-    assert!(try_patch().unwrap_err().contains("rejected"));
+    assert!(!cluster.accepts("deployment checkout", &patch));
 }
 
 /// Starts every literal value in [`manifest_with_secrets`].
-const SECRET: &str = "zebra-quartz";
+pub const SECRET: &str = "zebra-quartz";
 
 fn manifest_with_secrets(version: &str) -> String {
     let variables = |place: &str| json!([{ "name": "DATABASE", "value": format!("{SECRET}-{place}-{version}") }]);

@@ -14,6 +14,7 @@ mod durability;
 mod environments;
 mod executors;
 mod github;
+mod gitops;
 mod helm;
 mod import;
 mod intake_limits;

@@ -76,6 +76,7 @@ impl History {
                 current.sole_version_id() == Some(id) || target_ids.iter().any(|seen| seen == id);
             if !is_seen && deployable.iter().any(|version| version.id == id) {
                 targets.push(Target {
+                    last_run: None,
                     version: version_name(id, deployable),
                     detail: deployment.describe(),
                 });

@@ -1,39 +1,32 @@
 //! The requests that Sitrep makes to the Kubernetes API server.
 
 use std::error::Error;
-use std::path::PathBuf;
 
 use http::StatusCode;
 use kube::Client;
 use kube::api::{GetParams, ListParams, Patch, PatchParams};
 use kube::client::Body;
 use kube::core::{Request, Selector};
-use serde::Deserialize;
 use serde_json::Value;
 use sitrep_http::{DEFAULT_TIMEOUT, innermost};
-use sitrep_model::format::clip;
 use tokio::sync::OnceCell;
 use tokio::time::timeout;
 
-use super::client::connect;
+use super::client::{ClusterAddress, connect};
 use super::mask::Secrets;
+use super::object::{Kind, ObjectRef, REPLICA_SET, is_valid_name, text};
 use crate::error::ExecutorError;
+use crate::executor::SendOutcome;
 
-const MAX_QUOTED_CHARS: usize = 500;
-
-#[derive(Clone, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct KubernetesSettings {
-    pub namespace: String,
-    pub deployment: String,
-    /// If absent, Sitrep uses the service account of its own pod.
-    pub kubeconfig: Option<PathBuf>,
-    pub context: Option<String>,
-}
+const MAX_LISTED: u32 = 500;
 
 #[derive(Debug)]
 pub enum ApiError {
-    /// The request was not sent, or the server refused it.
+    /// The object or its kind does not exist.
+    NotFound(ExecutorError),
+    /// Sitrep's role, or an admission policy, does not allow the request.
+    Forbidden(ExecutorError),
+    /// The request was not sent, or the server refused it for another reason.
     NotApplied(ExecutorError),
     /// The server failed, redirected or did not answer, so a write may have been applied.
     OutcomeUnknown(ExecutorError),
@@ -42,7 +35,10 @@ pub enum ApiError {
 impl From<ApiError> for ExecutorError {
     fn from(error: ApiError) -> ExecutorError {
         match error {
-            ApiError::NotApplied(error) | ApiError::OutcomeUnknown(error) => error,
+            ApiError::NotFound(error)
+            | ApiError::Forbidden(error)
+            | ApiError::NotApplied(error)
+            | ApiError::OutcomeUnknown(error) => error,
         }
     }
 }
@@ -55,17 +51,14 @@ fn read_response(status: StatusCode, body: &[u8], secrets: &Secrets) -> Result<V
     }
     let object = object.unwrap_or_default();
     let text = String::from_utf8_lossy(body);
-    let reason = secrets.mask_message(object["message"].as_str().unwrap_or(text.trim()));
-    let error = ExecutorError::new(format!(
-        "Kubernetes answered {}: {}",
-        status.as_u16(),
-        clip(&reason, MAX_QUOTED_CHARS)
-    ));
-    if status.is_client_error() {
-        Err(ApiError::NotApplied(error))
-    } else {
-        Err(ApiError::OutcomeUnknown(error))
-    }
+    let reason = secrets.quote(object["message"].as_str().unwrap_or(text.trim()));
+    let error = ExecutorError::new(format!("Kubernetes answered {}: {reason}", status.as_u16()));
+    Err(match status {
+        StatusCode::NOT_FOUND => ApiError::NotFound(error),
+        StatusCode::FORBIDDEN => ApiError::Forbidden(error),
+        status if status.is_client_error() => ApiError::NotApplied(error),
+        _ => ApiError::OutcomeUnknown(error),
+    })
 }
 
 fn no_response(reason: String, source: impl Error + Send + Sync + 'static) -> ApiError {
@@ -80,72 +73,150 @@ fn not_sent(error: impl Error + Send + Sync + 'static) -> ApiError {
     )
 }
 
-/// A client for one Deployment. It connects on first use.
-pub struct DeploymentApi {
-    pub settings: KubernetesSettings,
+/// Refuses a name that would change the meaning of a URL. Some names come from other objects' labels.
+fn checked(name: &str) -> Result<&str, ApiError> {
+    if is_valid_name(name) {
+        return Ok(name);
+    }
+    Err(ApiError::NotFound(ExecutorError::new(format!(
+        "{name:?} is not a valid Kubernetes name"
+    ))))
+}
+
+fn resource(kind: Kind, namespace: &str) -> Result<Request, ApiError> {
+    Ok(Request::new(format!(
+        "/apis/{}/namespaces/{}/{}",
+        kind.api_version,
+        checked(namespace)?,
+        kind.plural
+    )))
+}
+
+/// Takes a read that Sitrep can do without. Gives `None` if the object does not exist, or Sitrep may not see it.
+pub fn if_visible<T>(read: Result<T, ApiError>) -> Result<Option<T>, ExecutorError> {
+    match read {
+        Ok(found) => Ok(Some(found)),
+        Err(ApiError::NotFound(_) | ApiError::Forbidden(_)) => Ok(None),
+        Err(error) => Err(error.into()),
+    }
+}
+
+/// One JSON patch to send.
+pub struct PatchRequest<'a> {
+    pub object: &'a ObjectRef,
+    pub subresource: Option<&'a str>,
+    pub payload: &'a str,
+    /// What to mask if the server's error quotes the payload.
+    pub secrets: Secrets,
+}
+
+impl<'a> PatchRequest<'a> {
+    pub fn new(object: &'a ObjectRef, payload: &'a str) -> PatchRequest<'a> {
+        let operations: Value = serde_json::from_str(payload).unwrap_or_default();
+        PatchRequest {
+            object,
+            subresource: None,
+            payload,
+            secrets: Secrets::of([&operations]),
+        }
+    }
+}
+
+/// A client for one cluster. It connects on first use.
+pub struct KubeApi {
+    pub cluster: ClusterAddress,
+    field_manager: String,
     client: OnceCell<Client>,
 }
 
-impl DeploymentApi {
-    pub fn new(settings: KubernetesSettings) -> DeploymentApi {
-        DeploymentApi {
-            settings,
+impl KubeApi {
+    pub fn new(cluster: ClusterAddress) -> KubeApi {
+        KubeApi::with_field_manager(cluster, sitrep_model::FIELD_MANAGER.to_owned())
+    }
+
+    pub fn with_field_manager(cluster: ClusterAddress, field_manager: String) -> KubeApi {
+        KubeApi {
+            cluster,
+            field_manager,
             client: OnceCell::new(),
         }
     }
 
-    pub async fn get(&self) -> Result<Value, ApiError> {
-        let request = self
-            .resource("deployments")
-            .get(&self.settings.deployment, &GetParams::default());
+    pub async fn get(&self, object: &ObjectRef) -> Result<Value, ApiError> {
+        let request = resource(object.kind, &object.namespace)?
+            .get(checked(&object.name)?, &GetParams::default());
         self.read(request.map_err(not_sent)?).await
     }
 
-    /// Lists the ReplicaSets that match a Deployment's labels. The labels only keep the list short: the caller must
+    pub async fn list(&self, kind: Kind, namespace: &str) -> Result<Vec<Value>, ApiError> {
+        self.list_with(kind, namespace, &ListParams::default().limit(MAX_LISTED))
+            .await
+    }
+
+    /// Lists the ReplicaSets that match a workload's labels. The labels only keep the list short: the caller must
     /// still check who owns each.
-    pub async fn replica_sets(&self, deployment: &Value) -> Result<Vec<Value>, ApiError> {
-        let labels = deployment["spec"]["selector"]["matchLabels"]
+    pub async fn replica_sets(&self, workload: &Value) -> Result<Vec<Value>, ApiError> {
+        let labels = workload["spec"]["selector"]["matchLabels"]
             .as_object()
             .into_iter()
             .flatten();
         let selector: Selector = labels
-            .map(|(key, value)| (key.clone(), value.as_str().unwrap_or_default().to_owned()))
+            .map(|(key, value)| (key.clone(), text(value).to_owned()))
             .collect();
-        let request = self
-            .resource("replicasets")
-            .list(&ListParams::default().labels_from(&selector));
-        let mut list = self.read(request.map_err(not_sent)?).await?;
-        Ok(serde_json::from_value(list["items"].take()).unwrap_or_default())
+        let namespace = text(&workload["metadata"]["namespace"]);
+        let params = ListParams::default().labels_from(&selector);
+        self.list_with(REPLICA_SET, namespace, &params).await
     }
 
-    /// Sends `json_patch` to the Deployment, byte for byte.
-    pub async fn patch(&self, json_patch: &str) -> Result<(), ApiError> {
+    /// Sends a patch once, byte for byte. `recheck` is awaited only if the server rejects it, to find out why: the
+    /// server reports a failed `test` operation like any other invalid patch.
+    pub async fn patch<T>(
+        &self,
+        patch: PatchRequest<'_>,
+        recheck: impl Future<Output = Result<T, SendOutcome>>,
+    ) -> Result<(), SendOutcome> {
+        match self.send_patch(patch).await {
+            Ok(()) => Ok(()),
+            Err(ApiError::OutcomeUnknown(error)) => Err(SendOutcome::Unanswered(error.to_string())),
+            Err(error) => {
+                recheck.await?;
+                Err(ExecutorError::from(error).into())
+            }
+        }
+    }
+
+    async fn send_patch(&self, patch: PatchRequest<'_>) -> Result<(), ApiError> {
         // kube builds the URL. Its body is replaced, so that no serialiser touches the approved bytes.
         let params = PatchParams {
-            field_manager: Some(sitrep_model::FIELD_MANAGER.to_owned()),
+            field_manager: Some(self.field_manager.clone()),
             ..Default::default()
         };
-        let request = self.resource("deployments").patch(
-            &self.settings.deployment,
-            &params,
-            &Patch::Merge(()),
-        );
+        let resource = resource(patch.object.kind, &patch.object.namespace)?;
+        let name = checked(&patch.object.name)?;
+        let empty = Patch::Merge(());
+        let request = match patch.subresource {
+            Some(subresource) => resource.patch_subresource(subresource, name, &params, &empty),
+            None => resource.patch(name, &params, &empty),
+        };
         let mut request = request.map_err(not_sent)?;
-        *request.body_mut() = json_patch.as_bytes().to_vec();
+        *request.body_mut() = patch.payload.as_bytes().to_vec();
         request.headers_mut().insert(
             "content-type",
             http::HeaderValue::from_static("application/json-patch+json"),
         );
-        let operations: Value = serde_json::from_str(json_patch).map_err(not_sent)?;
-        self.send(request, &Secrets::of([&operations])).await?;
+        self.send(request, &patch.secrets).await?;
         Ok(())
     }
 
-    fn resource(&self, plural: &str) -> Request {
-        Request::new(format!(
-            "/apis/apps/v1/namespaces/{}/{plural}",
-            self.settings.namespace
-        ))
+    async fn list_with(
+        &self,
+        kind: Kind,
+        namespace: &str,
+        params: &ListParams,
+    ) -> Result<Vec<Value>, ApiError> {
+        let request = resource(kind, namespace)?.list(params);
+        let mut list = self.read(request.map_err(not_sent)?).await?;
+        Ok(serde_json::from_value(list["items"].take()).unwrap_or_default())
     }
 
     async fn read(&self, request: http::Request<Vec<u8>>) -> Result<Value, ApiError> {
@@ -173,11 +244,10 @@ impl DeploymentApi {
     }
 
     async fn connect(&self) -> Result<Client, ApiError> {
-        let KubernetesSettings {
+        let ClusterAddress {
             kubeconfig,
             context,
-            ..
-        } = &self.settings;
+        } = &self.cluster;
         connect(kubeconfig.as_deref(), context.as_deref())
             .await
             .map_err(not_sent)

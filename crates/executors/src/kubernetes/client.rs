@@ -1,11 +1,41 @@
 //! Connects to a Kubernetes API server.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
 
 use crate::error::ExecutorError;
+
+/// Which cluster to talk to.
+#[derive(Clone, Default)]
+pub struct ClusterAddress {
+    /// If absent, Sitrep uses the service account of its own pod.
+    pub kubeconfig: Option<PathBuf>,
+    pub context: Option<String>,
+}
+
+impl ClusterAddress {
+    pub fn new(kubeconfig: &Option<PathBuf>, context: &Option<String>) -> ClusterAddress {
+        ClusterAddress {
+            kubeconfig: kubeconfig.clone(),
+            context: context.clone(),
+        }
+    }
+
+    /// Returns the address of something in the cluster, for `Executor::address`.
+    pub fn address_of(&self, namespace: &str, name: &str) -> String {
+        serde_json::json!([namespace, name, self.kubeconfig, self.context]).to_string()
+    }
+
+    /// Names something in the cluster for the approver, such as "the Deployment shop/cart in prod".
+    pub fn describe(&self, what: impl std::fmt::Display) -> String {
+        match &self.context {
+            Some(context) => format!("the {what} in {context}"),
+            None => format!("the {what}"),
+        }
+    }
+}
 
 fn described(error: impl std::error::Error + Send + Sync + 'static) -> ExecutorError {
     ExecutorError::new(error.to_string()).with_source(error)

@@ -1,17 +1,15 @@
 //! A Deployment and its ReplicaSets, read as kubectl reads them. They stay JSON, so that a patch loses no field that a
 //! newer Kubernetes has added.
 
-use std::cmp::Reverse;
-
 use serde_json::{Map, Value, json};
-use sha2::{Digest, Sha256};
-use sitrep_model::{DeploymentState, Target, template_version};
+use sitrep_model::DeploymentState;
 
-use super::mask::Secrets;
+use super::object::{fingerprint, is_controlled_by, metadata_entries};
+use super::patch::{GuardedPatch, TEMPLATE, value_in};
+use super::revisions::{Revision, revision_number, revisions, targets, version_of};
 use crate::executor::Progress;
 
 const REVISION: &str = "deployment.kubernetes.io/revision";
-const CHANGE_CAUSE: &str = "kubernetes.io/change-cause";
 /// The annotations that a rollback leaves as they are. It takes all others from the target's ReplicaSet.
 const KEPT_ANNOTATIONS: [&str; 6] = [
     "kubectl.kubernetes.io/last-applied-configuration",
@@ -21,41 +19,14 @@ const KEPT_ANNOTATIONS: [&str; 6] = [
     "deployment.kubernetes.io/max-replicas",
     "deprecated.deployment.rollback.to",
 ];
-/// Prefixes of label and annotation keys, each with the GitOps tool that sets such keys.
-const GITOPS_PREFIXES: [(&str, &str); 4] = [
-    ("argocd.argoproj.io/", "Argo CD"),
-    ("kustomize.toolkit.fluxcd.io/", "Flux"),
-    ("helm.toolkit.fluxcd.io/", "Flux"),
-    ("configmanagement.gke.io/", "Config Sync"),
-];
-/// The position of the operation that sets the pod template, in the patch that [`History::patch_to`] returns.
-const TEMPLATE_OPERATION: usize = 2;
+const CONFIG_SYNC_PREFIX: &str = "configmanagement.gke.io/";
 
 pub struct History {
-    deployment: Value,
+    pub deployment: Value,
     /// The version that the Deployment is set to run.
     version: String,
     /// The revisions that can be rolled back to, newest first.
     earlier: Vec<Revision>,
-}
-
-struct Revision {
-    /// A name that no other revision has.
-    version: String,
-    replica_set: Value,
-}
-
-impl Revision {
-    fn target(&self, secrets: &Secrets) -> Target {
-        let summary = match self.replica_set["metadata"]["annotations"][CHANGE_CAUSE].as_str() {
-            Some(change_cause) => secrets.mask_annotation(CHANGE_CAUSE, change_cause),
-            None => first_image(&self.replica_set).to_owned(),
-        };
-        Target {
-            version: self.version.clone(),
-            detail: format!("Revision {}: {summary}", revision_number(&self.replica_set)),
-        }
-    }
 }
 
 impl History {
@@ -63,21 +34,8 @@ impl History {
         let live_template = pod_template(&deployment);
         replica_sets
             .retain(|set| is_controlled_by(set, &deployment) && pod_template(set) != live_template);
-        replica_sets.sort_by_key(|set| Reverse(revision_number(set)));
-
         let live_version = version_of(&deployment);
-        let mut earlier: Vec<Revision> = Vec::new();
-        for replica_set in replica_sets {
-            let mut version = version_of(&replica_set);
-            // Revisions that differ only in their settings have the same version.
-            if version == live_version || earlier.iter().any(|newer| newer.version == version) {
-                version = format!("{version}@{}", revision_number(&replica_set));
-            }
-            earlier.push(Revision {
-                version,
-                replica_set,
-            });
-        }
+        let earlier = revisions(replica_sets, REVISION, &live_version);
         History {
             deployment,
             version: live_version,
@@ -90,25 +48,18 @@ impl History {
     }
 
     pub fn state(&self) -> DeploymentState {
-        // A change cause is copied to later revisions, so it can quote a value of any of them.
-        let replica_sets = self.earlier.iter().map(|revision| &revision.replica_set);
-        let secrets = Secrets::of(replica_sets.chain([&self.deployment]));
         DeploymentState {
             version: self.version.clone(),
             id: self.fingerprint(),
-            label: format!("Kubernetes revision {}", revision_number(&self.deployment)),
-            targets: self
-                .earlier
-                .iter()
-                .map(|revision| revision.target(&secrets))
-                .collect(),
-            warnings: self.gitops_warning().into_iter().collect(),
+            label: revision_label(&self.deployment),
+            targets: targets(&self.earlier, &self.deployment),
+            warnings: self.config_sync_warning().into_iter().collect(),
         }
     }
 
     /// Builds the JSON patch that kubectl would send, after `test` operations that make the server refuse it if the
     /// Deployment has changed. Returns `None` if `version` is not a target.
-    pub fn patch_to(&self, version: &str) -> Option<Value> {
+    pub fn patch_to(&self, version: &str) -> Option<String> {
         let target = &self
             .earlier
             .iter()
@@ -120,12 +71,11 @@ impl History {
                 annotations.insert(key.clone(), value.clone());
             }
         }
-        Some(json!([
-            { "op": "test", "path": "/metadata/uid", "value": self.deployment["metadata"]["uid"] },
-            { "op": "test", "path": "/spec/template", "value": self.deployment["spec"]["template"] },
-            { "op": "replace", "path": "/spec/template", "value": pod_template(target) },
-            { "op": "replace", "path": "/metadata/annotations", "value": annotations },
-        ]))
+        let mut patch = GuardedPatch::of(&self.deployment);
+        patch.test_unchanged(TEMPLATE);
+        patch.replace(TEMPLATE, pod_template(target));
+        patch.replace("/metadata/annotations", Value::Object(annotations));
+        Some(patch.into_payload())
     }
 
     fn kept_annotations(&self) -> Map<String, Value> {
@@ -138,36 +88,28 @@ impl History {
     /// Hashes what a new rollout changes. `resourceVersion` and `generation` would not do: between them, they also
     /// change with every status update and every change of scale.
     fn fingerprint(&self) -> String {
-        let mut state = json!([
+        fingerprint(json!([
             self.deployment["metadata"]["uid"],
             pod_template(&self.deployment),
             self.kept_annotations()
-        ]);
-        state.sort_all_objects();
-        hex::encode(&Sha256::digest(state.to_string())[..12])
+        ]))
     }
 
-    fn gitops_warning(&self) -> Option<String> {
-        let has_key_with = |prefix: &str| {
-            metadata_entries(&self.deployment, "labels")
-                .chain(metadata_entries(&self.deployment, "annotations"))
-                .any(|(key, _)| key.starts_with(prefix))
-        };
-        let (_, tool) = GITOPS_PREFIXES
-            .iter()
-            .find(|(prefix, _)| has_key_with(prefix))?;
-        Some(format!(
-            "{tool} manages this Deployment, and will undo the rollback when it next syncs. \
-             Suspend that, or revert in Git too."
-        ))
+    fn config_sync_warning(&self) -> Option<String> {
+        let is_managed = metadata_entries(&self.deployment, "labels")
+            .chain(metadata_entries(&self.deployment, "annotations"))
+            .any(|(key, _)| key.starts_with(CONFIG_SYNC_PREFIX));
+        let warning = "Config Sync manages this Deployment, and will undo the rollback when it next syncs. \
+                       Suspend that, or revert in Git too.";
+        is_managed.then(|| warning.to_owned())
     }
 }
 
 /// Judges the rollout of `patch` as `kubectl rollout status` does. `replica_sets` are needed only if the Deployment
 /// has a [`deadline_message`].
-pub fn progress(deployment: &Value, replica_sets: &[Value], patch: &Value) -> Progress {
-    let label = format!("Kubernetes revision {}", revision_number(deployment));
-    if pod_template(deployment) != patch[TEMPLATE_OPERATION]["value"] {
+pub fn progress(deployment: &Value, replica_sets: &[Value], patch: &str) -> Progress {
+    let label = revision_label(deployment);
+    if pod_template(deployment) != value_in(patch, "replace", TEMPLATE) {
         return Progress::Elsewhere(format!(
             "It is set to run {} ({label}).",
             version_of(deployment)
@@ -221,26 +163,11 @@ fn has_current_rollout_timed_out(deployment: &Value, replica_sets: &[Value]) -> 
         .any(|name| message.contains(&format!("\"{name}\"")))
 }
 
-fn metadata_entries<'a>(
-    object: &'a Value,
-    field: &str,
-) -> impl Iterator<Item = (&'a String, &'a Value)> + use<'a> {
-    object["metadata"][field].as_object().into_iter().flatten()
-}
-
-fn is_controlled_by(replica_set: &Value, deployment: &Value) -> bool {
-    let mut owners = replica_set["metadata"]["ownerReferences"]
-        .as_array()
-        .into_iter()
-        .flatten();
-    owners.any(|owner| owner["uid"] == deployment["metadata"]["uid"] && owner["controller"] == true)
-}
-
-fn revision_number(object: &Value) -> u64 {
-    object["metadata"]["annotations"][REVISION]
-        .as_str()
-        .and_then(|number| number.parse().ok())
-        .unwrap_or(0)
+fn revision_label(deployment: &Value) -> String {
+    format!(
+        "Kubernetes revision {}",
+        revision_number(deployment, REVISION)
+    )
 }
 
 /// Returns an object's pod template, without the label that the controller adds to a ReplicaSet's copy.
@@ -252,21 +179,10 @@ fn pod_template(object: &Value) -> Value {
     template
 }
 
-fn first_image(object: &Value) -> &str {
-    object["spec"]["template"]["spec"]["containers"][0]["image"]
-        .as_str()
-        .unwrap_or_default()
-}
-
-/// Names the version that an object runs: its version label, or else the first image's tag or the start of its digest.
-fn version_of(object: &Value) -> String {
-    let labels = &object["spec"]["template"]["metadata"]["labels"];
-    template_version(|key| labels[key].as_str(), first_image(object))
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::kubernetes::revisions::CHANGE_CAUSE;
 
     fn template(version: &str) -> Value {
         let env = json!([{ "name": "TOKEN", "value": format!("secret-of-{version}") }]);

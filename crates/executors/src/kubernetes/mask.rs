@@ -3,8 +3,9 @@
 use std::cmp::Reverse;
 
 use serde_json::Value;
+use sitrep_model::format::clip;
 
-const MASKED: &str = "[masked]";
+pub const MASKED: &str = "[masked]";
 /// Stands for a value that differs from the one that the Deployment has.
 const MASKED_CHANGED: &str = "[masked, changed]";
 const UNREADABLE: &str = "[masked: the payload is not a patch that Sitrep can read]";
@@ -15,8 +16,9 @@ const LITERAL_LISTS: [&str; 2] = ["env", "httpHeaders"];
 const MANIFEST_KEYS: [&str; 3] = ["last-applied", "/applied", "kapp.k14s.io/original"];
 /// In arguments and annotations, a shorter value is more likely a version or a port than a copy of a secret.
 const MIN_COPY_BYTES: usize = 8;
+const MAX_QUOTED_CHARS: usize = 500;
 
-/// Masks a JSON patch that `History::patch_to` built. Any other text is withheld whole.
+/// Masks a JSON patch of a Deployment or a Rollout. Any other text is withheld whole.
 pub fn mask_patch(payload: &str) -> String {
     let Ok(mut operations) = serde_json::from_str::<Vec<Value>>(payload) else {
         return UNREADABLE.to_owned();
@@ -42,7 +44,10 @@ pub fn mask_patch(payload: &str) -> String {
 
 fn is_known_operation(operation: &Value) -> bool {
     match operation["path"].as_str() {
-        Some("/metadata/uid") => operation["value"].is_string(),
+        Some("/metadata/uid" | "/status/currentPodHash" | "/status/stableRS") => {
+            operation["value"].is_string()
+        }
+        Some("/status/abort") => operation["value"].is_boolean(),
         Some("/spec/template" | "/metadata/annotations") => operation["value"].is_object(),
         _ => false,
     }
@@ -61,12 +66,31 @@ impl Secrets {
         for object in objects {
             collect_literals(object, &mut values);
         }
+        Secrets::new(values)
+    }
+
+    /// Takes every string in some JSON for a secret, as any of a chart's values can be one.
+    pub fn of_all_strings<'a>(documents: impl IntoIterator<Item = &'a Value>) -> Secrets {
+        let mut values = Vec::new();
+        for document in documents {
+            collect_strings(document, &mut values);
+        }
+        Secrets::new(values)
+    }
+
+    fn new(mut values: Vec<String>) -> Secrets {
+        values.retain(|value| !value.is_empty());
         values.sort_by_key(|value| Reverse(value.len()));
         Secrets { values }
     }
 
+    /// Makes another system's message safe to store and show: masked, and short.
+    pub fn quote(&self, message: &str) -> String {
+        clip(&self.mask_message(message), MAX_QUOTED_CHARS)
+    }
+
     /// Masks an error from the API server or an admission webhook. Either can quote a value or the whole object.
-    pub fn mask_message(&self, message: &str) -> String {
+    fn mask_message(&self, message: &str) -> String {
         let mut text = message.to_owned();
         for value in &self.values {
             let quoted = Value::from(value.as_str()).to_string();
@@ -173,15 +197,36 @@ fn collect_literals(part: &Value, values: &mut Vec<String>) {
                     continue;
                 }
                 let entries = field.as_array().into_iter().flatten();
-                let literals = entries
-                    .filter_map(|entry| entry["value"].as_str())
-                    .filter(|value| !value.is_empty());
+                let literals = entries.filter_map(|entry| entry["value"].as_str());
                 values.extend(literals.map(str::to_owned));
             }
         }
         Value::Array(items) => {
             for item in items {
                 collect_literals(item, values);
+            }
+        }
+        _ => {}
+    }
+}
+
+fn collect_strings(part: &Value, values: &mut Vec<String>) {
+    match part {
+        Value::Object(fields) => {
+            for field in fields.values() {
+                collect_strings(field, values);
+            }
+        }
+        Value::Array(items) => {
+            for item in items {
+                collect_strings(item, values);
+            }
+        }
+        Value::String(text) => {
+            values.push(text.clone());
+            // The string can itself be YAML, of which a message would quote one value.
+            for (_, value) in text.lines().filter_map(|line| line.split_once(": ")) {
+                values.push(value.trim().trim_matches(['"', '\'']).to_owned());
             }
         }
         _ => {}

@@ -13,17 +13,14 @@ use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig
 use rmcp::transport::{StreamableHttpClientTransport, TokioChildProcess};
 use sitrep_model::format::clip;
 use tokio::io::DuplexStream;
-use tokio::process::Command;
 
+use crate::child_process;
 use crate::error::ExecutorError;
 use crate::redact::Redactor;
 
 pub const CLOSE_TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_MESSAGE_BYTES: usize = 4 << 20;
 const MAX_ERROR_CHARS: usize = 300;
-/// The only variables that a child process inherits. The rest of Sitrep's environment holds other secrets.
-const INHERITED_VARIABLES: [&str; 7] =
-    ["PATH", "HOME", "USER", "LANG", "TZ", "TMPDIR", "SYSTEMROOT"];
 
 pub type McpClient = RunningService<RoleClient, ClientConfig>;
 
@@ -140,15 +137,8 @@ fn spawn(
     arguments: &[String],
     env: &BTreeMap<String, String>,
 ) -> std::io::Result<TokioChildProcess> {
-    let inherited = INHERITED_VARIABLES
-        .into_iter()
-        .filter_map(|name| Some((name, std::env::var_os(name)?)));
-    let mut command = Command::new(program);
-    command
-        .args(arguments)
-        .env_clear()
-        .envs(inherited)
-        .envs(env);
+    let mut command = child_process::command(program);
+    command.args(arguments).envs(env);
     // The child's stderr is dropped because it can hold the child's secrets.
     let (child, _) = TokioChildProcess::builder(command)
         .stderr(Stdio::null())
