@@ -22,6 +22,7 @@ pub mod pages;
 pub mod presence;
 pub mod report;
 pub mod repositories;
+pub mod signatures;
 pub mod storage;
 pub mod telemetry;
 pub mod tools;

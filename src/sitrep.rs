@@ -22,6 +22,7 @@ use crate::notify::Notifications;
 use crate::presence::Presence;
 use crate::report::Reports;
 use crate::repositories::Repositories;
+use crate::signatures::Signatures;
 use crate::storage::Storage;
 use crate::telemetry::Telemetry;
 use crate::time_source::TimeSource;
@@ -52,6 +53,7 @@ pub struct Sitrep {
     pub recoveries: Arc<Recoveries>,
     pub reports: Reports,
     pub repositories: Repositories,
+    pub signatures: Arc<Signatures>,
     pub storage: Storage,
     pub targets: Arc<Targets>,
     pub telemetry: Arc<Telemetry>,

@@ -29,6 +29,7 @@ use crate::presence::Presence;
 use crate::priority::ApprovalPriority;
 use crate::report::{ParquetTables, ReportDependencies, Reports};
 use crate::repositories::{GitHub, Repositories};
+use crate::signatures::{SignatureDependencies, Signatures};
 use crate::sitrep::Sitrep;
 use crate::storage::{Storage, TELEMETRY_FILE, WORKSPACE_FILE};
 use crate::telemetry::{SYNTHETIC, Telemetry, TelemetrySettings};
@@ -290,6 +291,16 @@ fn build(settings: Settings, mode: ActiveMode, time: TimeSource, stores: Stores)
         recoveries.clone(),
         telemetry.clone(),
     ));
+    let signatures = Arc::new(Signatures::new(
+        db.clone(),
+        SignatureDependencies {
+            is_incident_file: mode.incident_file().is_some(),
+            briefs: briefs.clone(),
+            changes: changes.clone(),
+            incidents: incidents.clone(),
+            telemetry: telemetry.clone(),
+        },
+    ));
     let reports = Reports::new(
         db.clone(),
         settings.sql_worker,
@@ -304,6 +315,7 @@ fn build(settings: Settings, mode: ActiveMode, time: TimeSource, stores: Stores)
             hypotheses: hypotheses.clone(),
             incidents: incidents.clone(),
             memories: memories.clone(),
+            signatures: signatures.clone(),
             telemetry: telemetry.clone(),
         },
     );
@@ -339,6 +351,7 @@ fn build(settings: Settings, mode: ActiveMode, time: TimeSource, stores: Stores)
         recoveries,
         reports,
         repositories,
+        signatures,
         storage,
         targets,
         telemetry,

@@ -159,7 +159,7 @@ impl Storage {
              DELETE FROM adjustments; DELETE FROM reports; DELETE FROM alerts; DELETE FROM approvals;
              DELETE FROM hypotheses; DELETE FROM memories; DELETE FROM upstream_tools;
              DELETE FROM report_entries; DELETE FROM report_changes; DELETE FROM report_drafts; DELETE FROM notice_threads; DELETE FROM change_sets;
-             DELETE FROM deployed_commits; DELETE FROM commit_ranges;
+             DELETE FROM deployed_commits; DELETE FROM commit_ranges; DELETE FROM signatures; DELETE FROM signature_verdicts;
              DELETE FROM attachments; DELETE FROM diffs; DELETE FROM environments; DELETE FROM known_services; DELETE FROM unplaced_releases;
              DELETE FROM unplaced_incidents;
              DELETE FROM demo_clock; DELETE FROM evidence_bases;

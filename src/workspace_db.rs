@@ -37,6 +37,10 @@ const MIGRATIONS: &[(&str, &str)] = &[
         "commits",
         include_str!("../migrations/workspace/0007_commits.sql"),
     ),
+    (
+        "signatures",
+        include_str!("../migrations/workspace/0008_signatures.sql"),
+    ),
 ];
 
 #[derive(Clone)]

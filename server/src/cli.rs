@@ -2,6 +2,7 @@
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
+use std::process::ExitCode;
 
 use clap::builder::PossibleValuesParser;
 use clap::{CommandFactory, Parser, Subcommand};
@@ -81,6 +82,20 @@ enum Command {
         #[arg(long, value_name = "NAME")]
         environment: Option<String>,
         /// Print the whole brief as JSON, with a link for each sentence
+        #[arg(long)]
+        json: bool,
+    },
+    /// Judge a version by an incident's checks. Exits with 0 for fixed, 2 for back and 3 for not exercised
+    Verify {
+        /// Its id, as in its address
+        incident: IncidentId,
+        /// The service.version to judge
+        #[arg(long, value_name = "VERSION")]
+        version: String,
+        /// Such as staging. Without it, the incident's
+        #[arg(long, value_name = "NAME")]
+        environment: Option<String>,
+        /// Print the verdict as JSON, with each check's figures
         #[arg(long)]
         json: bool,
     },
@@ -186,12 +201,21 @@ pub fn command() -> clap::Command {
     Cli::command()
 }
 
-pub fn run() -> anyhow::Result<()> {
-    let cli = match std::env::var("LEPTOS_SITE_ADDR") {
+pub fn run() -> anyhow::Result<ExitCode> {
+    let parsed = match std::env::var("LEPTOS_SITE_ADDR") {
         Ok(address) if cfg!(feature = "watch") && std::env::args().len() == 1 => {
-            Cli::parse_from(["sitrep", "demo", "--listen", &address])
+            Cli::try_parse_from(["sitrep", "demo", "--listen", &address])
         }
-        _ => Cli::parse(),
+        _ => Cli::try_parse(),
+    };
+    let cli = match parsed {
+        Ok(cli) => cli,
+        // Clap would exit with 2, which a pipeline reads as `verify`'s verdict that the fault is back.
+        Err(mistake) if mistake.use_stderr() => {
+            mistake.print()?;
+            return Ok(ExitCode::FAILURE);
+        }
+        Err(help) => help.exit(),
     };
     let _flush_log = logging::init(cli.command.log_profile())?;
     let mut config = Config::load(cli.config.as_deref())?;
@@ -202,7 +226,7 @@ pub fn run() -> anyhow::Result<()> {
         .thread_stack_size(16 << 20)
         .build()?;
     runtime.block_on(async {
-        match cli.command {
+        let outcome = match cli.command {
             Command::Demo { listen, scenario } => {
                 commands::demo(
                     Config {
@@ -238,6 +262,15 @@ pub fn run() -> anyhow::Result<()> {
                 environment,
                 json,
             } => commands::explain(&config, from, to, environment.as_deref(), json).await,
+            Command::Verify {
+                incident,
+                version,
+                environment,
+                json,
+            } => {
+                let environment = environment.as_deref();
+                return commands::verify(&config, &incident, &version, environment, json).await;
+            }
             Command::Export {
                 incident,
                 format,
@@ -272,6 +305,7 @@ pub fn run() -> anyhow::Result<()> {
                 Ok(std::io::Write::write_all(&mut std::io::stdout(), &script)?)
             }
             Command::Token(command) => commands::tokens(&config, command).await,
-        }
+        };
+        outcome.map(|()| ExitCode::SUCCESS)
     })
 }

@@ -9,7 +9,7 @@ static ALLOCATOR: allocator::Allocator = allocator::Allocator;
 fn main() -> ExitCode {
     allocator::keep_small();
     match sitrep::run() {
-        Ok(()) => ExitCode::SUCCESS,
+        Ok(status) => status,
         Err(error) => {
             eprintln!("sitrep: {}", describe(&error));
             ExitCode::FAILURE

@@ -92,7 +92,7 @@ fn with_failures(result: CheckResult, share: Option<Share>) -> CheckResult {
 
 #[derive(Clone)]
 pub struct Evaluator {
-    telemetry: Arc<Telemetry>,
+    pub(super) telemetry: Arc<Telemetry>,
 }
 
 impl Evaluator {

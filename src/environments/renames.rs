@@ -25,10 +25,11 @@ const INCIDENTS_ENVIRONMENT: &str = "(SELECT environment FROM incidents WHERE id
 const REQUESTS_ENVIRONMENT: &str = "coalesce(plan ->> 'environment', '')";
 
 /// The JSON columns that name services: the table, the column, and the row's environment.
-const DOCUMENTS: [(&str, &str, &str); 5] = [
+const DOCUMENTS: [(&str, &str, &str); 6] = [
     ("hypotheses", "results", INCIDENTS_ENVIRONMENT),
     ("memories", "signature", INCIDENTS_ENVIRONMENT),
     ("memories", "correction", INCIDENTS_ENVIRONMENT),
+    ("signatures", "signature", INCIDENTS_ENVIRONMENT),
     ("approvals", "plan", REQUESTS_ENVIRONMENT),
     ("approvals", "recovery", REQUESTS_ENVIRONMENT),
 ];

@@ -9,6 +9,7 @@ use sitrep_model::{
 use super::service::Gate;
 use super::store::follow_up::already_chosen;
 use crate::markdown::literal;
+use crate::signatures::verify_command;
 
 /// Servers refuse URLs of more than about 8 kB.
 const MAX_URL_BYTES: usize = 7_000;
@@ -207,6 +208,15 @@ impl Gate {
             literal(&person.name)
         ));
         lines.extend(tasks(remedy).map(|task| format!("- [ ] {task}")));
+        if let Some(id) = &approval.incident_id
+            && remedy != Remedy::KeepInvestigating
+        {
+            let checks = link("the incident's checks", Place::Incident(id.clone()));
+            lines.push(format!(
+                "- [ ] Once the fix has had traffic, judge it by {checks}. The exit status is 0 for fixed, 2 for back and 3 for not exercised"
+            ));
+            lines.push(format!("\n```sh\n{}\n```", verify_command(id)));
+        }
         Ok(lines.join("\n"))
     }
 }

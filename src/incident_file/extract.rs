@@ -34,6 +34,8 @@ const WORKSPACE: &[Extract] = &[
     ("events", OF_OUR_PARTS),
     ("alerts", OF_OUR_PARTS),
     ("hypotheses", OF_OUR_PARTS),
+    ("signatures", OF_OUR_PARTS),
+    ("signature_verdicts", OF_OUR_PARTS),
     ("report_entries", OURS),
     ("report_changes", OURS),
     ("report_drafts", OURS),

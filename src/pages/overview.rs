@@ -1,9 +1,9 @@
 //! The Overview tab. Its parts are read side by side, and one that fails leaves the others.
 
-use sitrep_model::page::{Frame, Overview};
+use sitrep_model::page::{Frame, Overview, SignaturePanel};
 use sitrep_model::{
     AlertList, Coverage, Deployment, Event, Found, Hypothesis, IncidentMemory, Level, Metric,
-    Place, Recall, Result, Window,
+    Place, Recall, Result, Time, Window,
 };
 use sitrep_telemetry::{EVERYTHING, LogQuery};
 
@@ -33,14 +33,21 @@ struct Records {
     hypotheses: Vec<Hypothesis>,
     coverage: Vec<Coverage>,
     memory: Option<IncidentMemory>,
+    signature: Option<SignaturePanel>,
 }
 
-async fn records(sitrep: &Sitrep, subject: &Subject, change_window: Window) -> Result<Records> {
+async fn records(
+    sitrep: &Sitrep,
+    now: Time,
+    subject: &Subject,
+    change_window: Window,
+) -> Result<Records> {
     let Some(incident) = subject.own_incident() else {
         return Ok(Records::default());
     };
     Ok(Records {
         memory: sitrep.memories.of_incident(&incident.id).await?,
+        signature: sitrep.signatures.panel(now, &incident.id).await?,
         hypotheses: sitrep.hypotheses.list(Some(&incident.id)).await?,
         coverage: sitrep.hypotheses.coverage(incident).await?,
         timeline: sitrep
@@ -113,7 +120,7 @@ pub async fn overview(
         deadline.bound(charts(sitrep, subject, frame, &CHARTED, &EVERYTHING)),
         deadline.bound(sitrep.telemetry.search_logs(&subject.environment, errors)),
         brief_and_recall,
-        records(sitrep, subject, change_window),
+        records(sitrep, frame.now, subject, change_window),
         sitrep
             .changes
             .list(&subject.environment, None, change_window, CHANGES_SHOWN),
@@ -126,6 +133,7 @@ pub async fn overview(
         hypotheses,
         coverage,
         memory,
+        signature,
     } = records?;
     let mut charts = tolerate_source_error(charts)?;
     let suspected = brief.as_ref().map(suspected_changes).unwrap_or_default();
@@ -163,5 +171,6 @@ pub async fn overview(
         brief,
         recall,
         memory,
+        signature,
     })
 }

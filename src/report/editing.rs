@@ -36,7 +36,16 @@ pub struct BlockEdit {
     /// One annotation on each line: a time, then words.
     pub annotations: Option<String>,
     pub owner: Option<String>,
-    pub done: Option<bool>,
+    pub done: Option<Completion>,
+}
+
+/// Whether an action item is done.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Completion {
+    No,
+    Yes,
+    /// Once a later version verifies as fixed.
+    WhenFixed,
 }
 
 pub struct ProposedEdit {
@@ -162,7 +171,13 @@ impl Reports {
         if let Some(owner) = &edit.owner {
             content.owner = owner.trim().to_owned();
         }
-        content.done = edit.done.unwrap_or(content.done);
+        if let Some(done) = edit.done {
+            content.done = done == Completion::Yes;
+            content.closes_on_fix = done == Completion::WhenFixed;
+        }
+        if !content.done {
+            content.closed_by = None;
+        }
         let cited = markdown::evidence_ids(&content.text);
         if references::shortened(&content.text).chars().count() > MAX_TEXT
             || content.text.len() > MAX_STORED_BYTES

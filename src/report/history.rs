@@ -75,7 +75,7 @@ fn entry_from(row: SqliteRow) -> sqlx::Result<ReportEntry> {
 }
 
 /// Reads the blocks of a version. A block's author is whoever first gave it this content, so an undo brings back the
-/// author with the text.
+/// author with the text. An action item that Sitrep has closed keeps the author that it had while it waited.
 pub(super) async fn blocks(
     db: impl SqliteExecutor<'_>,
     incident_id: &IncidentId,
@@ -87,7 +87,9 @@ pub(super) async fn blocks(
                WHERE incident_id = ?1 AND entry <= ?2 GROUP BY block) AS latest
          JOIN report_entries ON incident_id = ?1 AND number =
              (SELECT min(entry) FROM report_changes
-              WHERE incident_id = ?1 AND block = latest.block AND content = latest.content)
+              WHERE incident_id = ?1 AND block = latest.block AND (content = latest.content
+                  OR latest.content -> 'closed_by' NOTNULL AND content ->> 'closes_on_fix'
+                  AND json_remove(content, '$.done', '$.closes_on_fix') = json_remove(latest.content, '$.done', '$.closed_by')))
          ORDER BY (SELECT key FROM json_each(
                       (SELECT block_order FROM report_entries WHERE incident_id = ?1 AND number <= ?2 AND block_order NOTNULL
                        ORDER BY number DESC LIMIT 1)) WHERE value = latest.block) NULLS LAST, block",

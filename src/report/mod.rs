@@ -1,6 +1,7 @@
 //! An incident's report: its draft, edits and their review, tables with SQL, and the postmortem.
 
 mod attachments;
+mod closing;
 mod course;
 mod data;
 mod diff;
@@ -29,7 +30,7 @@ mod tests;
 
 pub use attachments::{Questions, Upload};
 pub use data::QueryOutput;
-pub use editing::{BlockEdit, ProposedEdit};
+pub use editing::{BlockEdit, Completion, ProposedEdit};
 pub use exhibits::table_in;
 pub use parquet_tables::{ParquetTable, ParquetTables, TableSettings};
 pub use postmortem::Postmortem;

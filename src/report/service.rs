@@ -12,6 +12,7 @@ use crate::gate::Approvals;
 use crate::hypotheses::Hypotheses;
 use crate::incidents::Incidents;
 use crate::memories::Memories;
+use crate::signatures::Signatures;
 use crate::telemetry::Telemetry;
 use crate::workspace_db::WorkspaceDb;
 use sitrep_model::{Environment, Incident, Result};
@@ -27,6 +28,7 @@ pub(crate) struct ReportDependencies {
     pub hypotheses: Arc<Hypotheses>,
     pub incidents: Arc<Incidents>,
     pub memories: Arc<Memories>,
+    pub signatures: Arc<Signatures>,
     pub telemetry: Arc<Telemetry>,
 }
 

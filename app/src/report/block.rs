@@ -2,7 +2,7 @@
 
 use leptos::prelude::*;
 use sitrep_model::page::{Report, ShownBlock};
-use sitrep_model::{Milestone, Permission, ReportView, Section, Time};
+use sitrep_model::{Content, Milestone, Permission, ReportView, Section, Time};
 
 use super::functions::ActOnBlock;
 use super::{exhibit, href};
@@ -21,10 +21,18 @@ pub fn body(shown: &ShownBlock, timeline: &[Milestone], opened_at: Time) -> AnyV
             name if name.is_empty() => view! { <mark>"no owner"</mark> }.into_any(),
             name => view! { <strong>{name}</strong> }.into_any(),
         };
+        let closing = match &content.closed_by {
+            Some(proof) => view! { <a href=proof.link.clone()>{proof.text.clone()}</a> }.into_any(),
+            None if content.closes_on_fix => {
+                view! { <span class="muted">{Content::CLOSES_ON_FIX}</span> }.into_any()
+            }
+            None => ().into_any(),
+        };
         view! {
             <p class="task">
                 <span class=class>{state}</span>
                 {owner}
+                {closing}
             </p>
         }
     });

@@ -92,6 +92,7 @@ pub fn Editor(report: Memo<Report>, action: FormAction<EditBlock>) -> impl IntoV
     let task = (content.section == Section::ActionItems).then(|| {
         let owner = content.owner.clone();
         let done = content.done.to_string();
+        let closes_on_fix = content.closes_on_fix.to_string();
         view! {
             <label>
                 "Owner"<input name="owner" maxlength="60" value=owner autocomplete="off" />
@@ -103,6 +104,15 @@ pub fn Editor(report: Memo<Report>, action: FormAction<EditBlock>) -> impl IntoV
                     label="State"
                     options=options([("false", "To do"), ("true", "Done")])
                     chosen=Some(done)
+                />
+            </label>
+            <label>
+                "Closes"
+                <Select
+                    name="closes_on_fix"
+                    label="Closes"
+                    options=options([("false", "By hand"), ("true", "When a fix verifies")])
+                    chosen=Some(closes_on_fix)
                 />
             </label>
         }

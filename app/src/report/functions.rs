@@ -10,7 +10,7 @@ use sitrep_model::{ChangeSetId, Choices, EvidenceId, IncidentId, ReviewStatus, S
 use {
     crate::server::{note_from, request},
     serde_json::json,
-    sitrep_core::report::{BlockEdit, SeenBlock},
+    sitrep_core::report::{BlockEdit, Completion, SeenBlock},
     sitrep_model::{Place, Problem},
 };
 
@@ -65,8 +65,15 @@ pub async fn edit_block(
     #[server(default)] annotations: Given,
     #[server(default)] owner: Given,
     done: Option<bool>,
+    closes_on_fix: Option<bool>,
 ) -> Answer<Edited> {
     let request = request();
+    let done = match (done, closes_on_fix) {
+        (Some(true), _) => Some(Completion::Yes),
+        (_, Some(true)) => Some(Completion::WhenFixed),
+        (None, None) => None,
+        _ => Some(Completion::No),
+    };
     let edit = (!take_out).then_some(BlockEdit {
         section,
         text: text.0,

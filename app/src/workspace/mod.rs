@@ -26,6 +26,7 @@ mod narrowing;
 mod outliers;
 mod overview;
 mod patterns;
+mod signature;
 mod tables;
 mod timeline;
 mod toolbar;

@@ -13,6 +13,7 @@ use super::hypotheses::Hypotheses;
 use super::map::map;
 use super::memory::Remembered;
 use super::metrics::ChartGrid;
+use super::signature::SignatureCard;
 use super::tables::request_tables;
 use super::timeline::timeline;
 use crate::state::zone;
@@ -101,6 +102,9 @@ fn Sections(
         {map}
         <WhenSome value=move || incident.get() let:incident>
             <Hypotheses all=memo(overview, |it| it.hypotheses.clone()) incident frame />
+        </WhenSome>
+        <WhenSome value=move || overview.read().signature.clone() let:panel>
+            <SignatureCard panel frame />
         </WhenSome>
         <div class="columns">
             <div class="stack">{changes}{coverage}</div>

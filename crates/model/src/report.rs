@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Actor, ChangeSetId, Citation, DAY, EvidenceId, IncidentId, Person, Point, Table, Time,
+    Actor, ChangeSetId, Citation, Claim, DAY, EvidenceId, IncidentId, Person, Point, Table, Time,
     TimeDelta, Window, format, heading,
 };
 
@@ -152,9 +152,17 @@ pub struct Content {
     /// Who owns an action item. Other sections use neither this nor `done`.
     pub owner: String,
     pub done: bool,
+    /// Whether Sitrep is to close the action item once a later version verifies as fixed.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub closes_on_fix: bool,
+    /// The verdict on which Sitrep closed it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub closed_by: Option<Claim>,
 }
 
 impl Content {
+    pub const CLOSES_ON_FIX: &str = "Closes when a later version verifies as fixed";
+
     /// Formats each annotation as a line, the way that a person types it.
     pub fn annotation_lines(&self) -> Vec<String> {
         let within_a_day = self.plot().is_some_and(|plot| plot.axis.length() < DAY);
@@ -207,6 +215,10 @@ impl Content {
         if self.done {
             lines.push("Done".to_owned());
         }
+        if self.closes_on_fix {
+            lines.push(Content::CLOSES_ON_FIX.to_owned());
+        }
+        lines.extend(self.closed_by.iter().map(|proof| proof.text.clone()));
         lines.extend(self.annotation_lines());
         lines.join("\n")
     }

@@ -18,8 +18,8 @@ use super::task::OnShutdown::{self, Cancel, Finish};
 use super::task::Periodic;
 use super::telemetry_tasks::{CheckSources, EvaluateRules, TestHypotheses, WatchTelemetry};
 use super::workspace_tasks::{
-    BriefIncidents, DeliverNotices, FinishDrafts, InvestigateAlerts, PollEventsAndPresence,
-    RememberIncidents,
+    BriefIncidents, DeliverNotices, DeriveSignatures, FinishDrafts, InvestigateAlerts,
+    PollEventsAndPresence, RememberIncidents,
 };
 use crate::notices::NoticeTarget;
 
@@ -31,6 +31,7 @@ const COMPACTION_INTERVAL: Duration = Duration::from_secs(1);
 const METRIC_COMPACTION_INTERVAL: Duration = Duration::from_secs(30);
 const GROUPING_INTERVAL: Duration = Duration::from_secs(20);
 const COMMIT_INTERVAL: Duration = Duration::from_secs(2);
+const ACTION_ITEM_INTERVAL: Duration = Duration::from_secs(2);
 const RETENTION_INTERVAL: Duration = Duration::from_secs(10);
 const DISK_RESERVE_INTERVAL: Duration = Duration::from_millis(250);
 const FIRST_SOURCE_CHECK_TIMEOUT: Duration = Duration::from_secs(3);
@@ -78,6 +79,9 @@ impl Background {
         background.overlapping("plans", PLAN_INTERVAL, None, |sitrep| async move {
             sitrep.gate.check_pending_plans(sitrep.clock()).await
         });
+        background.periodic("rollbacks", PLAN_INTERVAL, Cancel, |sitrep| async move {
+            sitrep.gate.watch_rollbacks(sitrep.clock()).await
+        });
         background.periodic(
             "compaction",
             COMPACTION_INTERVAL,
@@ -89,6 +93,12 @@ impl Background {
             METRIC_COMPACTION_INTERVAL,
             Cancel,
             |sitrep| async move { sitrep.storage.compact_metrics().await },
+        );
+        background.periodic(
+            "action items",
+            ACTION_ITEM_INTERVAL,
+            Finish,
+            |sitrep| async move { sitrep.reports.close_fixed_items(sitrep.clock()).await },
         );
 
         let Background {
@@ -107,6 +117,11 @@ impl Background {
             Finish,
             RememberIncidents::new(sitrep.clone(), telemetry_changed.clone()),
         );
+        let signatures = DeriveSignatures {
+            sitrep: sitrep.clone(),
+            reload_pages: telemetry_changed.clone(),
+        };
+        supervisor.spawn("signatures", Cancel, signatures);
         supervisor.spawn("reports", Cancel, FinishDrafts(sitrep.clone()));
         supervisor.spawn(
             "hypotheses",

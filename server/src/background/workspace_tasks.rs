@@ -18,6 +18,9 @@ const EVENT_POLL_INTERVAL: Duration = Duration::from_secs(1);
 const MEMORY_INTERVAL: Duration = Duration::from_secs(1);
 const BRIEF_POLL_INTERVAL: Duration = Duration::from_secs(1);
 const DRAFT_INTERVAL: Duration = Duration::from_secs(60);
+const SIGNATURE_INTERVAL: Duration = Duration::from_secs(2);
+/// Nobody waits for a signature, so deriving them takes at most a fifth of the time.
+const SIGNATURE_REST_FACTOR: u32 = 4;
 const NOTICE_BATCH_SIZE: u32 = 200;
 
 /// Wakes listeners for the events that commands beside the server have written, and removes idle agents from presence.
@@ -76,6 +79,24 @@ impl Task for RememberIncidents {
             self.reload_pages.send_modify(|count| *count += 1);
         }
         Ok(MEMORY_INTERVAL)
+    }
+}
+
+/// Derives the signatures of incidents, one at a time. That adds no event to the log, so it tells the pages to reload.
+#[derive(Clone)]
+pub struct DeriveSignatures {
+    pub sitrep: Arc<Sitrep>,
+    pub reload_pages: watch::Sender<u64>,
+}
+
+impl Task for DeriveSignatures {
+    async fn step(&mut self) -> Result<Duration> {
+        let started = Instant::now();
+        let now = self.sitrep.clock().data_time;
+        if self.sitrep.signatures.follow_next(now).await? {
+            self.reload_pages.send_modify(|count| *count += 1);
+        }
+        Ok(SIGNATURE_INTERVAL.max(SIGNATURE_REST_FACTOR * started.elapsed()))
     }
 }
 

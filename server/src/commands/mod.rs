@@ -14,6 +14,7 @@ mod people;
 mod serve;
 mod terminal;
 mod tokens;
+mod verify;
 
 pub use accept::accept;
 pub use approve::approve;
@@ -26,3 +27,4 @@ pub use links::{DEFAULT_PERSON, invite, login};
 pub use people::{PeopleCommand, people};
 pub use serve::{demo, lab, open, serve};
 pub use tokens::{TokenCommand, tokens};
+pub use verify::verify;

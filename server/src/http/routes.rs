@@ -12,6 +12,7 @@ use sitrep_model::Permission::*;
 use sitrep_model::{AlertSource, Permission};
 
 use super::auth::Requirement::{self, *};
+use super::incidents::verification;
 use super::state::Server;
 use super::{
     assets, audit, downloads, functions, health, incidents, lab, live, login, mcp, metrics, oauth,
@@ -71,6 +72,7 @@ pub fn routes() -> Vec<Route> {
     authorising_clients(&mut table);
     tool_calls(&mut table);
     incident_work(&mut table);
+    verifying_fixes(&mut table);
     requests(&mut table);
     administration(&mut table);
     intake(&mut table);
@@ -154,6 +156,26 @@ fn incident_work(table: &mut Table) {
     table.shared::<ResetDemo>("/api/demo/reset", Manage);
 }
 
+fn verifying_fixes(table: &mut Table) {
+    let verify = "/api/incidents/{id}/verify";
+    table.route(verify, Anyone(Read), get(verification::verify));
+    table.route(verify, Person(Note), post(verification::verify_as_person));
+    let save = post(verification::save_check);
+    table.route("/api/incidents/{id}/signature/checks", Person(Manage), save);
+    let remove = post(verification::remove_check);
+    table.route(
+        "/api/incidents/{id}/signature/remove",
+        Person(Manage),
+        remove,
+    );
+    let derive = post(verification::derive_again);
+    table.route(
+        "/api/incidents/{id}/signature/derive",
+        Person(Manage),
+        derive,
+    );
+}
+
 fn requests(table: &mut Table) {
     table.shared::<ApproveRequest>("/api/approvals/{id}/approve", Approve);
     table.shared::<RejectRequest>("/api/approvals/{id}/reject", Propose);
@@ -162,8 +184,10 @@ fn requests(table: &mut Table) {
     table.shared::<OverrideEvidence>("/api/approvals/{id}/override", Propose);
     table.shared::<ConfirmRollout>("/api/approvals/{id}/rollout", Propose);
     table.shared::<ChooseRemedy>("/api/approvals/{id}/remedy", Propose);
+    table.shared::<ResumeSync>("/api/approvals/{id}/resume-sync", Propose);
     let compete = post(lab::compete);
     table.route("/api/lab/competing-deployment", Anyone(Propose), compete);
+    table.route("/api/lab/fix", Anyone(Propose), post(lab::fix));
     table.route("/api/lab/reset", Person(Manage), post(lab::reset));
 }
 

@@ -303,3 +303,84 @@ fn explain_prints_its_verdict_in_words_or_as_json() {
         "{words}"
     );
 }
+
+#[tokio::test]
+async fn verify_exits_with_its_verdict_and_any_other_failure_with_1() {
+    let folder = folder_with(&[]);
+    let demo = sitrep_core::Settings::for_mode(sitrep_core::Mode::Demo(None));
+    let written = sitrep_core::Sitrep::open(folder.path(), demo).await;
+    written.unwrap().close().await;
+    for (arguments, status, says) in [
+        (
+            "verify checkout-api-error-rate --version v2.30",
+            0,
+            "is fixed in checkout-api v2.30",
+        ),
+        (
+            "verify checkout-api-error-rate --version v2.31 --json",
+            2,
+            r#""verdict":"back""#,
+        ),
+        (
+            "verify checkout-api-error-rate --version v2.32",
+            3,
+            "no telemetry from checkout-api v2.32",
+        ),
+        (
+            "verify checkout-api-error-rate --version v2.30 --environment moon",
+            1,
+            "no environment",
+        ),
+        ("verify nothing --version v2.30", 1, "nothing"),
+        ("verify checkout-api-error-rate", 1, "--version"),
+        (
+            "verfy checkout-api-error-rate",
+            1,
+            "unrecognized subcommand",
+        ),
+    ] {
+        let mut command = Command::new(BINARY);
+        command.arg("--data").arg(folder.path());
+        let output = command.args(arguments.split(' ')).output().unwrap();
+        let printed = if status == 1 {
+            &output.stderr
+        } else {
+            &output.stdout
+        };
+        assert_eq!(output.status.code(), Some(status), "{output:?}");
+        assert!(
+            String::from_utf8_lossy(printed).contains(says),
+            "{output:?}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn an_agent_verifies_by_the_route_and_cannot_edit_the_checks() {
+    let site = Site::with(true, ORIGIN, Default::default(), Default::default()).await;
+    let bearer = site.bearer(sitrep_model::TokenRole::Agent).await;
+    let ask = async |method: &str, path: &str| {
+        let route = format!("{method} /api/incidents/checkout-api-error-rate/{path}");
+        site.send(&route, &[("authorization", &bearer)], "").await
+    };
+    let judged = ask("GET", "verify?version=v2.31&environment=").await.json();
+    assert_eq!(judged["verdict"], "back");
+    let check = &judged["checks"][0];
+    assert!(
+        check["value"].as_f64() > check["threshold"].as_f64(),
+        "{check}"
+    );
+    let link = judged["link"].as_str().unwrap();
+    assert!(
+        link.starts_with("http://localhost:3000/services/checkout-api?"),
+        "{link}"
+    );
+    for mistaken in [
+        "verify",
+        "verify?version=",
+        "verify?version=v2.31&env=staging",
+    ] {
+        assert_eq!(ask("GET", mistaken).await.status, 400, "{mistaken}");
+    }
+    assert_eq!(ask("POST", "signature/derive").await.status, 403);
+}

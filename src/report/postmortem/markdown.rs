@@ -25,12 +25,17 @@ fn table(table: &Table) -> String {
     text
 }
 
-fn action_item(content: &Content, text: &str) -> String {
+fn action_item(content: &Content, text: &str, origin: &str) -> String {
     let owner = match content.owner.as_str() {
         "" => "no owner".to_owned(),
         name => literal(name),
     };
     let tick = if content.done { 'x' } else { ' ' };
+    let proof = content.closed_by.as_ref().map(|proof| {
+        let address = format!("{origin}{}", proof.link);
+        format!("\n\n{}.", link(&proof.text, &address))
+    });
+    let text = text.to_owned() + &proof.unwrap_or_default();
     format!("- [{tick}] **{owner}:** {}", text.replace('\n', "\n  "))
 }
 
@@ -91,7 +96,7 @@ impl Postmortem {
         );
         match portable(content, &self.origin) {
             text if content.section == Section::ActionItems => {
-                parts.push(action_item(content, &text))
+                parts.push(action_item(content, &text, &self.origin))
             }
             text if text.is_empty() => {}
             text => parts.push(text),

@@ -4,9 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{LogLine, RequestTable, SearchSummary};
 use crate::{
-    AlertList, Approval, Brief, CodeChange, Coverage, Deployment, DeploymentState, Edge, Event,
-    Evidence, Found, Health, Hypothesis, Incident, IncidentMemory, Metric, Node, Outliers,
-    Patterns, Person, PlacedSpan, Point, Problem, Recall, Series, SpanList, Time, Trace,
+    AlertList, Approval, Brief, Claim, CodeChange, Coverage, Deployment, DeploymentState, Edge,
+    Event, Evidence, FixVerdict, Found, Health, Hypothesis, Incident, IncidentMemory, Metric, Node,
+    Outliers, Patterns, Person, PlacedSpan, Point, Problem, Recall, Series, SpanList, Time, Trace,
     TraceComparison, TraceSummary, UpstreamState, View, Window,
 };
 
@@ -99,6 +99,8 @@ pub struct Overview {
     pub recall: Recall,
     /// The memory of this incident, once it is resolved.
     pub memory: Option<IncidentMemory>,
+    /// The incident's signature, once it has been derived.
+    pub signature: Option<SignaturePanel>,
     pub charts: Result<ChartSet, Problem>,
     /// The endpoints and the instances, on a service's own page.
     pub tables: Vec<RequestTable>,
@@ -115,6 +117,50 @@ pub struct Overview {
     pub coverage: Vec<Coverage>,
     /// The error logs of the service shown, or of all. Some faults show only here, as when spans carry no status.
     pub error_logs: Result<Found<LogLine>, Problem>,
+}
+
+/// An incident's signature, in the words that the page shows.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SignaturePanel {
+    pub summary: String,
+    /// Where the checks come from.
+    pub provenance: String,
+    pub command: String,
+    pub checks: Vec<CheckRow>,
+    /// Newest first.
+    pub verdicts: Vec<VerdictRow>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CheckRow {
+    pub title: String,
+    pub incident: Claim,
+    pub calm: Claim,
+    /// Its threshold, and the requests that it needs.
+    pub rule: String,
+    /// Why it does not tell the incident from the calm. It is empty if it does.
+    pub warning: String,
+    pub fields: CheckFields,
+}
+
+/// A check as its form has it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct CheckFields {
+    /// What an edit names the check by. It is empty for a new one.
+    pub key: String,
+    pub kind: String,
+    pub filter: String,
+    pub text: String,
+    /// Empty unless a person chose it.
+    pub threshold: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct VerdictRow {
+    pub version: String,
+    pub verdict: FixVerdict,
+    pub time: Time,
+    pub claim: Claim,
 }
 
 /// The part of the service map that fits, in pixels.

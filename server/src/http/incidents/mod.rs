@@ -1,4 +1,6 @@
-//! The list of incidents, for programs.
+//! The list of incidents, for programs, and the routes of their signatures.
+
+pub mod verification;
 
 use app::functions::IncidentReply;
 use axum::Json;

@@ -1,0 +1,4 @@
+mod deriving;
+mod editing;
+mod shop;
+mod verifying;
