@@ -9,6 +9,7 @@ import {
   expect,
   forgiveFailedRequests,
   type Json,
+  open,
   type Sitrep,
   test,
 } from "./fixtures.ts";
@@ -60,7 +61,7 @@ test("the person drops payment, only checkout changes, and RECOVERED follows the
 
   await expect(recovery(page).getByText("RECOVERED", { exact: true })).toBeVisible({ timeout: 45_000 });
   await expect(recovery(page).getByRole("row", { name: /GET \/cart/ })).toHaveText(/500.*200/);
-  await expect(recovery(page).getByRole("row", { name: /Error rate of checkout/ })).toHaveText(/100%.*0%/);
+  await expect(recovery(page).getByRole("row", { name: /Error rate of checkout/ })).toHaveText(/(100|[89]\d(\.\d)?)%.*\D0%/);
   await expect(page.getByText(/Figures for .*, partly from before the rollback/)).toBeVisible();
 
   await expect.poll(() => toolNames(page)).toContain("propose_remediation_options");
@@ -73,6 +74,54 @@ test("the person drops payment, only checkout changes, and RECOVERED follows the
   const { choice, draft } = await options;
   expect(choice).toBe("fix_forward");
   await expect(page.getByRole("region", { name: "Issue draft" }).locator(".copyable")).toHaveText(draft.markdown);
+});
+
+test("the plan warns of a missing endpoint, its forecast is met, and later versions are verified", async ({
+  lab,
+  page,
+}) => {
+  const verify = async (version: string): Promise<string> =>
+    (await (await fetch(`${lab.url}/api/incidents/lab-checkout/verify?version=${version}`)).json()).verdict;
+  const deployFix = async (idle: boolean): Promise<string> => {
+    const headers = { "content-type": "application/json" };
+    const reply = await fetch(`${lab.url}/api/lab/fix`, { method: "POST", headers, body: JSON.stringify({ idle }) });
+    return (await reply.json()).version;
+  };
+  const coupons = lab.find(/(http\S+)\/cart/).concat("/coupons");
+  const proposal = await lab.call("propose_rollback", { ...BOTH, scope: [] });
+  expect(proposal).toMatchObject({ forecast: { verdict: "likely_to_help" }, risks: [{ kind: "endpoint_missing" }] });
+  await openLab(page, lab);
+  await expect(plan(page)).toContainText(/Likely to help.*Expect errors to fall from [\d.]+% to about 0%/);
+  await expect(plan(page)).toContainText(/Callers use GET \/coupons .* checkout v1 was never seen to serve/);
+  expect((await fetch(coupons)).status).toBe(200);
+  await button(page, "Approve").click();
+  await expect(recovery(page)).toContainText("Forecast met", { timeout: 45_000 });
+  expect((await fetch(coupons)).status).toBe(404);
+
+  const idle = await deployFix(true);
+  const served = async (): Promise<Json> =>
+    (await lab.call("search_traces", { filter: `service.version="${idle}"`, from: "now-5m" })).total;
+  await expect.poll(served).toBeGreaterThan(10);
+  expect(await verify(idle)).toBe("not_exercised");
+  const fixed = await deployFix(false);
+  await expect.poll(() => verify(fixed), { timeout: 45_000 }).toBe("fixed");
+  expect([await verify(idle), await verify("v2")]).toEqual(["not_exercised", "back"]);
+
+  await lab.call("propose_rollback", { service: "checkout", to_version: "v2", reason: "A mistake." });
+  await button(page, "Approve").click();
+  await open(page, `${lab.url}/approvals/${proposal.approval_id}`);
+  await expect(recovery(page)).toContainText(/The bad version came back.*checkout v2 came back at/);
+});
+
+test("leaving the page just as the plan's form changes does not crash the tab", async ({ lab, page }) => {
+  await lab.call("propose_rollback", BOTH);
+  await page.addInitScript(() =>
+    addEventListener("pagehide", () => document.querySelector("dialog form")?.setAttribute("tooldescription", "New")),
+  );
+  for (let visit = 0; visit < 3; visit++) {
+    await openLab(page, lab);
+    await expect.poll(() => toolNames(page)).toContain("fill_recovery_plan");
+  }
 });
 
 test("an agent fills in the form, and its call waits for the person", async ({ lab, page }) => {

@@ -60,7 +60,7 @@ impl Briefs {
         self.within(TOOL_WAIT, now, subject).await
     }
 
-    pub(super) async fn within(
+    pub(crate) async fn within(
         self: &Arc<Self>,
         wait: Duration,
         now: Time,

@@ -98,6 +98,7 @@ impl Gate {
             arguments: arguments.to_string(),
             fingerprint: fingerprint(&definition),
             needs_approval: tool.needs_approval,
+            resumes: None,
         };
         if call.arguments.len() > MAX_ARGUMENT_BYTES {
             let message = format!(

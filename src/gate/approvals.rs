@@ -2,7 +2,7 @@
 
 use sitrep_model::{
     ActionCall, Approval, ApprovalId, ApprovalStatus, Environment, IncidentId, Result,
-    RollbackCommand, Service,
+    RollbackCommand, Service, Time,
 };
 use sitrep_sqlite::{Sql, store_error};
 use sqlx::Sqlite;
@@ -199,6 +199,24 @@ impl Approvals {
             "SELECT * FROM approvals WHERE status = 'executed' AND NOT recovery ->> 'settled'",
         ))
         .await
+    }
+
+    /// Lists the rollbacks whose sync is paused or may be, newest first.
+    pub async fn with_paused_sync(&self) -> Result<Vec<Approval>> {
+        self.all(sqlx::query(
+            "SELECT * FROM approvals WHERE sent_at NOTNULL AND action IS NULL
+               AND EXISTS (SELECT 1 FROM json_each(plan, '$.steps') WHERE value ->> '$.pause.state' IN ('paused', 'found_paused', 'unknown'))
+             ORDER BY number DESC",
+        ))
+        .await
+    }
+
+    /// Lists the rollbacks that were sent since that wall time, and have ended.
+    pub(super) async fn rolled_back_since(&self, since: Time) -> Result<Vec<Approval>> {
+        let query = sqlx::query(
+            "SELECT * FROM approvals WHERE sent_at >= ? AND action IS NULL AND status != 'executing' ORDER BY number",
+        );
+        self.all(query.bind(Sql(since))).await
     }
 
     pub(super) async fn newer_deployment(

@@ -2,12 +2,10 @@
 
 use sitrep_analysis::health;
 use sitrep_model::{
-    DAY, Deployment, HealthStatus, MINUTE, Metric, Result, Rollback, Service, Time, TimeDelta,
-    Window, format,
+    DAY, Deployment, HealthStatus, MINUTE, Metric, Result, Service, Time, TimeDelta, Window,
 };
 
 use super::criteria::Recoveries;
-use crate::telemetry::tolerate_source_error;
 
 const BASELINE_LENGTH: TimeDelta = TimeDelta::minutes(30);
 
@@ -63,11 +61,12 @@ fn last_run_of(history: &[Deployment], version: &str) -> Option<LastRun> {
 }
 
 /// How a service was during a [`LastRun`].
-struct PastHealth {
+pub(super) struct PastHealth {
+    pub window: Window,
     /// The error rate, if it was critical.
-    failing_percent: Option<f64>,
+    pub failing_percent: Option<f64>,
     /// The p95 latency and the usual one, if it was degraded.
-    slow_ms: Option<(f64, f64)>,
+    pub slow_ms: Option<(f64, f64)>,
 }
 
 impl Recoveries {
@@ -78,6 +77,7 @@ impl Recoveries {
         run: &LastRun,
     ) -> Result<PastHealth> {
         let mut past = PastHealth {
+            window: run.end,
             failing_percent: None,
             slow_ms: None,
         };
@@ -119,46 +119,17 @@ impl Recoveries {
         Ok(figures.into_iter().reduce(f64::min))
     }
 
-    /// Returns a warning if the service was already failing or slow under the version that it would go back to.
-    pub(super) async fn failing_target_warning(
+    /// Returns how the service was when it last ran a version, if the history has that run.
+    pub(super) async fn health_under(
         &self,
         now: Time,
         service: &Service,
-        rollback: &Rollback,
-    ) -> Result<Option<String>> {
-        let Rollback {
-            service: name,
-            to_version,
-            ..
-        } = rollback;
-        let Some(run) = last_run_of(&self.changes.history(service).await?, to_version) else {
-            return Ok(None);
-        };
-        let Ok(past) = tolerate_source_error(self.health_during(now, service, &run).await)? else {
-            return Ok(None);
-        };
-        let mut troubles = Vec::new();
-        if let Some(percent) = past.failing_percent {
-            troubles.push(format!(
-                "{} of requests to {name} failed",
-                format::value(percent, "%")
-            ));
+        version: &str,
+    ) -> Result<Option<PastHealth>> {
+        match last_run_of(&self.changes.history(service).await?, version) {
+            Some(run) => self.health_during(now, service, &run).await.map(Some),
+            None => Ok(None),
         }
-        if let Some((ms, usual)) = past.slow_ms {
-            let ms = format::value(ms, "ms");
-            let usual = format::value(usual, "ms");
-            troubles.push(format!(
-                "the p95 latency of {name} was {ms} (usually {usual})"
-            ));
-        }
-        if troubles.is_empty() {
-            return Ok(None);
-        }
-        let troubles = troubles.join(" and ");
-        let when = format::window(run.end, now);
-        Ok(Some(format!(
-            "Going back to {to_version} may not help: {troubles} when it last ran, {when}."
-        )))
     }
 
     /// Returns the metric's figure in the first of `windows` that has one.

@@ -2,12 +2,15 @@
 
 use std::time::Instant;
 
-use sitrep_executors::{CallOutcome, Connection, Executor, SendOutcome, digest};
+use sitrep_executors::{
+    CallOutcome, Connection, Executor, SendOutcome, SyncControl, SyncStatus, digest,
+};
 use sitrep_model::{
-    ActionCall, Approval, ApprovalId, Change, Clock, PlanStep, Problem, Result, StepState,
-    ToolAccess,
+    ActionCall, Approval, ApprovalId, Change, Clock, PauseState, PlanStep, Problem, Result,
+    StepState, SyncPause, ToolAccess,
 };
 
+use super::rollout::look_up_pause;
 use super::service::Gate;
 use super::state::{Position, StepReport};
 use super::store::claims::Claim;
@@ -18,6 +21,7 @@ pub(super) const NEVER_SENT_AGAIN: &str =
 
 pub(super) enum Channel<'a> {
     Executor(&'a dyn Executor),
+    Sync(&'a dyn SyncControl),
     Upstream {
         connection: Box<Connection<'a>>,
         daily_budget: u32,
@@ -28,7 +32,7 @@ impl Channel<'_> {
     /// Returns how many calls the channel takes in a day. A deploy system has no limit.
     pub fn daily_budget(&self) -> u32 {
         match self {
-            Channel::Executor(_) => u32::MAX,
+            Channel::Executor(_) | Channel::Sync(_) => u32::MAX,
             Channel::Upstream { daily_budget, .. } => *daily_budget,
         }
     }
@@ -67,6 +71,65 @@ async fn send_call(
     Ok(report)
 }
 
+async fn send_pause(
+    sync: &dyn SyncControl,
+    id: &ApprovalId,
+    step: &PlanStep,
+) -> Result<StepReport> {
+    let Some(SyncPause {
+        resource,
+        payload: Some(payload),
+        ..
+    }) = &step.pause
+    else {
+        return Err(Problem::internal(
+            "a step with no pause was claimed for one",
+        ));
+    };
+    // An earlier step may have paused the same resource.
+    match sync.status().await {
+        Ok(SyncStatus::Running { .. }) => {}
+        Ok(SyncStatus::Paused { .. }) => {
+            return Ok(StepReport::sync_stopped(PauseState::FoundPaused));
+        }
+        Ok(SyncStatus::Off) => return Ok(StepReport::sync_stopped(PauseState::NotNeeded)),
+        Err(cause) => return Ok(StepReport::not_sent(&cause.to_string())),
+    }
+    let report = match sync.send(payload).await {
+        SendOutcome::Done(_) | SendOutcome::Begun(_) => {
+            StepReport::sync_stopped(PauseState::Paused)
+        }
+        SendOutcome::Overtaken(detail) => StepReport::new(StepState::Overtaken, detail),
+        SendOutcome::Refused(detail) => StepReport::new(
+            StepState::Refused,
+            format!("Sync could not be paused. {detail}"),
+        ),
+        SendOutcome::Unanswered(cause) => look_up_pause(sync, &cause).await,
+        SendOutcome::ByHand => return Err(Problem::internal("sync is never paused by hand")),
+    };
+    let is_paused = report.pause == Some(PauseState::Paused);
+    tracing::info!(target: "outbound", request = %id, resource, is_paused, "sent a pause of sync");
+    Ok(report)
+}
+
+async fn send_resume(sync: &dyn SyncControl, id: &ApprovalId, call: &ActionCall) -> StepReport {
+    let report = match sync.send(&call.arguments).await {
+        SendOutcome::Done(detail) | SendOutcome::Begun(detail) => {
+            StepReport::new(StepState::Done, detail)
+        }
+        SendOutcome::Overtaken(detail) | SendOutcome::Refused(detail) => {
+            StepReport::new(StepState::Refused, detail)
+        }
+        SendOutcome::Unanswered(cause) => {
+            StepReport::new(StepState::Unknown, format!("{cause} {NEVER_SENT_AGAIN}"))
+        }
+        SendOutcome::ByHand => StepReport::not_sent("Sync is never resumed by hand"),
+    };
+    let is_resumed = report.state == StepState::Done;
+    tracing::info!(target: "outbound", request = %id, is_resumed, "sent a resumption of sync");
+    report
+}
+
 impl Gate {
     /// Opens the way for a step, if the settings still send it where it was approved to go. The error says why not.
     pub(super) async fn open_channel(
@@ -76,14 +139,20 @@ impl Gate {
         position: Position,
     ) -> Result<Channel<'_>, String> {
         match &approval.change {
-            Change::ToolCall(call) => self.connect_for(clock, call).await,
+            Change::ToolCall(call) => match &call.resumes {
+                Some(resume) => self.sync_to_resume(call, resume).await.map(Channel::Sync),
+                None => self.connect_for(clock, call).await,
+            },
             Change::Rollback(plan) => {
                 let step = &plan.steps[position.step];
                 let executor = self.deps.targets.executor_of(&step.command).await;
-                executor
-                    .map_err(|problem| problem.message)?
-                    .map(Channel::Executor)
-                    .ok_or_else(|| executor_gone(step))
+                let executor = executor.map_err(|problem| problem.message)?;
+                let channel = if position.pauses_sync {
+                    executor.and_then(Executor::sync).map(Channel::Sync)
+                } else {
+                    executor.map(Channel::Executor)
+                };
+                channel.ok_or_else(|| executor_gone(step))
             }
         }
     }
@@ -128,6 +197,12 @@ impl Gate {
             (Channel::Executor(executor), Change::Rollback(plan)) => {
                 self.send_rollback(*executor, &request.id, index, &plan.steps[index])
                     .await
+            }
+            (Channel::Sync(sync), Change::Rollback(plan)) => {
+                send_pause(*sync, &request.id, &plan.steps[index]).await
+            }
+            (Channel::Sync(sync), Change::ToolCall(call)) => {
+                Ok(send_resume(*sync, &request.id, call).await)
             }
             (Channel::Upstream { connection, .. }, Change::ToolCall(call)) => {
                 send_call(connection, &request.id, call).await

@@ -1,9 +1,7 @@
 //! Drafts a plan: its commands, the health of its services, and what would count as recovery.
 
 use indexmap::IndexSet;
-use sitrep_model::{
-    Conditions, Environment, IncidentId, Plan, PlanStep, Problem, Result, StepState, Time,
-};
+use sitrep_model::{Conditions, Environment, IncidentId, Plan, PlanStep, Problem, Result, Time};
 
 use super::service::Gate;
 
@@ -83,24 +81,14 @@ impl Gate {
                 } else {
                     chosen
                 };
-                let mut command = self
+                let command = self
                     .deps
                     .targets
                     .draft_command(&service, target.map(String::as_str))
                     .await?;
-                command.live.warnings.extend(
-                    self.deps
-                        .recoveries
-                        .failing_target_warning(now, &service, &command.rollback)
-                        .await?,
-                );
-                steps.push(PlanStep {
-                    command,
-                    state: StepState::Waiting,
-                    sent_at: None,
-                    detail: String::new(),
-                    needs_manual_confirmation: false,
-                });
+                let mut step = PlanStep::new(command);
+                self.draft_pause(&service, &mut step).await?;
+                steps.push(step);
             }
 
             services.push((
@@ -113,10 +101,13 @@ impl Gate {
         if let Some(step) = plan.step(&plan.service) {
             plan.targets = step.command.live.targets.clone();
         }
-        let incident_service = match incident_id {
-            Some(id) => Some(self.deps.incidents.get_referenced(id).await?.service),
+        let incident = match incident_id {
+            Some(id) => Some(self.deps.incidents.get_referenced(id).await?),
             None => None,
         };
+        // Boxed, as the future of its many reads is too large for a thread's stack.
+        Box::pin(self.add_forecasts(now, &environment, incident.as_ref(), &mut plan.steps)).await?;
+        let incident_service = incident.map(|incident| incident.service);
         let conditions = self
             .deps
             .recoveries

@@ -11,6 +11,7 @@ mod criteria;
 mod decisions;
 mod drafting;
 mod execution;
+mod forecast;
 mod grounds;
 mod in_flight;
 mod policy;
@@ -26,9 +27,11 @@ mod service;
 mod serving;
 mod state;
 mod store;
+mod sync;
 mod targets;
 mod upstreams;
 mod verdict;
+mod watch;
 
 #[cfg(test)]
 mod tests;

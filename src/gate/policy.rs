@@ -46,7 +46,12 @@ impl Gate {
     pub(super) async fn policy_of(&self, change: &Change) -> Result<Policy> {
         let plan = match change {
             Change::Rollback(plan) => plan,
-            Change::ToolCall(call) => return Ok(self.upstream_policy(&call.server)),
+            Change::ToolCall(call) => {
+                return Ok(match &call.resumes {
+                    Some(resume) => self.service_policy(&self.resumed_service(resume).await?),
+                    None => self.upstream_policy(&call.server),
+                });
+            }
         };
         let mut policy = Policy::CLICK;
         for step in &plan.steps {

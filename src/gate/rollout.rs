@@ -1,9 +1,9 @@
 //! Finds out what became of a step that was sent. Nothing here changes production.
 
-use sitrep_executors::{Executor, ExecutorError, Progress};
+use sitrep_executors::{Executor, ExecutorError, Progress, SyncControl, SyncStatus};
 use sitrep_model::{
-    Actor, Approval, ApprovalId, Clock, Person, PlanStep, Problem, Result, StepState, TimeDelta,
-    format,
+    Actor, Approval, ApprovalId, Clock, PauseState, Person, PlanStep, Problem, Result, StepState,
+    TimeDelta, format,
 };
 
 use super::channel::{NEVER_SENT_AGAIN, executor_gone};
@@ -20,6 +20,21 @@ async fn ask_progress(
     let service = &step.command.rollback.service;
     tracing::debug!(target: "outbound", executor = executor.name(), service, ok = progress.is_ok(), "asked for a rollout's progress");
     progress
+}
+
+/// Finds out whether a pause that got no answer has arrived. If it has, the rollback goes on.
+pub(super) async fn look_up_pause(sync: &dyn SyncControl, cause: &str) -> StepReport {
+    if let Ok(SyncStatus::Paused { .. }) = sync.status().await {
+        return StepReport::sync_stopped(PauseState::Paused);
+    }
+    let detail = format!(
+        "{cause} The pause of sync has not been seen to arrive, and will not be sent again. \
+         The rollback itself was not sent."
+    );
+    StepReport {
+        pause: Some(PauseState::Unknown),
+        ..StepReport::new(StepState::Unknown, detail)
+    }
 }
 
 impl Gate {
@@ -39,6 +54,10 @@ impl Gate {
         };
         match self.deps.targets.executor_of(&step.command).await? {
             None => Ok(StepReport::new(StepState::Unknown, executor_gone(step))),
+            Some(executor) if step.state == StepState::Pausing => Ok(match executor.sync() {
+                Some(sync) => look_up_pause(sync, CUT_OFF).await,
+                None => StepReport::new(StepState::Unknown, executor_gone(step)),
+            }),
             Some(executor) if step.state == StepState::Sending => {
                 self.look_up(executor, step, CUT_OFF).await
             }

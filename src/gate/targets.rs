@@ -26,6 +26,7 @@ fn state_from_history(history: &[Deployment]) -> Option<DeploymentState> {
             && targets.iter().all(|known| known.version != release.version)
         {
             targets.push(Target {
+                last_run: None,
                 version: release.version.clone(),
                 detail: release.message.clone(),
             });

@@ -16,7 +16,7 @@ pub enum NoticeKind {
     Approval,
     /// A request was approved or rejected, or could not be carried out.
     Decision,
-    /// A verdict on recovery, or an incident's resolution.
+    /// A verdict on recovery, the return of a version that was rolled back, or an incident's resolution.
     Recovery,
     Test,
 }

@@ -120,7 +120,10 @@ impl Notifications {
         notice.add_services([incident.service.clone()]);
         notice.add_services(services.into_iter().map(|service| service.name));
         notice.owner = owner;
-        notice.is_urgent = matches!(event.body, EventBody::FiringAgain { .. });
+        notice.is_urgent = matches!(
+            event.body,
+            EventBody::FiringAgain { .. } | EventBody::VersionReturned { .. }
+        );
         if let EventBody::BriefConcluded { suspects, .. } = &event.body {
             notice.suspects = Some(suspects.clone());
         }

@@ -3,7 +3,7 @@
 use sitrep_model::format::{capitalised, clip, clock};
 use sitrep_model::{
     Actor, AlertList, AlertingService, Approval, ApprovalId, ApprovalStatus, Event, EventBody,
-    Incident, RecoveryState, StepState, in_environment,
+    ForecastVerdict, Incident, Plan, RecoveryState, StepState, in_environment,
 };
 
 use super::notice::{Audience, NoticeKind};
@@ -20,6 +20,8 @@ pub(super) fn request_of(event: &Event) -> Option<(&ApprovalId, Option<ApprovalS
         } => Some((approval_id, Some(*status))),
         EventBody::ActionChanged(action) => Some((&action.approval_id, Some(action.status))),
         EventBody::RecoveryJudged { approval_id, .. }
+        | EventBody::SyncChanged { approval_id, .. }
+        | EventBody::VersionReturned { approval_id, .. }
         | EventBody::StepChanged { approval_id, .. } => Some((approval_id, None)),
         _ => None,
     }
@@ -54,7 +56,10 @@ pub(super) fn kind_of(event: &Event) -> Option<NoticeKind> {
             | EventBody::IncidentReopened,
             _,
         ) => Some(NoticeKind::Update),
-        (EventBody::IncidentResolved, _) => Some(NoticeKind::Recovery),
+        (EventBody::IncidentResolved | EventBody::VersionReturned { .. }, _) => {
+            Some(NoticeKind::Recovery)
+        }
+        (EventBody::SyncChanged { .. }, _) => Some(NoticeKind::Decision),
         (EventBody::RecoveryJudged { state, .. }, _) => {
             (*state != RecoveryState::Verifying).then_some(NoticeKind::Recovery)
         }
@@ -136,12 +141,18 @@ pub(super) fn progress(approval: &Approval) -> String {
         .iter()
         .any(|step| step.state == StepState::ByHand);
     let state = match (approval.status(), approval.recovery()) {
+        _ if !approval.returns().is_empty() => "Undone".to_owned(),
         (ApprovalStatus::Pending, _) => "Waiting for approval".to_owned(),
         (ApprovalStatus::Executing, _) if is_by_hand => "To be run by hand".to_owned(),
         (ApprovalStatus::Executed, Some(recovery)) => recovery.state.label().to_owned(),
         (status, _) => capitalised(status.name()),
     };
-    format!("{state}: {}.", approval.noun_phrase())
+    let sync = if approval.paused_steps().is_empty() {
+        ""
+    } else {
+        " Sync is paused."
+    };
+    format!("{state}: {}.{sync}", approval.noun_phrase())
 }
 
 pub(super) fn headline(incident: &Incident) -> String {
@@ -156,10 +167,20 @@ fn attributed(event: &Event) -> String {
     }
 }
 
+/// Gives a plan's forecast as a sentence that starts with a space, unless it is unknown.
+fn forecast_of(approval: &Approval) -> String {
+    let forecast = approval.plan().and_then(Plan::forecast);
+    match forecast.map(|forecast| forecast.verdict) {
+        None | Some(ForecastVerdict::Unknown) => String::new(),
+        Some(verdict) => format!(" Forecast: {}.", verdict.label().to_lowercase()),
+    }
+}
+
 /// Returns `None` for a request that no longer waits.
 pub(super) fn of_request(event: &Event, kind: NoticeKind, approval: &Approval) -> Option<String> {
     let arguments = approval
         .action()
+        .filter(|call| call.resumes.is_none())
         .map(|call| format!(" with {}", clip(&call.arguments, 500)));
     let arguments = arguments.unwrap_or_default();
     match (&event.body, kind) {
@@ -169,13 +190,15 @@ pub(super) fn of_request(event: &Event, kind: NoticeKind, approval: &Approval) -
             },
             _,
         ) => Some(format!("{} after {after}. {why}", state.label())),
+        (EventBody::VersionReturned { text, .. }, _) => Some(text.clone()),
         (EventBody::StepChanged { rollback, .. }, _) => Some(format!(
             "Someone has to roll back {rollback} by hand. The request has the command."
         )),
         (_, NoticeKind::Decision) => Some(format!("{}{arguments}.", attributed(event))),
         _ if approval.status() == ApprovalStatus::Pending => Some(format!(
-            "Waiting for approval: {}. {} says: {}",
+            "Waiting for approval: {}.{} {} says: {}",
             approval.verb_phrase(),
+            forecast_of(approval),
             event.actor,
             clip(&approval.reason, 300)
         )),

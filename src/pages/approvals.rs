@@ -86,9 +86,16 @@ pub async fn waiting(sitrep: &Sitrep, clock: Clock) -> Result<Vec<Request>> {
 }
 
 pub async fn queue(sitrep: &Sitrep, clock: Clock) -> Result<Queue> {
+    let mut decided = sitrep.approvals.decided(DECIDED_SHOWN).await?;
+    // A paused sync stays in sight, however old its rollback is.
+    for paused in sitrep.approvals.with_paused_sync().await? {
+        if decided.iter().all(|known| known.id != paused.id) {
+            decided.push(paused);
+        }
+    }
     Ok(Queue {
         waiting: waiting(sitrep, clock).await?,
-        decided: sitrep.approvals.decided(DECIDED_SHOWN).await?,
+        decided,
         wall: clock.wall_time,
     })
 }

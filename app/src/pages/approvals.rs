@@ -59,7 +59,11 @@ fn Requests(queue: Memo<Queue>) -> impl IntoView {
         let cards = cards.read();
         let has_card = |approval: &Approval| cards.iter().any(|it| it.approval.id == approval.id);
         let mut running = queue.read().decided.clone();
-        running.retain(|approval| approval.status().is_open() && !has_card(approval));
+        running.retain(|approval| {
+            let needs_attention =
+                approval.status().is_open() || !approval.paused_steps().is_empty();
+            needs_attention && !has_card(approval)
+        });
         running
     };
     let decided = Memo::new(move |_| {

@@ -4,9 +4,10 @@ use leptos::prelude::*;
 use sitrep_model::page::Request;
 use sitrep_model::{
     ActionCall, Actor, Approval, ApprovalState, Citation, CitedHypothesis, CodeChange, Conditions,
-    Deployment, EvidenceChange, Permission, Plan, PlanEdit, RollbackCommand, format,
+    Deployment, EvidenceChange, Permission, Plan, PlanEdit, PlanStep, RollbackCommand, format,
 };
 
+use super::forecast::{outlooks, risks};
 use super::scope::Scope;
 use crate::state::barred_from;
 use crate::ui::{WhenSome, byline, code_change, diff, hypothesis_badge, memo};
@@ -30,7 +31,9 @@ pub fn Case(request: Memo<Request>, is_editable: bool) -> impl IntoView {
     let is_editable = is_editable && barred_from(Permission::Propose).is_none();
     let first = approval.get_untracked();
     let plan = move || approval.read().plan().cloned();
-    let needs_approval = first.action().is_none_or(|call| call.needs_approval);
+    let needs_evidence = first
+        .action()
+        .is_none_or(|call| call.needs_approval && call.resumes.is_none());
     view! {
         <div class="case" tabindex="0">
             <Part heading=if first.action().is_some() {
@@ -43,11 +46,15 @@ pub fn Case(request: Memo<Request>, is_editable: bool) -> impl IntoView {
                 </WhenSome> {move || edits(&approval.read())}
                 {move || approval.read().plan().map(warnings)}
             </Part>
+            <Show when=move || approval.read().plan().and_then(Plan::forecast).is_some()>
+                <Part heading="Will it help?">{move || approval.read().plan().map(outlooks)}</Part>
+                <Part heading="What may break">{move || approval.read().plan().map(risks)}</Part>
+            </Show>
             <Part heading="Why">
                 <p class="prose">{move || approval.read().reason.clone()}</p>
                 <p class="muted">{format!("Proposed by {}", first.proposed_by)}</p>
             </Part>
-            <Show when=move || needs_approval>
+            <Show when=move || needs_evidence>
                 <Part heading="Evidence">{move || grounds(&approval.read(), evidence.get())}</Part>
             </Show>
             <Show when=move || approval.read().plan().is_some()>
@@ -60,7 +67,7 @@ pub fn Case(request: Memo<Request>, is_editable: bool) -> impl IntoView {
                 <Part heading="Payload">
                     <details class="payload">
                         <summary>"What will be sent"</summary>
-                        {move || commands(&approval.read()).map(payload).collect_view()}
+                        {move || approval.read().steps().iter().map(payload).collect_view()}
                     </details>
                 </Part>
             </Show>
@@ -73,21 +80,41 @@ fn commands(approval: &Approval) -> impl Iterator<Item = RollbackCommand> {
 }
 
 fn call_payload(call: &ActionCall) -> AnyView {
-    let to = format!(
-        "Once, to {} on the server {} ({}):",
-        call.tool,
-        call.server,
-        call.kind.label().to_lowercase()
-    );
+    let Some(resume) = &call.resumes else {
+        let kind = call.kind.label().to_lowercase();
+        let to = format!("{} on the server {} ({kind})", call.tool, call.server);
+        return sent_once(&to, &call.arguments);
+    };
+    let warnings = notices(resume.warnings.iter());
+    (warnings, sent_once(&resume.resource, &call.arguments)).into_any()
+}
+
+fn sent_once(destination: &str, payload: &str) -> AnyView {
     view! {
-        <p class="muted">{to}</p>
-        <pre tabindex="0">{call.arguments.clone()}</pre>
+        <p class="muted">{format!("Once, to {destination}:")}</p>
+        <pre tabindex="0">{payload.to_owned()}</pre>
     }
     .into_any()
 }
 
 fn warnings(plan: &Plan) -> AnyView {
+    let pause = |step: &PlanStep| {
+        let pause = step
+            .pause
+            .as_ref()
+            .filter(|pause| pause.payload.is_some())?;
+        let text = format!(
+            "First pauses the sync of {}, until a person resumes it.",
+            pause.resource
+        );
+        Some(view! { <p>{text}</p> })
+    };
+    let pauses = plan.steps.iter().map(pause).collect_view();
     let texts = plan.steps.iter().flat_map(|it| &it.command.live.warnings);
+    (pauses, notices(texts)).into_any()
+}
+
+fn notices<'a>(texts: impl Iterator<Item = &'a String>) -> AnyView {
     texts
         .map(|text| view! { <p class="notice">{text.clone()}</p> })
         .collect_view()
@@ -251,12 +278,12 @@ fn criteria(conditions: &Conditions) -> AnyView {
     .into_any()
 }
 
-fn payload(command: RollbackCommand) -> AnyView {
-    view! {
-        <p class="muted">
-            {format!("Once, to {} ({} executor):", command.destination, command.executor)}
-        </p>
-        <pre tabindex="0">{command.payload}</pre>
-    }
-    .into_any()
+fn payload(step: &PlanStep) -> AnyView {
+    let command = &step.command;
+    let pause = step.pause.as_ref().and_then(|pause| {
+        let destination = format!("{}, to pause its sync", pause.resource);
+        Some(sent_once(&destination, pause.payload.as_ref()?))
+    });
+    let destination = format!("{} ({} executor)", command.destination, command.executor);
+    (pause, sent_once(&destination, &command.payload)).into_any()
 }

@@ -6,7 +6,7 @@ use std::cell::Cell;
 
 use js_sys::{Function, JSON, Promise};
 use leptos::ev::SubmitEvent;
-use leptos::prelude::document;
+use leptos::prelude::{document, window};
 use serde_json::Value;
 use wasm_bindgen::JsCast;
 use wasm_bindgen_futures::future_to_promise;
@@ -35,6 +35,7 @@ pub fn offer(form: &Element, on_fill: impl Fn() + 'static) {
     let _ = form.set_attribute("tooltitle", TITLE);
     let _ = form.set_attribute("tooldescription", DESCRIPTION);
     let _ = form.set_attribute("toolname", NAME);
+    withdraw_on_leaving(form.clone());
     let Ok(host) = property(&document(), "modelContext").dyn_into::<EventTarget>() else {
         return;
     };
@@ -42,6 +43,16 @@ pub fn offer(form: &Element, on_fill: impl Fn() + 'static) {
     listen(&host, "toolactivated", move |event| {
         if form.is_connected() && property(&event, "toolName") == NAME {
             on_fill();
+        }
+    });
+}
+
+/// Chromium registers a changed form in a later task, which crashes the tab if the page has been left by then.
+fn withdraw_on_leaving(form: Element) {
+    listen(&window(), "pagehide", move |event| {
+        // A page that is kept for Back keeps its tools, and its open call.
+        if !property(&event, "persisted").is_truthy() {
+            let _ = form.remove_attribute("toolname");
         }
     });
 }

@@ -2,9 +2,10 @@
 
 use leptos::prelude::*;
 use leptos::server_fn::codec::Json;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sitrep_model::results::{ProposalResult, RemediationResult, RollbackOutcome};
-use sitrep_model::{ApprovalId, Remedy};
+use sitrep_model::{ApprovalId, Place, Remedy};
 #[cfg(feature = "ssr")]
 use {
     crate::server::{BROWSER_AGENT, note_from, request},
@@ -15,7 +16,7 @@ use {
 };
 
 use crate::codec::JsonReply;
-use crate::reply::{Answer, Done, ReadAnswer, Reply, Step};
+use crate::reply::{Answer, Done, Next, ReadAnswer, Reply, Step};
 
 impl Reply for ProposalResult {}
 impl Reply for RemediationResult {}
@@ -164,4 +165,29 @@ pub async fn load_proposal(id: ApprovalId, of_rollback: bool) -> ReadAnswer<Valu
 pub async fn release_call(id: ApprovalId) -> Answer<Done> {
     request().sitrep.gate.release_call(&id).await?;
     Ok(Done {})
+}
+
+/// The request that was filed to resume sync.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Resumption {
+    approval_id: ApprovalId,
+}
+
+impl Reply for Resumption {
+    fn next(&self) -> Next {
+        Next::Open(Place::Approval(self.approval_id.clone()).path())
+    }
+}
+
+/// Files a request to resume the sync that a rollback paused. It still needs its approval.
+#[server(prefix = "/ui", endpoint = "approvals/resume-sync", output = JsonReply)]
+pub async fn resume_sync(id: ApprovalId, service: Option<String>) -> Answer<Resumption> {
+    let request = request();
+    let gate = &request.sitrep.gate;
+    let filed = gate
+        .request_resume(request.clock(), &request.actor(), &id, service.as_deref())
+        .await?;
+    Ok(Resumption {
+        approval_id: filed.id,
+    })
 }

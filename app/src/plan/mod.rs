@@ -3,6 +3,7 @@
 mod case;
 mod decision;
 mod dialog;
+mod forecast;
 mod form;
 mod form_tool;
 pub mod functions;
@@ -10,6 +11,7 @@ mod outcome;
 mod refusal;
 mod remedy;
 mod scope;
+mod sync;
 
 pub use case::Case;
 pub use dialog::RequestDialog;
@@ -18,14 +20,14 @@ pub use outcome::{Outcome, verdict};
 
 use leptos::prelude::*;
 use sitrep_model::page::Request;
-use sitrep_model::{Approval, Change, SECOND, in_environment};
+use sitrep_model::{Approval, Change, SECOND, format, in_environment};
 
 use crate::state::{Live, Times};
 use crate::ui::Icon;
 
 pub fn title(approval: &Approval) -> String {
     match &approval.change {
-        Change::ToolCall(call) => format!("Run {}", call.name()),
+        Change::ToolCall(call) => format::capitalised(&call.verb_phrase()),
         Change::Rollback(plan) => format!(
             "Roll back {}{}",
             plan.scope().join(" and "),

@@ -7,8 +7,10 @@ use sitrep_model::{
     PlanStep, ProbeAnswer, Probed, Recovery, RecoveryState, StepState, Zone, format,
 };
 
+use super::forecast::{expected_for, in_hindsight};
 use super::functions::{ConfirmRollout, RejectRequest};
 use super::remedy::Remedies;
+use super::sync::PausedSyncs;
 use crate::browser::{bring_into_view, focus, pointer};
 use crate::state::{Requests, Times, session};
 use crate::ui::{Confirm, Copyable, Form, FormAction, Hidden, Icon, Rows, memo};
@@ -26,6 +28,7 @@ pub fn verdict(approval: &Approval) -> (&'static str, &'static str) {
         approval.status(),
         approval.recovery().map(|recovery| recovery.state),
     ) {
+        _ if !approval.returns().is_empty() => ("The bad version came back", "critical"),
         _ if is_outdated => ("Changed since it recovered", "degraded"),
         (ApprovalStatus::Executed, Some(state @ RecoveryState::Recovered)) => {
             (state.label(), "good")
@@ -120,7 +123,7 @@ fn Step(id: ApprovalId, step: Memo<PlanStep>) -> impl IntoView {
     }
 }
 
-fn cell(text: String, is_good: Option<bool>) -> AnyView {
+fn cell(text: String, is_good: Option<bool>, below: Option<AnyView>) -> AnyView {
     let mark = is_good.map(|good| {
         if good {
             (Icon::Check, "meets it")
@@ -133,12 +136,13 @@ fn cell(text: String, is_good: Option<bool>) -> AnyView {
         <td class="number" class:critical=is_good == Some(false) title=title>
             {text}
             {icon}
+            {below}
         </td>
     }
     .into_any()
 }
 
-fn side_by_side(recovery: Recovery, zone: &Zone) -> AnyView {
+fn side_by_side(approval: &Approval, recovery: Recovery, zone: &Zone) -> AnyView {
     let Recovery {
         before,
         after,
@@ -152,7 +156,7 @@ fn side_by_side(recovery: Recovery, zone: &Zone) -> AnyView {
     } else {
         "After".to_owned()
     };
-    let figure = |result: Option<&CheckResult>| match result {
+    let figure = |result: Option<&CheckResult>, below: Option<AnyView>| match result {
         Some(result) => {
             let is_good = Some(result.status())
                 .filter(|it| *it != HypothesisStatus::Untestable)
@@ -160,21 +164,22 @@ fn side_by_side(recovery: Recovery, zone: &Zone) -> AnyView {
             cell(
                 format::value_or_none(result.measured.clone().ok(), &result.unit),
                 is_good,
+                below,
             )
         }
-        None => cell("…".to_owned(), None),
+        None => cell("…".to_owned(), None, below),
     };
     let answer = |answer: Option<ProbeAnswer>| {
-        answer.map_or(cell("…".to_owned(), None), |it| {
-            cell(format::clip(&it.text, 24), Some(it.ok))
+        answer.map_or(cell("…".to_owned(), None, None), |it| {
+            cell(format::clip(&it.text, 24), Some(it.ok), None)
         })
     };
     let check = |(index, was): (usize, &CheckResult)| {
         view! {
             <tr>
                 <th scope="row">{was.subject()}" "<span class="muted">{was.bound()}</span></th>
-                {figure(Some(was))}
-                {figure(after.get(index))}
+                {figure(Some(was), None)}
+                {figure(after.get(index), expected_for(approval, was))}
             </tr>
         }
     };
@@ -265,6 +270,15 @@ pub fn Outcome(approval: Memo<Approval>) -> impl IntoView {
         approval.recovery().filter(|_| has_run).cloned()
     });
     let why = move || {
+        let returns = approval.read().returns();
+        if !returns.is_empty() {
+            let seen = approval
+                .read()
+                .steps()
+                .iter()
+                .find_map(|it| it.returned_at)?;
+            return Some(zone.read().localise(&returns.join(" "), seen));
+        }
         if approval.read().status() == ApprovalStatus::Stopped {
             return Some("Recovery is not verified after a stop.".to_owned());
         }
@@ -299,8 +313,10 @@ pub fn Outcome(approval: Memo<Approval>) -> impl IntoView {
                 <a href=Place::Approval(id.get_value()).path()>{id.get_value().to_string()}</a>
                 <p>{why}</p>
             </header>
+            <PausedSyncs approval />
             <Remedies approval />
-            {move || Some(side_by_side(recovery.get()?, &zone.read()))}
+            {move || Some(side_by_side(&approval.read(), recovery.get()?, &zone.read()))}
+            {move || recovery.read().as_ref().and_then(|_| in_hindsight(&approval.read()))}
             <ul aria-label="Steps">
                 {call}
                 <Rows

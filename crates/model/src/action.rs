@@ -3,6 +3,8 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::SyncResume;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum UpstreamKind {
@@ -94,10 +96,21 @@ pub struct ActionCall {
     pub needs_approval: bool,
     /// Whether the call may change something. If so, Sitrep checks for recovery after it.
     pub is_change: bool,
+    /// Set if the call resumes a GitOps controller's sync. `server` is then an executor, and no MCP server.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub resumes: Option<SyncResume>,
 }
 
 impl ActionCall {
     pub fn name(&self) -> String {
         format!("{}.{}", self.server, self.tool)
+    }
+
+    /// Describes the call with a verb, such as "run ops.restart".
+    pub fn verb_phrase(&self) -> String {
+        match &self.resumes {
+            Some(resume) => format!("resume the sync of {}", resume.resource),
+            None => format!("run {}", self.name()),
+        }
     }
 }

@@ -1,12 +1,15 @@
 //! A request to change production.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::{
     ActionCall, Actor, ApprovalId, ApprovalState, ApprovalStatus, Conditions, ErrorCode,
-    EvidenceId, IncidentId, Member, Permission, Person, Plan, PlanEdit, PlanStep, Policy, Problem,
-    Recovery, RecoveryState, Result, StaleCause, StepState, StopCause, Time, in_environment,
+    EvidenceId, ForecastVerdict, IncidentId, Member, Permission, Person, Plan, PlanEdit, PlanStep,
+    Policy, Problem, Recovery, RecoveryState, Result, StaleCause, StepState, StopCause, Time,
+    in_environment,
 };
 
 /// What a request would do.
@@ -78,6 +81,45 @@ impl Approval {
         self.state.decision().map(|decision| &decision.by)
     }
 
+    /// Lists the steps whose sync is paused. A plan of which nothing was sent has none.
+    pub fn paused_steps(&self) -> Vec<&PlanStep> {
+        if self.state.sent_at().is_none() {
+            return Vec::new();
+        }
+        let steps = self.steps().iter();
+        steps.filter(|step| step.paused_sync().is_some()).collect()
+    }
+
+    /// Names each resource whose sync is paused, with a service whose executor can resume it.
+    pub fn paused_syncs(&self) -> BTreeMap<String, String> {
+        let mut paused = BTreeMap::new();
+        for step in self.paused_steps() {
+            let resource = step.paused_sync().unwrap_or_default().to_owned();
+            paused.insert(resource, step.command.rollback.service.clone());
+        }
+        paused
+    }
+
+    /// Says in a sentence each which of the versions that it rolled back have run again.
+    pub fn returns(&self) -> Vec<String> {
+        let steps = self.steps().iter();
+        steps.filter_map(PlanStep::return_text).collect()
+    }
+
+    /// Says whether the forecast was met, once there is a verdict on recovery that can tell.
+    pub fn is_forecast_met(&self) -> Option<bool> {
+        let has_helped = match self.recovery()?.state {
+            RecoveryState::Recovered => true,
+            RecoveryState::NotRecovered => false,
+            RecoveryState::Verifying | RecoveryState::Unverified => return None,
+        };
+        match self.plan()?.forecast()?.verdict {
+            ForecastVerdict::LikelyToHelp => Some(has_helped),
+            ForecastVerdict::UnlikelyToHelp => Some(!has_helped),
+            ForecastVerdict::Unknown => None,
+        }
+    }
+
     /// Checks whether a person changed the target or the scope.
     pub fn is_edited_by_a_person(&self) -> bool {
         self.edits
@@ -126,7 +168,7 @@ impl Approval {
     pub fn verb_phrase(&self) -> String {
         match &self.change {
             Change::Rollback(plan) => format!("roll back {}", plan.summary()),
-            Change::ToolCall(call) => format!("run {}", call.name()),
+            Change::ToolCall(call) => call.verb_phrase(),
         }
     }
 
@@ -145,11 +187,7 @@ impl Approval {
     /// Returns all that an approval agrees to. A passkey signs the hash of this text.
     pub fn terms(&self) -> String {
         let payloads: Vec<String> = match &self.change {
-            Change::Rollback(plan) => plan
-                .steps
-                .iter()
-                .map(|step| step.command.payload.clone())
-                .collect(),
+            Change::Rollback(plan) => plan.steps.iter().flat_map(PlanStep::payloads).collect(),
             Change::ToolCall(call) => vec![call.name(), call.arguments.clone()],
         };
         json!(["approve", self.id, self.revision, payloads]).to_string()

@@ -69,6 +69,9 @@ pub struct Brief {
     /// Recent changes, likeliest cause first and then newest first.
     pub changes: Vec<WeighedChange>,
     pub unchecked: Vec<Claim>,
+    /// Set if all that is wrong is that a service, which still answers its callers, has stopped reporting.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lost_telemetry: Option<Claim>,
     pub map: ServiceMap,
 }
 

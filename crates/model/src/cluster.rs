@@ -8,6 +8,8 @@ use crate::Time;
 
 /// The name under which Sitrep writes to a cluster.
 pub const FIELD_MANAGER: &str = "sitrep";
+/// Sitrep's name under a Flux Kustomization, which cleans up only after managers whose name starts with `kubectl`.
+pub const FLUX_FIELD_MANAGER: &str = "kubectl-sitrep";
 
 pub type Labels = BTreeMap<String, String>;
 

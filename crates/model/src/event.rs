@@ -124,6 +124,21 @@ pub enum EventBody {
         approval_id: ApprovalId,
         text: String,
     },
+    /// A GitOps controller's sync was paused for a rollback, or runs again.
+    SyncChanged {
+        approval_id: ApprovalId,
+        resource: String,
+        is_paused: bool,
+    },
+    /// A version that was rolled back runs again.
+    VersionReturned {
+        approval_id: ApprovalId,
+        text: String,
+    },
+    /// The incident's signature was derived or edited, or a later version was judged by it.
+    SignatureChanged {
+        text: String,
+    },
     /// The report changed: an entry, a change set or an attached table.
     ReportChanged {
         text: String,
@@ -209,12 +224,11 @@ impl EventKind {
         };
         match self {
             ToolCalled => activity(Topic::Calls),
-            ApprovalChanged | ActionChanged | PlanRevised | RecoveryJudged | RemediationChanged => {
-                everywhere(Topic::Approvals)
-            }
+            ApprovalChanged | ActionChanged | PlanRevised | RecoveryJudged | RemediationChanged
+            | SyncChanged | VersionReturned => everywhere(Topic::Approvals),
             StepChanged => activity(Topic::Approvals),
             NoteAdded | HypothesisJudged => everywhere(Topic::Notes),
-            Said | ReportChanged => activity(Topic::Notes),
+            Said | ReportChanged | SignatureChanged => activity(Topic::Notes),
             MemoryChanged => timeline(Topic::Notes),
             AlertFired | AlertResolved | SeverityRaised | IncidentOpened | IncidentResolved
             | IncidentReopened | AlertAcknowledged | IncidentMerged | AlertsMoved => {
@@ -246,7 +260,7 @@ impl ActionEvent {
         let name = self.call.name();
         let by = &self.asked_by;
         match self.status {
-            ApprovalStatus::Pending => format!("Requested approval to run {name}"),
+            ApprovalStatus::Pending => format!("Requested approval to {}", self.call.verb_phrase()),
             ApprovalStatus::Approved => format!(
                 "Approved {name} for {by}{}",
                 self.method.map_or("", ApprovalMethod::phrase)

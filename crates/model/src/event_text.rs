@@ -79,7 +79,15 @@ impl Event {
             EventBody::RecoveryJudged { after, state, .. } => {
                 format!("After {after}: {}", state.label().to_lowercase())
             }
+            EventBody::SyncChanged {
+                resource,
+                is_paused: true,
+                ..
+            } => format!("Paused the sync of {resource}"),
+            EventBody::SyncChanged { resource, .. } => format!("The sync of {resource} runs again"),
             EventBody::RemediationChanged { text, .. }
+            | EventBody::VersionReturned { text, .. }
+            | EventBody::SignatureChanged { text }
             | EventBody::AlertsMoved { text, .. }
             | EventBody::Said { text, .. }
             | EventBody::BriefConcluded { text, .. }
@@ -135,6 +143,8 @@ impl Event {
             | EventBody::PlanRevised { approval_id, .. }
             | EventBody::StepChanged { approval_id, .. }
             | EventBody::RecoveryJudged { approval_id, .. }
+            | EventBody::SyncChanged { approval_id, .. }
+            | EventBody::VersionReturned { approval_id, .. }
             | EventBody::RemediationChanged { approval_id, .. } => {
                 Some(Place::Approval(approval_id.clone()).path())
             }

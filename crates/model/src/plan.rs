@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Actor, CheckResult, DeploymentId, HealthStatus, HypothesisStatus, NoteId, Time, TimeDelta,
-    in_environment,
+    Actor, CheckResult, DeploymentId, Forecast, HealthStatus, HypothesisStatus, NoteId, PauseState,
+    Risk, SyncPause, Time, TimeDelta, Window, format, in_environment,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -34,6 +34,9 @@ impl std::fmt::Display for Rollback {
 pub struct Target {
     pub version: String,
     pub detail: String,
+    /// When it last ran, if the deploy system says. Telemetry can know the version by another name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_run: Option<Window>,
 }
 
 /// What a service runs now, and what it ran before.
@@ -69,6 +72,8 @@ pub struct RollbackCommand {
 #[serde(rename_all = "snake_case")]
 pub enum StepState {
     Waiting,
+    /// The intent to pause sync is stored, and the outside call may have begun. The step then waits again.
+    Pausing,
     /// The intent is stored, and the outside call may have begun.
     Sending,
     RollingOut,
@@ -89,6 +94,7 @@ impl StepState {
     pub fn label(self) -> &'static str {
         match self {
             StepState::Waiting => "Waiting",
+            StepState::Pausing => "Pausing sync",
             StepState::Sending => "Sending",
             StepState::RollingOut => "Rolling out",
             StepState::ByHand => "Run it by hand",
@@ -124,6 +130,59 @@ pub struct PlanStep {
     /// Whether a person may report how the step ended, because its executor cannot see the rollout.
     #[serde(rename = "takes_a_word")]
     pub needs_manual_confirmation: bool,
+    /// What is sent first, so that a GitOps controller does not undo the command.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pause: Option<SyncPause>,
+    /// What the telemetry said of the rollback when this revision was drafted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub forecast: Option<Forecast>,
+    /// When the version that was rolled back was seen again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub returned_at: Option<Time>,
+}
+
+impl PlanStep {
+    pub fn new(command: RollbackCommand) -> PlanStep {
+        PlanStep {
+            command,
+            state: StepState::Waiting,
+            sent_at: None,
+            detail: String::new(),
+            needs_manual_confirmation: false,
+            pause: None,
+            forecast: None,
+            returned_at: None,
+        }
+    }
+
+    /// Lists all that the step sends, in order.
+    pub fn payloads(&self) -> Vec<String> {
+        let pause = self.pause.as_ref().and_then(|pause| pause.payload.clone());
+        let command = self.command.payload.clone();
+        pause.into_iter().chain([command]).collect()
+    }
+
+    /// Names what syncs the service, while that is paused.
+    pub fn paused_sync(&self) -> Option<&str> {
+        let pause = self.pause.as_ref()?;
+        let is_paused = matches!(pause.state, PauseState::Paused | PauseState::FoundPaused);
+        is_paused.then_some(&pause.resource)
+    }
+
+    /// Says that the version which was rolled back has run again, if it has.
+    pub fn return_text(&self) -> Option<String> {
+        let Rollback {
+            service,
+            environment,
+            from_version,
+            to_version,
+        } = &self.command.rollback;
+        Some(format!(
+            "{service} {from_version} came back{} at {} UTC, which undid the rollback to {to_version}.",
+            in_environment(environment.as_deref()),
+            format::clock(self.returned_at?)
+        ))
+    }
 }
 
 /// A hypothesis, as it stood when the plan cited it.
@@ -226,6 +285,19 @@ impl Plan {
             .iter()
             .enumerate()
             .find(|(_, step)| step.state != StepState::Done)
+    }
+
+    /// Returns the forecast that speaks for the whole plan. One step that helps is enough for the plan to help.
+    pub fn forecast(&self) -> Option<&Forecast> {
+        self.forecasts().min_by_key(|forecast| forecast.verdict)
+    }
+
+    pub fn forecasts(&self) -> impl Iterator<Item = &Forecast> {
+        self.steps.iter().filter_map(|step| step.forecast.as_ref())
+    }
+
+    pub fn risks(&self) -> impl Iterator<Item = &Risk> {
+        self.forecasts().flat_map(|forecast| &forecast.risks)
     }
 
     /// Checks whether any step has the state.

@@ -51,23 +51,50 @@ fn show(approval: &Approval) {
         );
     }
     if let Some(call) = approval.action() {
+        for warning in call.resumes.iter().flat_map(|resume| &resume.warnings) {
+            println!("Warning: {}", printable(warning));
+        }
         println!(
             "Sitrep will call it once, with:\n    {}",
             printable(&call.arguments)
         );
     }
-    for PlanStep { command, .. } in approval.steps() {
+    for step in approval.steps() {
+        let PlanStep { command, .. } = step;
+        if let Some(forecast) = &step.forecast {
+            println!(
+                "{}: {}",
+                forecast.verdict.label(),
+                printable(&forecast.text)
+            );
+            for risk in &forecast.risks {
+                println!("Risk: {}", printable(&risk.text));
+            }
+        }
         for warning in &command.live.warnings {
             println!("Warning: {}", printable(warning));
+        }
+        if let Some(pause) = &step.pause
+            && let Some(payload) = &pause.payload
+        {
+            println!(
+                "First, to pause the sync of {}:",
+                printable(&pause.resource)
+            );
+            print_payload(payload);
         }
         println!(
             "The {} executor will send, once, to {}:",
             command.executor,
             printable(&command.destination)
         );
-        for line in command.payload.lines() {
-            println!("    {}", printable(line));
-        }
+        print_payload(&command.payload);
+    }
+}
+
+fn print_payload(payload: &str) {
+    for line in payload.lines() {
+        println!("    {}", printable(line));
     }
 }
 

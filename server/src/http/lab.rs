@@ -1,9 +1,10 @@
-//! The lab's two buttons.
+//! The routes that deploy to the lab, and that reset it.
 
 use std::sync::Arc;
 
 use axum::extract::State;
 use axum::response::Response;
+use serde::Deserialize;
 use serde_json::{Value, json};
 use sitrep_model::{Actor, Problem, Result};
 
@@ -31,6 +32,22 @@ pub async fn compete(State(server): State<Server>, form: Submission<NoFields>) -
         Ok(
             json!({ "service": "checkout", "version": lab.deploy_competing_release(server.sitrep()).await? }),
         )
+    };
+    form.reply(in_lab(server, deploy).await)
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Fix {
+    #[serde(default)]
+    idle: bool,
+}
+
+pub async fn fix(State(server): State<Server>, form: Submission<Fix>) -> Response {
+    let is_idle = form.fields.idle;
+    let deploy = async move |server: Server, lab: Arc<Lab>| {
+        let version = lab.deploy_fix(server.sitrep(), is_idle).await?;
+        Ok(json!({ "service": "checkout", "version": version }))
     };
     form.reply(in_lab(server, deploy).await)
 }

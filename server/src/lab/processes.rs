@@ -53,6 +53,7 @@ impl Slot {
         for release in earlier.iter().rev().filter(|release| *release != version) {
             if targets.iter().all(|known| known.version != *release) {
                 targets.push(Target {
+                    last_run: None,
                     version: release.clone(),
                     detail: "Ran in this lab".to_owned(),
                 });
@@ -122,6 +123,11 @@ impl Processes {
     pub async fn deploy(&self, service: &str, release: &str) -> anyhow::Result<SocketAddr> {
         self.replace(&mut *self.slots.lock().await, service, release)
             .await
+    }
+
+    pub async fn release_of(&self, service: &str) -> Option<String> {
+        let slots = self.slots.lock().await;
+        slots.get(service)?.releases.last().cloned()
     }
 
     /// Stops every process, and forgets which releases have run.

@@ -13,7 +13,7 @@ use sitrep_model::{
 };
 use tokio::sync::Mutex;
 
-use super::names::{CHECKOUT, GOOD_RELEASE, PAYMENT, TIME_HEADER};
+use super::names::{CHECKOUT, FIX_SUFFIX, GOOD_RELEASE, PAYMENT, TIME_HEADER};
 use super::processes::Processes;
 
 const REQUEST_INTERVAL: TimeDelta = TimeDelta::milliseconds(500);
@@ -21,6 +21,8 @@ const REQUEST_INTERVAL: TimeDelta = TimeDelta::milliseconds(500);
 const HEALTHY_PERIOD: TimeDelta = TimeDelta::minutes(26);
 /// How long the bad deployment has run when the lab is ready.
 const FAULTY_PERIOD: TimeDelta = TimeDelta::minutes(6);
+/// One request in this many asks for coupons, and the others for the cart.
+const COUPONS_EVERY: i64 = 10;
 const REPLAY_CONCURRENCY: usize = 32;
 const SOAK_TIME: TimeDelta = TimeDelta::seconds(8);
 const BAD_DIFF: &str = "--- a/cart/total.rs\n+++ b/cart/total.rs\n@@ -8,4 +8,4 @@ pub fn total(cart: &Cart) -> Result<Money> {\n     \
@@ -31,8 +33,16 @@ pub struct Lab {
     processes: Arc<Processes>,
     client: reqwest::Client,
     cart_url: String,
-    /// Checkout's highest release. It is locked while the lab is changed, which also stops the traffic.
-    newest: Mutex<u32>,
+    coupons_url: String,
+    /// It is locked while the lab is changed, which also stops the traffic.
+    releases: Mutex<Releases>,
+}
+
+struct Releases {
+    /// The number of checkout's highest release.
+    newest: u32,
+    /// A release that gets no request for the cart while it runs.
+    idle: Option<String>,
 }
 
 fn lab_error(cause: anyhow::Error) -> Problem {
@@ -44,10 +54,7 @@ impl Lab {
     pub async fn new(collector: String) -> anyhow::Result<Lab> {
         let processes = Arc::new(Processes::new(std::env::current_exe()?, collector));
         processes.deploy(PAYMENT, GOOD_RELEASE).await?;
-        let cart_url = format!(
-            "http://{}/cart",
-            processes.deploy(CHECKOUT, GOOD_RELEASE).await?
-        );
+        let checkout = processes.deploy(CHECKOUT, GOOD_RELEASE).await?;
         let client = sitrep_http::client_builder()
             .no_proxy()
             .timeout(Duration::from_secs(10))
@@ -55,8 +62,12 @@ impl Lab {
         Ok(Lab {
             processes,
             client,
-            cart_url,
-            newest: Mutex::new(1),
+            cart_url: format!("http://{checkout}/cart"),
+            coupons_url: format!("http://{checkout}/coupons"),
+            releases: Mutex::new(Releases {
+                newest: 1,
+                idle: None,
+            }),
         })
     }
 
@@ -106,17 +117,24 @@ impl Lab {
             .map(drop)
     }
 
+    fn url_of(&self, request: i64) -> &str {
+        if request % COUPONS_EVERY == COUPONS_EVERY / 2 {
+            &self.coupons_url
+        } else {
+            &self.cart_url
+        }
+    }
+
     /// Sends real requests as fast as they go, stamped with the times of `window`.
     async fn replay(&self, window: Window) {
-        let times = (0..window.length() / REQUEST_INTERVAL)
-            .map(|count| window.from + count * REQUEST_INTERVAL);
-        let request = |time: Time| {
+        let request = |count: i64| {
+            let time = window.from + count * REQUEST_INTERVAL;
             self.client
-                .get(&self.cart_url)
+                .get(self.url_of(count))
                 .header(TIME_HEADER, time.nanos())
                 .send()
         };
-        stream::iter(times)
+        stream::iter(0..window.length() / REQUEST_INTERVAL)
             .map(request)
             .buffer_unordered(REPLAY_CONCURRENCY)
             .count()
@@ -126,7 +144,7 @@ impl Lab {
     /// Plays the scenario from its start to the open incident.
     pub async fn reset(&self, sitrep: &Sitrep, actor: &Actor) -> Result<()> {
         let stores = LabStores::of(sitrep)?;
-        let mut newest = self.newest.lock().await;
+        let mut releases = self.releases.lock().await;
         let _rollbacks_paused = sitrep.gate.pause().await;
         self.processes.stop().await;
         stores.erase().await?;
@@ -179,7 +197,10 @@ impl Lab {
             to: sitrep.clock().wall_time,
         })
         .await;
-        *newest = 2;
+        *releases = Releases {
+            newest: 2,
+            idle: None,
+        };
         // The last replayed request is exported a moment later.
         for _ in 0..100 {
             if sitrep
@@ -209,29 +230,52 @@ impl Lab {
         stores.open_incident(sitrep.clock(), incident, actor).await
     }
 
+    /// Deploys checkout's next release, and returns its version.
+    async fn deploy_next(
+        &self,
+        sitrep: &Sitrep,
+        releases: &mut Releases,
+        suffix: &str,
+        message: &str,
+    ) -> Result<String> {
+        releases.newest += 1;
+        let version = format!("v{}{suffix}", releases.newest);
+        let now = sitrep.clock().data_time;
+        self.deploy(sitrep, now, CHECKOUT, &version, message, "")
+            .await?;
+        Ok(version)
+    }
+
     /// Deploys another release on top of the bad one, which keeps its fault. Returns its version.
     pub async fn deploy_competing_release(&self, sitrep: &Sitrep) -> Result<String> {
-        let mut newest = self.newest.lock().await;
-        *newest += 1;
-        let version = format!("v{newest}");
-        self.deploy(
-            sitrep,
-            sitrep.clock().data_time,
-            CHECKOUT,
-            &version,
-            "Reword the empty cart's message",
-            "",
-        )
-        .await?;
+        let mut releases = self.releases.lock().await;
+        let message = "Reword the empty cart's message";
+        self.deploy_next(sitrep, &mut releases, "", message).await
+    }
+
+    /// Deploys a release without the fault, and returns its version. An idle one is asked only for coupons.
+    pub async fn deploy_fix(&self, sitrep: &Sitrep, is_idle: bool) -> Result<String> {
+        let mut releases = self.releases.lock().await;
+        let message = "Take the currency from the cart again";
+        let version = self
+            .deploy_next(sitrep, &mut releases, FIX_SUFFIX, message)
+            .await?;
+        releases.idle = is_idle.then(|| version.clone());
         Ok(version)
     }
 
     /// Sends steady traffic for as long as it is polled.
     pub async fn generate_traffic(&self) {
-        loop {
+        for count in 0.. {
             tokio::time::sleep(REQUEST_INTERVAL.to_std()).await;
-            let _lock = self.newest.lock().await;
-            let _ = self.client.get(&self.cart_url).send().await;
+            let releases = self.releases.lock().await;
+            let live = self.processes.release_of(CHECKOUT).await;
+            let url = if live.is_some() && live == releases.idle {
+                &self.coupons_url
+            } else {
+                self.url_of(count)
+            };
+            let _ = self.client.get(url).send().await;
         }
     }
 

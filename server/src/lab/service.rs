@@ -13,7 +13,7 @@ use prost::Message;
 use sitrep_otlp::wire::{self, text_attributes};
 use tokio::net::TcpListener;
 
-use super::names::{CHECKOUT, GOOD_RELEASE, TIME_HEADER};
+use super::names::{CHECKOUT, FIX_SUFFIX, GOOD_RELEASE, TIME_HEADER};
 
 const EXPORT_INTERVAL: Duration = Duration::from_millis(250);
 const SPAN_KIND_SERVER: i32 = 2;
@@ -205,13 +205,18 @@ async fn charge(State(process): State<Arc<Process>>, headers: HeaderMap) -> Stat
     process.end(request, Ok("card charged"))
 }
 
+async fn coupons(State(process): State<Arc<Process>>, headers: HeaderMap) -> StatusCode {
+    let request = ActiveSpan::for_request("GET /coupons", &headers);
+    process.end(request, Ok("coupons listed"))
+}
+
 async fn cart(
     State(process): State<Arc<Process>>,
     headers: HeaderMap,
 ) -> (StatusCode, &'static str) {
     let request = ActiveSpan::for_request("GET /cart", &headers);
-    // The fault, which every release after the first carries.
-    if process.arguments.release != GOOD_RELEASE {
+    let release = &process.arguments.release;
+    if release != GOOD_RELEASE && !release.ends_with(FIX_SUFFIX) {
         let failure = "cart total failed: no currency for a cart without a discount";
         return (process.end(request, Err(failure)), failure);
     }
@@ -261,10 +266,12 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
         "the lab's services listen only on loopback"
     );
     let listener = TcpListener::bind(arguments.listen).await?;
-    let routes = if arguments.name == CHECKOUT {
-        Router::new().route("/cart", get(cart))
-    } else {
-        Router::new().route("/charge", post(charge))
+    let routes = match (arguments.name.as_str(), arguments.release.as_str()) {
+        (CHECKOUT, GOOD_RELEASE) => Router::new().route("/cart", get(cart)),
+        (CHECKOUT, _) => Router::new()
+            .route("/cart", get(cart))
+            .route("/coupons", get(coupons)),
+        _ => Router::new().route("/charge", post(charge)),
     };
     let client = sitrep_http::client_builder()
         .no_proxy()

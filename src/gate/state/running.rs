@@ -2,8 +2,8 @@
 
 use sitrep_model::format::clip;
 use sitrep_model::{
-    Approval, ApprovalState, Change, Clock, Completion, Plan, PlanStep, Recovery, StepState,
-    StopCause,
+    Approval, ApprovalState, Change, Clock, Completion, PauseState, Plan, PlanStep, Recovery,
+    StepState, StopCause, SyncPause,
 };
 
 use super::deciding::{Finding, go_stale};
@@ -18,6 +18,8 @@ pub struct Position {
     /// The index of the first step that is not done.
     pub step: usize,
     pub state: StepState,
+    /// Whether the step's next write is the pause of sync, and not its command.
+    pub pauses_sync: bool,
 }
 
 impl Position {
@@ -32,10 +34,12 @@ impl Position {
             }
             _ => return None,
         };
+        let pause = request.steps().get(step).and_then(|it| it.pause.as_ref());
         Some(Position {
             revision: request.revision,
             step,
             state,
+            pauses_sync: pause.is_some_and(SyncPause::is_due),
         })
     }
 }
@@ -47,6 +51,8 @@ pub struct StepReport {
     pub detail: String,
     /// Sitrep cannot see how the step ends, so a person may say.
     pub needs_manual_confirmation: bool,
+    /// What became of the step's pause, if that is what the report is about.
+    pub pause: Option<PauseState>,
 }
 
 impl StepReport {
@@ -55,6 +61,15 @@ impl StepReport {
             state,
             detail: detail.into(),
             needs_manual_confirmation: false,
+            pause: None,
+        }
+    }
+
+    /// Reports that sync no longer stands in the way, so that the step waits for its command to be sent.
+    pub fn sync_stopped(pause: PauseState) -> StepReport {
+        StepReport {
+            pause: Some(pause),
+            ..StepReport::new(StepState::Waiting, "")
         }
     }
 
@@ -77,8 +92,12 @@ pub fn begin_step(
     }
     if let Change::Rollback(plan) = &mut request.change {
         let step = &mut plan.steps[position.step];
-        step.state = StepState::Sending;
-        step.sent_at = Some(clock.wall_time);
+        if position.pauses_sync {
+            step.state = StepState::Pausing;
+        } else {
+            step.state = StepState::Sending;
+            step.sent_at = Some(clock.wall_time);
+        }
     }
     if let ApprovalState::Approved { decision } = &request.state {
         let conditions = &request.conditions;
@@ -115,7 +134,11 @@ pub fn end_step(
 
     let was_stopped = plan.has_step(StepState::Skipped);
     let step = &mut plan.steps[position.step];
-    let wrote_nothing = position.step == 0 && !position.state.is_under_way();
+    if let (Some(pause), Some(state)) = (&mut step.pause, report.pause) {
+        pause.state = state;
+    }
+    let has_paused = step.pause.as_ref().is_some_and(SyncPause::was_made);
+    let wrote_nothing = position.step == 0 && !position.state.is_under_way() && !has_paused;
     if report.state == StepState::Overtaken && wrote_nothing && !was_stopped {
         // This is the same as a plan that went stale before its approval.
         step.state = StepState::Waiting;
@@ -127,6 +150,9 @@ pub fn end_step(
     step.needs_manual_confirmation |= report.needs_manual_confirmation;
 
     if report.state.has_failed() {
+        if has_paused {
+            step.detail += " Sync was paused before that.";
+        }
         skip_waiting_steps(plan, "");
     }
     let outcome = outcome_of(plan);

@@ -1,8 +1,8 @@
 //! Applies transitions. Each reads its request under the write lock, so that none can undo another.
 
 use sitrep_model::{
-    Actor, Approval, ApprovalId, ApprovalMethod, ApprovalStatus, Change, Clock, Person, Policy,
-    Problem, Result, StaleCause, Time,
+    Actor, Approval, ApprovalId, ApprovalMethod, ApprovalStatus, Change, Clock, Person, PlanStep,
+    Policy, Problem, Result, StaleCause, Time,
 };
 use sitrep_sqlite::{Sql, Transaction, store_error};
 use sqlx::SqliteConnection;
@@ -267,6 +267,27 @@ impl ApprovalStore {
         let _priority = self.priority.acquire();
         let transition = |request| Ok(state::end_step(request, position, report, clock));
         self.apply(clock, actor, id, transition).await
+    }
+
+    /// Stores what was seen of a step after it ran. Nothing that `note` changes moves the request on.
+    pub async fn note_on_step(
+        &self,
+        clock: Clock,
+        id: &ApprovalId,
+        index: usize,
+        note: impl FnOnce(&mut PlanStep),
+    ) -> Result<()> {
+        let transition = |mut request: Approval| {
+            if let Change::Rollback(plan) = &mut request.change
+                && let Some(step) = plan.steps.get_mut(index)
+            {
+                note(step);
+            }
+            Ok(request)
+        };
+        self.apply(clock, &Actor::Sitrep, id, transition)
+            .await
+            .map(drop)
     }
 
     /// Adds what `policy` asks for to the request's own policy.

@@ -1,8 +1,9 @@
 //! Stores one transition of a request, with all that follows from it: its events, and the deployment that it made.
 
 use sitrep_model::{
-    ActionEvent, Actor, Approval, ApprovalMethod, ApprovalState, ApprovalStatus, Change, Clock,
-    EventBody, Origin, Release, Result, Rollback, StaleCause, StepState, StopCause,
+    ActionEvent, Actor, Approval, ApprovalId, ApprovalMethod, ApprovalState, ApprovalStatus,
+    Change, Clock, EventBody, Origin, PauseState, PlanStep, Release, Result, Rollback, StaleCause,
+    StepState, StopCause,
 };
 use sitrep_sqlite::{Sql, Transaction, store_error};
 use sqlx::types::Json;
@@ -68,6 +69,19 @@ fn status_event(
     }
 }
 
+/// Tells of sync being paused or resumed, for the step that paused it.
+fn sync_event(id: &ApprovalId, was: &PlanStep, step: &PlanStep) -> Option<EventBody> {
+    let before = was.pause.as_ref()?;
+    let after = step.pause.as_ref()?;
+    let is_paused = after.was_made();
+    let is_resumed = before.was_made() && after.state == PauseState::Resumed;
+    (is_paused && !before.was_made() || is_resumed).then(|| EventBody::SyncChanged {
+        approval_id: id.clone(),
+        resource: after.resource.clone(),
+        is_paused,
+    })
+}
+
 /// Lists the steps' changes that the request's own events do not tell of.
 fn step_events(before: &Approval, after: &Approval, author: &Author) -> Vec<EventBody> {
     let has_ended = after.status() != ApprovalStatus::Executing;
@@ -78,7 +92,17 @@ fn step_events(before: &Approval, after: &Approval, author: &Author) -> Vec<Even
         let is_start = index == 0 && step.state == StepState::Sending;
         let is_end =
             has_ended && (author.actor == Actor::Sitrep || step.state == StepState::Skipped);
-        if has_changed && !is_start && !is_end {
+        // A pause has an event of its own.
+        let is_of_pause =
+            matches!(step.state, StepState::Pausing | StepState::Waiting) && step.pause.is_some();
+        events.extend(sync_event(&after.id, was, step));
+        if let (None, Some(text)) = (was.returned_at, step.return_text()) {
+            events.push(EventBody::VersionReturned {
+                approval_id: after.id.clone(),
+                text,
+            });
+        }
+        if has_changed && !is_start && !is_end && !is_of_pause {
             let detail = if was.state == step.state {
                 "Sitrep cannot see this rollout, so a person may say how it ended.".to_owned()
             } else {

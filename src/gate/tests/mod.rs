@@ -1,6 +1,7 @@
 mod approvals;
 mod click;
 mod evidence;
+mod forecasts;
 mod incidents;
 mod interleavings;
 mod outage;
@@ -10,3 +11,4 @@ mod recovery;
 mod refreshing;
 mod remedies;
 mod store_faults;
+mod sync;

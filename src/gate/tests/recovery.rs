@@ -128,8 +128,11 @@ async fn the_demos_broken_version_comes_with_a_warning_and_gives_no_bounds() {
         .await
         .unwrap();
     assert!(
-        approval.steps()[0].command.live.warnings[0]
-            .starts_with("Going back to v2.31 may not help")
+        approval
+            .plan()
+            .unwrap()
+            .risks()
+            .any(|risk| risk.text.starts_with("Going back to v2.31 may not help"))
     );
     let bounds = Vec::from_iter(
         approval

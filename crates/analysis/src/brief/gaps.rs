@@ -5,6 +5,7 @@ use sitrep_model::{Claim, Metric, Share, Time, format};
 use super::context::Context;
 use super::gauge::Resource;
 use super::observed::Observed;
+use super::verdict::Verdict;
 
 const MAX_SILENT_SERVICES: usize = 3;
 
@@ -128,6 +129,17 @@ impl Silence {
             Silence::NoCalls
         }
     }
+}
+
+/// Describes the service that the verdict is about, if only its telemetry has stopped.
+pub fn lost_telemetry(context: &Context, verdict: &Verdict) -> Option<Claim> {
+    let Verdict::Silent { service, since } = *verdict else {
+        return None;
+    };
+    let Silence::TelemetryLost { .. } = Silence::of(context, service, since) else {
+        return None;
+    };
+    Some(silence(context, service, since))
 }
 
 /// Describes a silent service, using the calls to it to tell an outage from lost telemetry.

@@ -80,6 +80,7 @@ pub fn write(mut observed: Observed) -> Brief {
         verdict: verdict.conclusion(),
         lead: lead::write(&context, &verdict, &ranking),
         summary: verdict.summary(&context),
+        lost_telemetry: gaps::lost_telemetry(&context, &verdict),
         window: observed.window,
         episode: observed.episode.window,
         baseline: observed.episode.baseline,

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use sitrep_model::FIELD_MANAGER;
+use sitrep_model::FLUX_FIELD_MANAGER;
 
 use super::api::KubeApi;
 use super::client::ClusterAddress;
@@ -39,7 +39,7 @@ impl Parent {
             // Flux removes a field that is not in Git only if its manager's name starts with "kubectl". Otherwise a
             // variable that the rollback brought back would outlive every later release.
             Some(Manager::Kustomization { .. }) => {
-                KubeApi::with_field_manager(cluster, format!("kubectl-{FIELD_MANAGER}"))
+                KubeApi::with_field_manager(cluster, FLUX_FIELD_MANAGER.to_owned())
             }
             _ => KubeApi::new(cluster),
         }

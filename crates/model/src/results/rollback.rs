@@ -5,11 +5,12 @@ use serde::{Deserialize, Serialize};
 use super::actions::ActionResult;
 use super::recovery::RecoverySummary;
 use crate::{
-    Approval, ApprovalId, ApprovalStatus, Change, ErrorCode, HypothesisStatus, Plan, Policy,
-    Problem, Result, StepState,
+    Approval, ApprovalId, ApprovalStatus, Change, ErrorCode, ForecastVerdict, HypothesisStatus,
+    Plan, Policy, Problem, Result, Risk, RiskKind, StepState,
 };
 
 const MAX_EDITS: usize = 8;
+const MAX_RISKS: usize = 6;
 
 /// What the tool that filed a request returns. A page that held the call open builds it again once a person decides.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -42,6 +43,10 @@ pub struct RollbackProposal {
     pub from_version: String,
     pub to_version: String,
     pub scope: Vec<String>,
+    /// Whether it will help. A plan that an earlier release drafted has none.
+    pub forecast: Option<ForecastSummary>,
+    /// What it may break.
+    pub risks: Vec<Risk>,
     pub warnings: Vec<String>,
     pub revision: u32,
     pub edited_by_person: bool,
@@ -59,6 +64,28 @@ pub struct RollbackProposal {
     /// Asks the page to keep the call open. The key is [`HOLD_FIELD`](crate::HOLD_FIELD).
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub hold_open: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ForecastSummary {
+    pub verdict: ForecastVerdict,
+    pub text: String,
+    pub link: String,
+    /// Whether the verdict on recovery bore it out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub met: Option<bool>,
+}
+
+impl ForecastSummary {
+    fn of(approval: &Approval) -> Option<ForecastSummary> {
+        let forecast = approval.plan()?.forecast()?;
+        Some(ForecastSummary {
+            verdict: forecast.verdict,
+            text: forecast.text.clone(),
+            link: forecast.link.clone(),
+            met: approval.is_forecast_met(),
+        })
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -111,6 +138,17 @@ impl RollbackProposal {
             .iter()
             .flat_map(|step| step.command.live.warnings.clone())
             .collect();
+        let is_about_health = |risk: &&Risk| {
+            matches!(
+                risk.kind,
+                RiskKind::TargetWasFailing | RiskKind::TargetWasSlow
+            )
+        };
+        warnings.extend(
+            plan.risks()
+                .filter(is_about_health)
+                .map(|risk| risk.text.clone()),
+        );
         for cited in &approval.conditions.hypotheses {
             if cited.status == HypothesisStatus::Refuted {
                 let id = &cited.id;
@@ -127,6 +165,8 @@ impl RollbackProposal {
             from_version: first.from_version.clone(),
             to_version: first.to_version.clone(),
             scope: plan.scope(),
+            forecast: ForecastSummary::of(approval),
+            risks: plan.risks().take(MAX_RISKS).cloned().collect(),
             warnings,
             revision: approval.revision,
             edited_by_person: approval.is_edited_by_a_person(),
@@ -227,6 +267,15 @@ pub struct RollbackSummary {
     pub scope: Vec<String>,
     /// Present once the rollback has finished.
     pub recovery: Option<RecoverySummary>,
+    /// Present beside `recovery`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub forecast: Option<ForecastSummary>,
+    /// What it paused the sync of, until a person resumes that.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub paused_sync: Vec<String>,
+    /// A sentence for each version that came back after it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub came_back: Vec<String>,
 }
 
 impl RollbackSummary {
@@ -249,6 +298,9 @@ impl RollbackSummary {
             outcome: approval.state.outcome().map(str::to_owned),
             scope: plan.scope(),
             recovery: recovery.map(RecoverySummary::from),
+            forecast: recovery.and_then(|_| ForecastSummary::of(approval)),
+            paused_sync: approval.paused_syncs().into_keys().collect(),
+            came_back: approval.returns(),
         })
     }
 }

@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 use sitrep_model::{
-    ClusterEvent, ClusterNode, ClusterObject, ClusterService, FIELD_MANAGER, ObjectState,
-    QuotaLimit, Time, VolumeClaim, Workload,
+    ClusterEvent, ClusterNode, ClusterObject, ClusterService, FIELD_MANAGER, FLUX_FIELD_MANAGER,
+    ObjectState, QuotaLimit, Time, VolumeClaim, Workload,
 };
 
 use super::fields::{
@@ -56,7 +56,9 @@ pub fn read_object(object: &Value, masks: &Masks) -> Option<ClusterObject> {
         name: optional_name(&metadata["name"])?,
         created,
         changed: time(&last_write["time"]),
-        is_changed_by_sitrep: last_write["manager"] == FIELD_MANAGER,
+        is_changed_by_sitrep: [FIELD_MANAGER, FLUX_FIELD_MANAGER]
+            .iter()
+            .any(|name| last_write["manager"] == *name),
         owner: controller.or(owners.first()).map(reference),
         is_deleting: metadata["deletionTimestamp"].is_string(),
         state,
