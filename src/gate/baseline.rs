@@ -47,17 +47,23 @@ fn last_run_of(history: &[Deployment], version: &str) -> Option<LastRun> {
         .skip_while(|pair| pair[1].release.version != version)
         .map(run_between);
     let run = runs.next().filter(|run| run.from < run.to)?;
-    let first_minutes = Window {
-        to: (run.from + (run.length() / 3).min(BASELINE_LENGTH)).floor(MINUTE),
-        ..run
-    };
-    let mut earlier = vec![first_minutes];
-    earlier.extend(runs.next().map(last_minutes));
-    earlier.retain(|window| window.from < window.to);
-    Some(LastRun {
-        end: last_minutes(run),
-        earlier,
-    })
+    Some(LastRun::of(run, runs.next()))
+}
+
+impl LastRun {
+    fn of(run: Window, run_before: Option<Window>) -> LastRun {
+        let first_minutes = Window {
+            to: (run.from + (run.length() / 3).min(BASELINE_LENGTH)).floor(MINUTE),
+            ..run
+        };
+        let mut earlier = vec![first_minutes];
+        earlier.extend(run_before.map(last_minutes));
+        earlier.retain(|window| window.from < window.to);
+        LastRun {
+            end: last_minutes(run),
+            earlier,
+        }
+    }
 }
 
 /// How a service was during a [`LastRun`].
@@ -119,14 +125,16 @@ impl Recoveries {
         Ok(figures.into_iter().reduce(f64::min))
     }
 
-    /// Returns how the service was when it last ran a version, if the history has that run.
+    /// Returns how the service was when it last ran a version, going by `ran` if the history lacks that run.
     pub(super) async fn health_under(
         &self,
         now: Time,
         service: &Service,
         version: &str,
+        ran: Option<Window>,
     ) -> Result<Option<PastHealth>> {
-        match last_run_of(&self.changes.history(service).await?, version) {
+        let recorded = last_run_of(&self.changes.history(service).await?, version);
+        match recorded.or_else(|| ran.map(|run| LastRun::of(run, None))) {
             Some(run) => self.health_during(now, service, &run).await.map(Some),
             None => Ok(None),
         }

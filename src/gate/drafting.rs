@@ -1,7 +1,9 @@
 //! Drafts a plan: its commands, the health of its services, and what would count as recovery.
 
 use indexmap::IndexSet;
-use sitrep_model::{Conditions, Environment, IncidentId, Plan, PlanStep, Problem, Result, Time};
+use sitrep_model::{
+    Conditions, Environment, IncidentId, Plan, PlanStep, Problem, Result, RollbackCommand, Time,
+};
 
 use super::service::Gate;
 
@@ -22,6 +24,25 @@ fn ensure_scope_size(scope: &[String]) -> Result<()> {
         ));
     }
     Ok(())
+}
+
+/// Fails if an earlier step rolls back the same Application or release, which would overtake this one.
+fn ensure_own_address(earlier: &[PlanStep], command: &RollbackCommand) -> Result<()> {
+    let shares_it = |step: &&PlanStep| {
+        let other = &step.command;
+        other.address_digest == command.address_digest && other.live.id == command.live.id
+    };
+    let Some(step) = earlier.iter().find(shares_it) else {
+        return Ok(());
+    };
+    let first = &step.command.rollback.service;
+    Err(Problem::invalid(
+        format!(
+            "{first} and {} are deployed together, so one rollback takes back both",
+            command.rollback.service
+        ),
+        format!("Leave only {first} in the plan."),
+    ))
 }
 
 impl Gate {
@@ -86,6 +107,9 @@ impl Gate {
                     .targets
                     .draft_command(&service, target.map(String::as_str))
                     .await?;
+                if self.deps.targets.last_inspected(&service).is_some() {
+                    ensure_own_address(&steps, &command)?;
+                }
                 let mut step = PlanStep::new(command);
                 self.draft_pause(&service, &mut step).await?;
                 steps.push(step);

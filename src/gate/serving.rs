@@ -40,12 +40,8 @@ impl<'a> Sightings<'a> {
         if self.last_seen(target).is_some() {
             return Some(target);
         }
-        // An executor adds `@N` to tell revisions of one version apart.
-        if let Some((version, revision)) = target.rsplit_once('@')
-            && revision.parse::<u64>().is_ok()
-            && self.last_seen(version).is_some()
-        {
-            return Some(version);
+        if self.last_seen(rollback.plain_target()).is_some() {
+            return Some(rollback.plain_target());
         }
         let deployed = self
             .history

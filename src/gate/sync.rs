@@ -1,6 +1,6 @@
 //! Drafts the pause of a GitOps controller's sync, files the request that resumes it, and follows how it stands.
 
-use sitrep_executors::{ExecutorError, SyncControl, SyncStatus, digest};
+use sitrep_executors::{Executor, ExecutorError, SyncControl, SyncStatus, digest};
 use sitrep_model::{
     ActionCall, Actor, Approval, ApprovalId, ApprovalStatus, Change, Clock, Conditions, ErrorCode,
     PauseState, PlanStep, Problem, Result, Service, SyncPause, SyncResume, TimeDelta, UpstreamKind,
@@ -57,14 +57,45 @@ impl Gate {
                     state: PauseState::NotPaused,
                 })
             }
-            SyncStatus::Paused { resume } => Some(SyncPause {
-                resource: resume.resource,
-                payload: None,
-                state: PauseState::FoundPaused,
-            }),
-            SyncStatus::Off => None,
+            // Sitrep's mark stays on a resource that a person resumed, and may since have suspended for their own reasons.
+            SyncStatus::Paused { resume } if self.has_paused(&resume.resource).await? => {
+                Some(SyncPause {
+                    resource: resume.resource,
+                    payload: None,
+                    state: PauseState::FoundPaused,
+                })
+            }
+            SyncStatus::Paused { .. } | SyncStatus::Off => None,
         };
         Ok(())
+    }
+
+    async fn has_paused(&self, resource: &str) -> Result<bool> {
+        let paused = self.deps.approvals.with_paused_sync().await?;
+        Ok(paused
+            .iter()
+            .any(|it| it.paused_syncs().contains_key(resource)))
+    }
+
+    /// Asks how the sync that a step paused stands, and returns the executor that answered. It is `None` if the
+    /// settings no longer lead to that resource.
+    async fn status_of(&self, step: &PlanStep) -> Result<Option<(&dyn Executor, SyncStatus)>> {
+        let service = self.deps.targets.service_of(&step.command.rollback).await?;
+        let Ok(managed) = self.deps.targets.managed(&service) else {
+            return Ok(None);
+        };
+        let (Some(sync), Some(pause)) = (managed.executor.sync(), &step.pause) else {
+            return Ok(None);
+        };
+        let status = sync.status().await;
+        let status = status.map_err(|cause| unreadable(&service.name, cause))?;
+        let is_same = match &status {
+            SyncStatus::Running { pause: command } | SyncStatus::Paused { resume: command } => {
+                command.resource == pause.resource
+            }
+            SyncStatus::Off => true,
+        };
+        Ok(is_same.then_some((&*managed.executor, status)))
     }
 
     pub(super) async fn resumed_service(&self, resume: &SyncResume) -> Result<Service> {
@@ -97,11 +128,15 @@ impl Gate {
     /// Drafts the call that resumes what a step paused.
     async fn draft_resume(&self, id: &ApprovalId, step: &PlanStep) -> Result<ActionCall> {
         let rollback = &step.command.rollback;
-        let service = self.deps.targets.service_of(rollback).await?;
-        let executor = &self.deps.targets.managed(&service)?.executor;
-        let sync = executor.sync().ok_or_else(|| nothing_paused(id))?;
-        let status = sync.status().await;
-        let status = status.map_err(|cause| unreadable(&service.name, cause))?;
+        let Some((executor, status)) = self.status_of(step).await? else {
+            return Err(Problem::conflict(
+                format!(
+                    "The settings of {} no longer name what was paused",
+                    rollback.service
+                ),
+                "Resume it with your GitOps tool, or put the settings back.",
+            ));
+        };
         let SyncStatus::Paused { resume } = status else {
             return Err(nothing_paused(id));
         };
@@ -188,12 +223,10 @@ impl Gate {
                 else {
                     continue;
                 };
-                let executor = self.deps.targets.executor_of(&step.command).await?;
-                let Some(sync) = executor.and_then(|executor| executor.sync()) else {
-                    continue;
-                };
-                let Ok(status) = sync.status().await else {
-                    continue;
+                let status = match self.status_of(step).await {
+                    Ok(Some((_, status))) => status,
+                    Err(problem) if problem.code == ErrorCode::Internal => return Err(problem),
+                    Ok(None) | Err(_) => continue,
                 };
                 let observed = observed_state(stored, &status, is_recent);
                 if observed == stored {

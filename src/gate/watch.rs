@@ -1,38 +1,61 @@
 //! Keeps watching after a rollback, for the return of the version that it removed.
 
-use sitrep_model::{Clock, DAY, PlanStep, Result, StepState, Time};
+use sitrep_model::{
+    Approval, Clock, DAY, DeploymentState, PlanStep, RecoveryState, Result, Service, StepState,
+    Time,
+};
 
 use super::service::Gate;
+use crate::telemetry::tolerate_source_error;
 
 const DAYS_WATCHED: i64 = 14;
 
 impl Gate {
-    /// Returns when the version that a step removed came back, if it runs now.
-    async fn returned_at(&self, now: Time, step: &PlanStep) -> Result<Option<Time>> {
-        let rollback = &step.command.rollback;
-        // Two revisions of one version cannot be told apart by name.
-        if rollback.to_version.split('@').next() == Some(rollback.from_version.as_str()) {
-            return Ok(None);
-        }
+    /// Checks whether the deploy system, or else Sitrep's record, has the version that a step removed as the live one.
+    async fn is_deployed_again(&self, service: &Service, removed: &str) -> Result<bool> {
         let targets = &self.deps.targets;
-        let service = targets.service_of(rollback).await?;
-        let history = self.deps.recoveries.changes.history(&service).await?;
-        // The rollback was itself recorded as a deployment, so this one came after it.
-        if let Some(live) = history.first()
-            && live.release.version == rollback.from_version
+        let runs_it = |state: Result<DeploymentState>| state.is_ok_and(|it| it.version == removed);
+        match targets.last_inspected(service) {
+            // The last inspection may be from before the rollback, so it only prompts a new one.
+            Some(last) => Ok(runs_it(last) && runs_it(targets.current_state(service).await)),
+            // The rollback was itself recorded as a deployment, so a newer one came after it.
+            None => {
+                let history = self.deps.recoveries.changes.history(service).await?;
+                Ok(history
+                    .first()
+                    .is_some_and(|live| live.release.version == removed))
+            }
+        }
+    }
+
+    /// Checks whether the version has reported since a time, even if only beside the target.
+    async fn has_reported(&self, service: &Service, version: &str, since: Time) -> Result<bool> {
+        let versions = self.deps.telemetry.sources().versions(&service.ids).await;
+        let versions = tolerate_source_error(versions)?.unwrap_or_default();
+        Ok(versions
+            .iter()
+            .any(|seen| seen.version == version && seen.last_seen > since))
+    }
+
+    async fn has_come_back(&self, approval: &Approval, step: &PlanStep) -> Result<bool> {
+        let rollback = &step.command.rollback;
+        let recovery = approval.recovery();
+        let state = recovery.map(|recovery| recovery.state);
+        // Two revisions of one version have one name. A version whose removal cured nothing is not the bad one.
+        if rollback.keeps_version() || state == Some(RecoveryState::NotRecovered) {
+            return Ok(false);
+        }
+        let service = self.deps.targets.service_of(rollback).await?;
+        let removed = &rollback.from_version;
+        // Until recovery is verified, the old instances may still be draining.
+        if let Some(recovery) = recovery.filter(|it| it.state == RecoveryState::Recovered)
+            && self
+                .has_reported(&service, removed, recovery.checked_at)
+                .await?
         {
-            return Ok(Some(live.release.time));
+            return Ok(true);
         }
-        // The last inspection may be from before the rollback, so it only prompts a new one.
-        let may_be_back = targets
-            .last_inspected(&service)
-            .is_some_and(|state| state.is_ok_and(|state| state.version == rollback.from_version));
-        if !may_be_back {
-            return Ok(None);
-        }
-        let live = targets.current_state(&service).await;
-        let is_back = live.is_ok_and(|live| live.version == rollback.from_version);
-        Ok(is_back.then_some(now))
+        self.is_deployed_again(&service, removed).await
     }
 
     async fn look_for_returns(&self, clock: Clock) -> Result<()> {
@@ -42,8 +65,8 @@ impl Gate {
                 if step.state != StepState::Done || step.returned_at.is_some() {
                     continue;
                 }
-                if let Some(time) = self.returned_at(clock.data_time, step).await? {
-                    let note = |step: &mut PlanStep| step.returned_at = Some(time);
+                if self.has_come_back(&approval, step).await? {
+                    let note = |step: &mut PlanStep| step.returned_at = Some(clock.data_time);
                     self.store
                         .note_on_step(clock, &approval.id, index, note)
                         .await?;

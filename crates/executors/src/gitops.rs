@@ -8,7 +8,7 @@ use sitrep_model::{DeploymentState, Rollback, RollbackCommand, SyncCommand, Time
 
 use crate::error::ExecutorError;
 use crate::executor::{Executor, PreparedCommand, Progress, SendOutcome, SyncControl, SyncStatus};
-use crate::kubernetes::api::{KubeApi, PatchRequest};
+use crate::kubernetes::api::{ApiError, KubeApi, PatchRequest};
 use crate::kubernetes::client::ClusterAddress;
 use crate::kubernetes::object::{ObjectRef, annotation};
 use crate::kubernetes::patch::GuardedPatch;
@@ -122,7 +122,11 @@ impl<C: Controller> GitOps<C> {
 #[async_trait]
 impl<C: Controller> SyncControl for GitOps<C> {
     async fn status(&self) -> Result<SyncStatus, ExecutorError> {
-        let resource = self.read().await?;
+        let resource = match self.api.get(&self.resource).await {
+            // What has been deleted syncs no more.
+            Err(ApiError::NotFound(_)) => return Ok(SyncStatus::Off),
+            read => read?,
+        };
         let mut patch = GuardedPatch::of(&resource);
         if self.controller.is_syncing(&resource) {
             let note = self.controller.pause(&resource, &mut patch);

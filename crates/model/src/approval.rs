@@ -146,7 +146,9 @@ impl Approval {
     pub fn can_be_stopped(&self) -> bool {
         match self.state {
             ApprovalState::Approved { .. } => true,
-            ApprovalState::Executing { .. } => self.has_step(StepState::Waiting),
+            ApprovalState::Executing { .. } => {
+                self.steps().iter().any(|step| step.state.is_unsent())
+            }
             _ => false,
         }
     }

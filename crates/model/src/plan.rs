@@ -16,6 +16,21 @@ pub struct Rollback {
     pub to_version: String,
 }
 
+impl Rollback {
+    /// Returns the target without the `@N` by which an executor tells revisions of one version apart.
+    pub fn plain_target(&self) -> &str {
+        match self.to_version.rsplit_once('@') {
+            Some((version, revision)) if revision.parse::<u64>().is_ok() => version,
+            _ => &self.to_version,
+        }
+    }
+
+    /// Checks whether it goes back to another revision of the live version, which differs only in its configuration.
+    pub fn keeps_version(&self) -> bool {
+        self.plain_target() == self.from_version
+    }
+}
+
 impl std::fmt::Display for Rollback {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         write!(
@@ -105,6 +120,11 @@ impl StepState {
             StepState::Unknown => "Outcome unknown",
             StepState::Skipped => "Not sent",
         }
+    }
+
+    /// Checks whether the step's command has yet to be sent, and still may be.
+    pub fn is_unsent(self) -> bool {
+        matches!(self, StepState::Waiting | StepState::Pausing)
     }
 
     pub fn is_under_way(self) -> bool {

@@ -19,7 +19,7 @@ use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 
 use self::reader::{Reader, Scope};
-use self::target_run::{TargetRun, undone_by};
+use self::target_run::{TargetRun, count_undone};
 use super::service::Gate;
 use crate::incidents::Subject;
 use crate::telemetry::{recent, tolerate_source_error};
@@ -45,7 +45,10 @@ struct Case<'a> {
     service: Service,
     /// `None` if nothing says when the target ran.
     run: Option<TargetRun>,
+    /// Newest first.
     undone: Vec<Deployment>,
+    may_undo_more: bool,
+    restores_config: bool,
 }
 
 impl Case<'_> {
@@ -158,6 +161,8 @@ impl Case<'_> {
         let mut outlook = outlook(&Observed {
             rollback: &self.command.rollback,
             undone: &undone,
+            may_undo_more: self.may_undo_more,
+            restores_config: self.restores_config,
             brief,
             affected: &affected.name,
             current: &current,
@@ -215,10 +220,12 @@ impl Gate {
         command: &RollbackCommand,
     ) -> Result<Forecast> {
         let service = self.deps.targets.service_of(&command.rollback).await?;
-        let history = self.deps.recoveries.changes.history(&service).await?;
+        let mut history = self.deps.recoveries.changes.history(&service).await?;
         let versions = self.deps.telemetry.sources().versions(&service.ids).await;
         let versions = tolerate_source_error(versions)?.unwrap_or_default();
         let run = TargetRun::find(command, &history, &versions);
+        let undone_count = count_undone(command, &history, run.as_ref());
+        history.truncate(undone_count.unwrap_or(1).max(1));
         let case = Case {
             reader: Reader {
                 telemetry: &self.deps.telemetry,
@@ -226,7 +233,9 @@ impl Gate {
                 page: &subject.view,
             },
             command,
-            undone: undone_by(command, history, run.as_ref()),
+            undone: history,
+            may_undo_more: undone_count.is_none(),
+            restores_config: self.deps.targets.last_inspected(&service).is_some(),
             service,
             run,
         };

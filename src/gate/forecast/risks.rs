@@ -269,7 +269,13 @@ impl Case<'_> {
         let now = self.reader.now;
         let name = &self.service.name;
         let target = &self.command.rollback.to_version;
-        let Some(past) = recoveries.health_under(now, &self.service, target).await? else {
+        // A target that still serves shares the service's figures with the live version.
+        let replaced_at = self.undone.last().map_or(now, |first| first.release.time);
+        let ran = self.run.as_ref().map(|run| run.until(replaced_at).window);
+        let Some(past) = recoveries
+            .health_under(now, &self.service, target, ran)
+            .await?
+        else {
             return Ok(Vec::new());
         };
         let risk = |kind, trouble: String| Risk {

@@ -32,24 +32,37 @@ impl TargetRun {
         history: &[Deployment],
         versions: &[VersionSeen],
     ) -> Option<TargetRun> {
-        let name = &command.rollback.to_version;
-        let sightings = versions.iter().filter(|seen| seen.version == *name);
+        let rollback = &command.rollback;
+        let name = rollback.plain_target();
+        let is_own_name = !rollback.keeps_version();
+        let sightings = versions
+            .iter()
+            .filter(|seen| is_own_name && seen.version == name);
         let seen = sightings.map(|seen| Window {
             from: seen.first_seen,
             to: seen.last_seen,
         });
         if let Some(window) = seen.reduce(Window::union) {
             return Some(TargetRun {
-                version: Some(name.clone()),
+                version: Some(name.to_owned()),
                 window: Window {
                     from: window.from.floor(MINUTE),
                     to: window.to.floor(MINUTE) + MINUTE,
                 },
             });
         }
-        let listed = command.live.targets.iter().find(|it| it.version == *name);
-        let run = listed.and_then(|target| target.last_run);
-        let run = run.or_else(|| last_run_in(history, name))?;
+        let targets = &command.live.targets;
+        let listed = targets
+            .iter()
+            .position(|it| it.version == rollback.to_version);
+        let mut run = listed.and_then(|index| targets[index].last_run);
+        if run.is_none() && is_own_name {
+            // The deploy system's previous version is telemetry's previous one, whatever each calls it.
+            let previous = history.get(1).filter(|_| listed == Some(0));
+            run = last_run_in(history, name)
+                .or_else(|| last_run_in(history, &previous?.release.version));
+        }
+        let run = run?;
         // Only whole minutes are all the target's.
         let window = Window {
             from: run.from.ceil(MINUTE),
@@ -90,19 +103,16 @@ impl TargetRun {
     }
 }
 
-/// Returns the deployments since the target's, newest first. Where those cannot be told, it is the live one.
-pub(super) fn undone_by(
+/// Counts the deployments since the target's, in a history that is newest first. It is `None` if they cannot be told.
+pub(super) fn count_undone(
     command: &RollbackCommand,
-    mut history: Vec<Deployment>,
+    history: &[Deployment],
     run: Option<&TargetRun>,
-) -> Vec<Deployment> {
-    let target = &command.rollback.to_version;
-    let by_name = history.iter().position(|it| it.release.version == *target);
-    let by_time = || {
+) -> Option<usize> {
+    let target = command.rollback.plain_target();
+    let by_name = history.iter().position(|it| it.release.version == target);
+    by_name.or_else(|| {
         let replaced_at = run?.window.to - REPORT_LAG;
         Some(history.partition_point(|it| it.release.time >= replaced_at))
-    };
-    let count = by_name.or_else(by_time).unwrap_or(1).max(1);
-    history.truncate(count);
-    history
+    })
 }

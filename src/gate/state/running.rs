@@ -195,11 +195,12 @@ pub(super) fn stop(mut request: Approval, cause: StopCause, why: &str) -> Approv
 
 /// Marks the steps that wait as not sent, and gives the first of them the reason.
 fn skip_waiting_steps(plan: &mut Plan, why: &str) {
-    let waiting = plan
-        .steps
-        .iter_mut()
-        .filter(|step| step.state == StepState::Waiting);
+    let waiting = plan.steps.iter_mut().filter(|step| step.state.is_unsent());
     for (index, step) in waiting.enumerate() {
+        // The pause is on its way. Whether it arrived is looked up later.
+        if let (StepState::Pausing, Some(pause)) = (step.state, &mut step.pause) {
+            pause.state = PauseState::Unknown;
+        }
         step.state = StepState::Skipped;
         if index == 0 {
             step.detail = clip(why, MAX_STEP_DETAIL);

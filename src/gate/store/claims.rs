@@ -2,7 +2,8 @@
 
 use sitrep_model::format::count;
 use sitrep_model::{
-    Actor, Approval, ApprovalId, ApprovalStatus, Change, Clock, ErrorCode, Problem, Result,
+    ActionCall, Actor, Approval, ApprovalId, ApprovalStatus, Change, Clock, ErrorCode, PlanStep,
+    Problem, Result,
 };
 
 use super::requests::{ApprovalStore, Write};
@@ -68,6 +69,27 @@ async fn held_back(
     let db = &mut *write.tx;
     let environments = stored(&mut *db).await?;
     match &request.change {
+        Change::ToolCall(ActionCall {
+            resumes: Some(resume),
+            ..
+        }) => {
+            let running = with_status(db, ApprovalStatus::Executing).await?;
+            let needs_pause = |step: &PlanStep| {
+                step.pause
+                    .as_ref()
+                    .is_some_and(|pause| pause.resource == resume.resource)
+            };
+            if !running.iter().flat_map(Approval::steps).any(needs_pause) {
+                return Ok(None);
+            }
+            let report = StepReport::not_sent("A rollback is running that sync would undo");
+            Ok(Some(state::end_step(
+                request.clone(),
+                position,
+                report,
+                clock,
+            )))
+        }
         Change::ToolCall(call) => {
             if calls_sent_today(db, clock.wall_time, &call.server).await? < daily_budget {
                 return Ok(None);

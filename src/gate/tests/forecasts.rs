@@ -1,9 +1,12 @@
 //! What a plan says of whether it will help, and of what it may break.
 
 use std::ops::Range;
+use std::sync::Arc;
 
+use async_trait::async_trait;
 use serde_json::{Value, json};
-use sitrep_model::{ScenarioId, View};
+use sitrep_executors::{Executor, ExecutorError, PreparedCommand, SendOutcome};
+use sitrep_model::{DeploymentState, Rollback, RollbackCommand, ScenarioId, Target, View};
 
 use crate::demo::scenarios::{Cast, Scenario};
 use crate::mode::Mode;
@@ -358,4 +361,102 @@ async fn going_back_from_a_canary_that_was_removed_is_unlikely_to_help() {
         proposal["forecast"]["text"],
         "v4 already serves all requests to api. This rollback is unlikely to help."
     );
+}
+
+/// A deploy system with a history, and with its own names for versions.
+struct Revisions {
+    live: &'static str,
+    earlier: &'static [&'static str],
+}
+
+#[async_trait]
+impl Executor for Revisions {
+    fn name(&self) -> &str {
+        "revisions"
+    }
+
+    async fn inspect(&self, _: &str) -> Result<Option<DeploymentState>, ExecutorError> {
+        let target = |version: &&str| Target {
+            version: version.to_string(),
+            detail: String::new(),
+            last_run: None,
+        };
+        Ok(Some(DeploymentState {
+            version: self.live.into(),
+            id: self.live.into(),
+            label: self.live.into(),
+            targets: self.earlier.iter().map(target).collect(),
+            warnings: Vec::new(),
+        }))
+    }
+
+    async fn prepare(
+        &self,
+        rollback: &Rollback,
+        _: &DeploymentState,
+    ) -> Result<PreparedCommand, ExecutorError> {
+        Ok(PreparedCommand {
+            destination: "the cluster".into(),
+            payload: rollback.to_string(),
+        })
+    }
+
+    async fn send(&self, _: &str, _: &RollbackCommand) -> SendOutcome {
+        SendOutcome::Refused("Only plans are tested.".into())
+    }
+}
+
+async fn verdict_of(live: &Fixture, version: &str) -> Value {
+    propose(live, "api", version).await["forecast"]["verdict"].take()
+}
+
+#[tokio::test]
+async fn a_target_that_telemetry_knows_by_another_name_is_found_or_left_unknown() {
+    let history = Revisions {
+        live: "ccc",
+        earlier: &["bbb", "aaa", "v4@3"],
+    };
+    let live = Fixture::with_executor(Some(Arc::new(history))).await;
+    let cart = Requests::to("GET /cart");
+    cart.send(&live, "api@v4", 1..45).await;
+    cart.clone().failing(3).send(&live, "api@v5", 45..52).await;
+    cart.clone().failing(3).send(&live, "api@v6", 52..60).await;
+    let previous = propose(&live, "api", "bbb").await;
+    assert_eq!(previous["forecast"]["verdict"], "unlikely_to_help");
+    assert_eq!(
+        column(&previous["risks"], "kind"),
+        json!(["target_was_failing"])
+    );
+    assert_eq!(verdict_of(&live, "aaa").await, "unknown");
+    assert_eq!(verdict_of(&live, "v4@3").await, "likely_to_help");
+
+    cart.send(&live, "web@v4", 59..60).await;
+    let both = json!({ "service": "api", "to_version": "bbb", "scope": ["web"], "reason": "Why" });
+    assert_refused(
+        &live.call("propose_rollback", both).await,
+        "INVALID_ARGUMENTS",
+        "deployed together",
+    );
+}
+
+#[tokio::test]
+async fn a_rollback_that_restores_the_configuration_is_not_cleared_by_a_bad_configuration() {
+    let history = Revisions {
+        live: "v5",
+        earlier: &["v5@6", "v4"],
+    };
+    let live = Fixture::with_executor(Some(Arc::new(history))).await;
+    let cart = Requests::to("GET /cart");
+    cart.send(&live, "api@v4", 1..10).await;
+    cart.send(&live, "api@v5", 10..50).await;
+    cart.failing(3).send(&live, "api@v5", 50..60).await;
+    let change = json!({ "service": "api", "kind": "config", "version": "pool", "time": "2025-01-01T12:50:00Z" });
+    let change = serde_json::from_value(change).unwrap();
+    live.sitrep
+        .changes
+        .report(live.clock(), &agent(), change)
+        .await
+        .unwrap();
+    assert_eq!(verdict_of(&live, "v5@6").await, "likely_to_help");
+    assert_eq!(verdict_of(&live, "v4").await, "unknown");
 }

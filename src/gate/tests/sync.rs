@@ -10,7 +10,7 @@ use sitrep_executors::{
 };
 use sitrep_model::{
     Actor, Approval, ApprovalId, ApprovalStatus, DeploymentState, Rollback, RollbackCommand,
-    SyncCommand,
+    SECOND, SyncCommand,
 };
 use tokio::sync::Notify;
 
@@ -27,6 +27,7 @@ struct Controller {
     hangs_at_pause: Mutex<Option<bool>>,
     hanging: Notify,
     is_overtaken: AtomicBool,
+    is_slow: AtomicBool,
 }
 
 impl Controller {
@@ -61,6 +62,9 @@ impl Executor for Controller {
             return SendOutcome::Overtaken("Someone deployed.".into());
         }
         self.written.lock().unwrap().push(command.payload.clone());
+        if self.is_slow.load(Ordering::SeqCst) {
+            return SendOutcome::Begun("Begun".into());
+        }
         SendOutcome::Done("Done".into())
     }
 
@@ -270,4 +274,78 @@ async fn the_return_of_the_bad_version_is_told_once_and_a_fix_is_not_taken_for_i
         .await
         .unwrap();
     assert_eq!(notice.unwrap().text, text);
+}
+
+#[tokio::test]
+async fn a_stop_during_the_pause_keeps_the_rollback_from_being_sent() {
+    let (live, controller) = under_gitops().await;
+    *controller.hangs_at_pause.lock().unwrap() = Some(true);
+    let id = live.propose("api", "v1").await;
+    live.approve(&id).await;
+    let stop = async {
+        controller.hanging.notified().await;
+        live.reject(&id).await;
+    };
+    tokio::select! {
+        _ = live.sitrep.gate.reconcile(live.clock()) => panic!("the pause was answered"),
+        () = stop => {}
+    }
+    live.sitrep.gate.reconcile(live.clock()).await.unwrap();
+    watch(&live).await;
+    let approval = get(&live, &id).await;
+    assert_eq!(approval.status(), ApprovalStatus::Stopped);
+    assert_eq!(approval.paused_steps().len(), 1);
+    assert_eq!(controller.written(), ["pause"]);
+}
+
+#[tokio::test]
+async fn sync_is_not_resumed_under_a_rollback_that_is_rolling_out() {
+    let (live, controller) = under_gitops().await;
+    let gate = &live.sitrep.gate;
+    let first = live.propose("api", "v1").await;
+    live.approve(&first).await;
+    run(&live, first.as_str()).await;
+    let resume = gate
+        .request_resume(live.clock(), &agent(), &first, None)
+        .await
+        .unwrap();
+    controller.is_slow.store(true, Ordering::SeqCst);
+    live.approve(&live.propose("web", "v1").await).await;
+    gate.reconcile(live.clock()).await.unwrap();
+    live.approve(&resume.id).await;
+    gate.reconcile(live.clock()).await.unwrap();
+    assert_eq!(
+        get(&live, &resume.id).await.status(),
+        ApprovalStatus::Failed
+    );
+    assert_eq!(
+        controller.written(),
+        ["pause", "api from v2 to v1", "web from v2 to v1"]
+    );
+}
+
+#[tokio::test]
+async fn a_suspension_of_which_sitrep_has_no_record_is_not_offered_to_be_lifted() {
+    let (live, controller) = under_gitops().await;
+    controller.is_paused.store(true, Ordering::SeqCst);
+    let id = live.propose("api", "v1").await;
+    live.approve(&id).await;
+    run(&live, id.as_str()).await;
+    assert_eq!(controller.written(), ["api from v2 to v1"]);
+    assert!(get(&live, &id).await.paused_steps().is_empty());
+}
+
+#[tokio::test]
+async fn a_bad_version_that_reports_beside_the_target_after_recovery_has_come_back() {
+    let demo = Fixture::demo().await;
+    let id = demo.propose("checkout-api", "v2.30").await;
+    demo.approve(&id).await;
+    demo.play_aftermath().await;
+    watch(&demo).await;
+    assert!(get(&demo, &id).await.returns().is_empty());
+    let time = (demo.clock().data_time - SECOND).nanos().to_string();
+    let line = with(log(0, "Started"), json!({ "timeUnixNano": time }));
+    demo.send(logs("checkout-api@v2.31", [line])).await;
+    watch(&demo).await;
+    assert_eq!(get(&demo, &id).await.returns().len(), 1);
 }

@@ -3,8 +3,8 @@
 
 use sitrep_model::format::value;
 use sitrep_model::{
-    Blame, Brief, Cause, Conclusion, DeploymentId, Expectation, ForecastVerdict, MINUTE, Metric,
-    Rollback, Share, Suspect, SuspectKind, WeighedChange,
+    Blame, Brief, Cause, ChangeKind, Conclusion, Deployment, DeploymentId, Expectation,
+    ForecastVerdict, MINUTE, Metric, Rollback, Share, Suspect, SuspectKind, WeighedChange,
 };
 
 use super::figures::{Figures, Traffic};
@@ -20,6 +20,10 @@ pub struct Observed<'a> {
     pub rollback: &'a Rollback,
     /// The deployments that the rollback takes back.
     pub undone: &'a [DeploymentId],
+    /// Whether `undone` may lack some, as the target has no place in Sitrep's record of deployments.
+    pub may_undo_more: bool,
+    /// Whether the deploy system restores the target's configuration too, as Kubernetes and Helm do.
+    pub restores_config: bool,
     pub brief: Option<&'a Brief>,
     /// The service that `current` and `target` are of: the one that is rolled back, or else the incident's.
     pub affected: &'a str,
@@ -118,25 +122,30 @@ impl Observed<'_> {
     /// Returns the likeliest cause among what the rollback takes back.
     fn weighed(&self) -> Option<&WeighedChange> {
         let changes = self.brief?.changes.iter();
-        let undone = changes.filter(|weighed| self.undone.contains(&weighed.change.id));
+        let is_undone = |change: &Deployment| {
+            if self.rollback.keeps_version() {
+                change.kind == ChangeKind::Config && change.release.service == self.rollback.service
+            } else {
+                self.undone.contains(&change.id)
+            }
+        };
+        let undone = changes.filter(|weighed| is_undone(&weighed.change));
         undone.min_by_key(|weighed| weighed.blame)
     }
 
     /// Returns the first suspect, if the rollback leaves its cause in place.
     fn other_cause(&self) -> Option<&Suspect> {
         let suspect = self.brief?.suspects.iter().find(|it| !it.unrelated)?;
-        let is_other = match &suspect.cause {
-            Cause::Deploy { id } => !self.undone.contains(id),
-            // New code can overload a database, or call a service in a way that breaks it.
-            Cause::Service => {
-                suspect.kind != SuspectKind::Database && suspect.service != self.rollback.service
-            }
-            Cause::Kubernetes | Cause::Unreachable => suspect.service != self.rollback.service,
-            Cause::Flag { .. } | Cause::Config { .. } | Cause::Traffic | Cause::Location { .. } => {
-                true
-            }
+        let is_own = suspect.service == self.rollback.service;
+        let may_be_undone = match &suspect.cause {
+            Cause::Deploy { id } => self.undone.contains(id) || is_own && self.may_undo_more,
+            Cause::Config { .. } => is_own && self.restores_config,
+            // New code can overload a database.
+            Cause::Service => is_own || suspect.kind == SuspectKind::Database,
+            Cause::Kubernetes | Cause::Unreachable => is_own,
+            Cause::Flag { .. } | Cause::Traffic | Cause::Location { .. } => false,
         };
-        is_other.then_some(suspect)
+        (!may_be_undone).then_some(suspect)
     }
 
     fn where_failures_start(&self) -> Option<String> {
@@ -217,6 +226,13 @@ impl Observed<'_> {
     /// Forecasts a rollback of what the brief takes for the likely cause, unless the figures contradict that.
     fn of_suspect(&self, weighed: &WeighedChange) -> Outlook {
         let reason = &weighed.reason.text;
+        // The new version may have been withdrawn, or its pods may keep crashing.
+        if self.is_target_alone {
+            let target = &self.rollback.to_version;
+            return Outlook::unknown(format!(
+                "{reason} But {target} already serves all requests."
+            ));
+        }
         if let Some(failures) = self.target_failed_alike() {
             let target = &self.rollback.to_version;
             return Outlook::unknown(format!(
@@ -292,7 +308,8 @@ pub fn outlook(observed: &Observed) -> Outlook {
         ))
         .linked_to(&weighed.reason.link),
         None => Outlook::unknown(format!(
-            "No recent deployment of {service} lines up with the trouble, and nothing else explains it."
+            "{} The telemetry does not show whether going back to {to_version} changes that.",
+            brief.summary.text
         ))
         .linked_to(&brief.lead.cause.link),
     }

@@ -43,6 +43,12 @@ fn unrecorded_sync(application: &Value) -> Option<Revision> {
     if state["operation"]["sync"]["dryRun"] == true || !attempt.is_complete() {
         return None;
     }
+    // A sync of chosen resources, such as one ConfigMap, deploys no version unless a workload is among them.
+    let chosen = items(&state["operation"]["sync"]["resources"]);
+    let is_workload = |resource: &Value| WORKLOAD_KINDS.contains(&text(&resource["kind"]));
+    if !chosen.is_empty() && !chosen.iter().any(is_workload) {
+        return None;
+    }
     let recorded = entries(application).last().map(Revision::of);
     let is_recorded = recorded.is_some_and(|recorded| recorded.label() == attempt.label());
     (!is_recorded).then_some(attempt)
@@ -236,7 +242,12 @@ mod tests {
         assert_eq!(failed.targets[0].version, "1.0");
         assert_ne!(failed.id, before.id);
 
-        status["operationState"]["operation"] = json!({ "sync": { "dryRun": true } });
-        assert_eq!(state(status), before);
+        for sync in [
+            json!({ "dryRun": true }),
+            json!({ "resources": [{ "kind": "ConfigMap" }] }),
+        ] {
+            status["operationState"]["operation"] = json!({ "sync": sync });
+            assert_eq!(state(status.clone()), before);
+        }
     }
 }

@@ -1,6 +1,6 @@
 //! Runs the `helm` binary, without a shell and within limits of time and output.
 
-use std::io;
+use std::io::{self, Seek};
 use std::path::PathBuf;
 use std::process::Stdio;
 use std::time::Duration;
@@ -95,8 +95,25 @@ impl HelmCli {
         let mut command = self.command(arguments)?;
         #[cfg(unix)]
         command.process_group(0);
+        // Writing to a pipe whose reader has gone would end Helm, so it gets none.
+        let no_file = |error: io::Error| {
+            ExecutorError::new(format!("Cannot create a file for Helm's messages: {error}"))
+                .with_source(error)
+        };
+        let mut messages = tempfile::tempfile().map_err(no_file)?;
+        command
+            .stdout(Stdio::null())
+            .stderr(messages.try_clone().map_err(no_file)?);
         let child = self.spawn(&mut command)?;
-        Ok(tokio::spawn(finish(child, limit)))
+        Ok(tokio::spawn(async move {
+            let Err(Failure(ending)) = finish(child, limit).await else {
+                return Ok(String::new());
+            };
+            let _ = messages.rewind();
+            let complaint = read_bounded(Some(tokio::fs::File::from_std(messages))).await;
+            let complaint = complaint.ok().filter(|text| !text.is_empty());
+            Err(Failure(complaint.unwrap_or(ending)))
+        }))
     }
 
     fn command(&self, arguments: &[String]) -> Result<Command, ExecutorError> {
