@@ -61,7 +61,9 @@ test("the person drops payment, only checkout changes, and RECOVERED follows the
 
   await expect(recovery(page).getByText("RECOVERED", { exact: true })).toBeVisible({ timeout: 45_000 });
   await expect(recovery(page).getByRole("row", { name: /GET \/cart/ })).toHaveText(/500.*200/);
-  await expect(recovery(page).getByRole("row", { name: /Error rate of checkout/ })).toHaveText(/(100|[89]\d(\.\d)?)%.*\D0%/);
+  await expect(recovery(page).getByRole("row", { name: /Error rate of checkout/ })).toHaveText(
+    /(100|[89]\d(\.\d)?)%.*\D0%/,
+  );
   await expect(page.getByText(/Figures for .*, partly from before the rollback/)).toBeVisible();
 
   await expect.poll(() => toolNames(page)).toContain("propose_remediation_options");

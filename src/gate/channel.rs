@@ -118,7 +118,7 @@ async fn send_resume(sync: &dyn SyncControl, id: &ApprovalId, call: &ActionCall)
             StepReport::new(StepState::Done, detail)
         }
         SendOutcome::Overtaken(detail) | SendOutcome::Refused(detail) => {
-            StepReport::new(StepState::Refused, detail)
+            StepReport::new(StepState::Refused, format!("{detail} Nothing was written."))
         }
         SendOutcome::Unanswered(cause) => {
             StepReport::new(StepState::Unknown, format!("{cause} {NEVER_SENT_AGAIN}"))

@@ -285,6 +285,9 @@ impl Recoveries {
         if verdict.state == RecoveryState::Recovered {
             if let Some(why) = self.target_not_serving(now, approval, &recovery).await? {
                 verdict = unverified(why);
+            } else {
+                let harm = Box::pin(self.risks_come_true(now, approval, recovery.began_at)).await?;
+                verdict.why = [vec![verdict.why], harm].concat().join(" ");
             }
         } else if let Some(why) = self
             .other_version_in_telemetry(now, approval, &recovery)

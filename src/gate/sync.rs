@@ -151,6 +151,7 @@ impl Gate {
             needs_approval: true,
             is_change: true,
             resumes: Some(SyncResume {
+                paused_for: id.clone(),
                 service: rollback.service.clone(),
                 environment: rollback.environment.clone(),
                 resource: resume.resource,

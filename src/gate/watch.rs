@@ -28,34 +28,39 @@ impl Gate {
         }
     }
 
-    /// Checks whether the version has reported since a time, even if only beside the target.
-    async fn has_reported(&self, service: &Service, version: &str, since: Time) -> Result<bool> {
+    /// Returns when the version last reported, even if only beside the target.
+    async fn last_seen(&self, service: &Service, version: &str) -> Result<Option<Time>> {
         let versions = self.deps.telemetry.sources().versions(&service.ids).await;
         let versions = tolerate_source_error(versions)?.unwrap_or_default();
-        Ok(versions
-            .iter()
-            .any(|seen| seen.version == version && seen.last_seen > since))
+        let sightings = versions.iter().filter(|seen| seen.version == version);
+        Ok(sightings.map(|seen| seen.last_seen).max())
     }
 
-    async fn has_come_back(&self, approval: &Approval, step: &PlanStep) -> Result<bool> {
+    /// Returns a time at which the version that a step removed ran again, if it has.
+    async fn returned_at(
+        &self,
+        now: Time,
+        approval: &Approval,
+        step: &PlanStep,
+    ) -> Result<Option<Time>> {
         let rollback = &step.command.rollback;
         let recovery = approval.recovery();
         let state = recovery.map(|recovery| recovery.state);
         // Two revisions of one version have one name. A version whose removal cured nothing is not the bad one.
         if rollback.keeps_version() || state == Some(RecoveryState::NotRecovered) {
-            return Ok(false);
+            return Ok(None);
         }
         let service = self.deps.targets.service_of(rollback).await?;
         let removed = &rollback.from_version;
         // Until recovery is verified, the old instances may still be draining.
         if let Some(recovery) = recovery.filter(|it| it.state == RecoveryState::Recovered)
-            && self
-                .has_reported(&service, removed, recovery.checked_at)
-                .await?
+            && let Some(seen) = self.last_seen(&service, removed).await?
+            && seen > recovery.checked_at
         {
-            return Ok(true);
+            return Ok(Some(seen.min(now)));
         }
-        self.is_deployed_again(&service, removed).await
+        let is_back = self.is_deployed_again(&service, removed).await?;
+        Ok(is_back.then_some(now))
     }
 
     async fn look_for_returns(&self, clock: Clock) -> Result<()> {
@@ -65,8 +70,8 @@ impl Gate {
                 if step.state != StepState::Done || step.returned_at.is_some() {
                     continue;
                 }
-                if self.has_come_back(&approval, step).await? {
-                    let note = |step: &mut PlanStep| step.returned_at = Some(clock.data_time);
+                if let Some(time) = self.returned_at(clock.data_time, &approval, step).await? {
+                    let note = |step: &mut PlanStep| step.returned_at = Some(time);
                     self.store
                         .note_on_step(clock, &approval.id, index, note)
                         .await?;

@@ -3,7 +3,7 @@
 use sitrep_model::format::{capitalised, clip, clock};
 use sitrep_model::{
     Actor, AlertList, AlertingService, Approval, ApprovalId, ApprovalStatus, Event, EventBody,
-    ForecastVerdict, Incident, Plan, RecoveryState, StepState, in_environment,
+    ForecastVerdict, Incident, RecoveryState, RiskKind, StepState, in_environment,
 };
 
 use super::notice::{Audience, NoticeKind};
@@ -167,13 +167,29 @@ fn attributed(event: &Event) -> String {
     }
 }
 
-/// Gives a plan's forecast as a sentence that starts with a space, unless it is unknown.
-fn forecast_of(approval: &Approval) -> String {
-    let forecast = approval.plan().and_then(Plan::forecast);
-    match forecast.map(|forecast| forecast.verdict) {
-        None | Some(ForecastVerdict::Unknown) => String::new(),
-        Some(verdict) => format!(" Forecast: {}.", verdict.label().to_lowercase()),
+/// Gives the forecast and the gravest warning of a request that waits, each sentence after a space.
+fn outlook_of(approval: &Approval) -> String {
+    let mut text = String::new();
+    if let Some(plan) = approval.plan() {
+        if let Some(forecast) = plan
+            .forecast()
+            .filter(|it| it.verdict != ForecastVerdict::Unknown)
+        {
+            text += &format!(" Forecast: {}.", forecast.verdict.label().to_lowercase());
+        }
+        let risks = Vec::from_iter(plan.risks().filter(|it| it.kind != RiskKind::Unknown));
+        if let Some(gravest) = risks.iter().min_by_key(|risk| risk.kind) {
+            text += &format!(" Risk 1 of {}: {}", risks.len(), gravest.text);
+        }
+        if plan.steps.iter().any(|step| step.pause.is_some()) {
+            text += " Sync stays paused until a person resumes it.";
+        }
     }
+    let resume = approval.action().and_then(|call| call.resumes.as_ref());
+    for warning in resume.iter().flat_map(|resume| &resume.warnings) {
+        text += &format!(" {warning}");
+    }
+    text
 }
 
 /// Returns `None` for a request that no longer waits.
@@ -198,7 +214,7 @@ pub(super) fn of_request(event: &Event, kind: NoticeKind, approval: &Approval) -
         _ if approval.status() == ApprovalStatus::Pending => Some(format!(
             "Waiting for approval: {}.{} {} says: {}",
             approval.verb_phrase(),
-            forecast_of(approval),
+            outlook_of(approval),
             event.actor,
             clip(&approval.reason, 300)
         )),

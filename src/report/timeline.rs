@@ -27,6 +27,7 @@ pub(super) fn is_milestone(event: &Event) -> bool {
         | EventBody::IncidentEdited { .. }
         | EventBody::IncidentMerged { .. }
         | EventBody::AlertAcknowledged { .. }
+        | EventBody::VersionReturned { .. }
         | EventBody::SeverityRaised { .. } => true,
         EventBody::ApprovalChanged { status, .. } => is_decision_or_outcome(*status),
         EventBody::ActionChanged(action) => {

@@ -107,7 +107,10 @@ pub(super) fn outcome(check: &SignatureCheck, figures: &CheckFigures, outcome: O
         Outcome::Fires => format!("{figure}, above the threshold of {threshold}.{in_incident}"),
         Outcome::Quiet => format!("{figure}, within the threshold of {threshold}.{in_incident}"),
         Outcome::TooFewRequests => {
-            format!("it served {} of the {needed} needed.", figures.requests)
+            format!(
+                "the check needs {needed}, and has had {}.",
+                figures.requests
+            )
         }
         Outcome::MayBeChance => {
             format!("{figure}, above the threshold of {threshold}, but too few to rule out chance.")

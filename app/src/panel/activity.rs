@@ -181,6 +181,10 @@ fn body_of(event: Event, zone: &Zone) -> AnyView {
             }
             .into_any()
         }
+        EventBody::SyncChanged { .. } | EventBody::VersionReturned { .. } => {
+            view! { <p class="decision">{Icon::Shield.view()}<span>{sentence}</span></p> }
+                .into_any()
+        }
         // Any other kind that `EventKind::listing` puts in the activity.
         _ => view! { <p class="said prose">{sentence}</p> }.into_any(),
     }

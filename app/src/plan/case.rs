@@ -36,7 +36,7 @@ pub fn Case(request: Memo<Request>, is_editable: bool) -> impl IntoView {
         .is_none_or(|call| call.needs_approval && call.resumes.is_none());
     view! {
         <div class="case" tabindex="0">
-            <Part heading=if first.action().is_some() {
+            <Part heading=if first.action().is_some_and(|call| call.resumes.is_none()) {
                 "Payload"
             } else {
                 "Change"
@@ -86,7 +86,14 @@ fn call_payload(call: &ActionCall) -> AnyView {
         return sent_once(&to, &call.arguments);
     };
     let warnings = notices(resume.warnings.iter());
-    (warnings, sent_once(&resume.resource, &call.arguments)).into_any()
+    view! {
+        {warnings}
+        <details class="payload">
+            <summary>"What will be sent"</summary>
+            {sent_once(&resume.resource, &call.arguments)}
+        </details>
+    }
+    .into_any()
 }
 
 fn sent_once(destination: &str, payload: &str) -> AnyView {
@@ -98,20 +105,7 @@ fn sent_once(destination: &str, payload: &str) -> AnyView {
 }
 
 fn warnings(plan: &Plan) -> AnyView {
-    let pause = |step: &PlanStep| {
-        let pause = step
-            .pause
-            .as_ref()
-            .filter(|pause| pause.payload.is_some())?;
-        let text = format!(
-            "First pauses the sync of {}, until a person resumes it.",
-            pause.resource
-        );
-        Some(view! { <p>{text}</p> })
-    };
-    let pauses = plan.steps.iter().map(pause).collect_view();
-    let texts = plan.steps.iter().flat_map(|it| &it.command.live.warnings);
-    (pauses, notices(texts)).into_any()
+    notices(plan.steps.iter().flat_map(|it| &it.command.live.warnings))
 }
 
 fn notices<'a>(texts: impl Iterator<Item = &'a String>) -> AnyView {

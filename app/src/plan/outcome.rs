@@ -4,7 +4,7 @@ use leptos::html;
 use leptos::prelude::*;
 use sitrep_model::{
     Approval, ApprovalId, ApprovalStatus, CheckResult, HypothesisStatus, Permission, Place, Plan,
-    PlanStep, ProbeAnswer, Probed, Recovery, RecoveryState, StepState, Zone, format,
+    PlanStep, ProbeAnswer, Probed, Recovery, RecoveryState, StepState, Tab, Zone, format,
 };
 
 use super::forecast::{expected_for, in_hindsight};
@@ -21,6 +21,7 @@ pub fn verdict(approval: &Approval) -> (&'static str, &'static str) {
         .plan()
         .and_then(Plan::current)
         .is_some_and(|(_, step)| step.state == StepState::ByHand);
+    let is_resume = approval.action().is_some_and(|call| call.resumes.is_some());
     let is_outdated = approval
         .recovery()
         .is_some_and(|recovery| recovery.since_then.is_some());
@@ -39,6 +40,8 @@ pub fn verdict(approval: &Approval) -> (&'static str, &'static str) {
         (ApprovalStatus::Executed, Some(state @ RecoveryState::Unverified)) => {
             (state.label(), "degraded")
         }
+        (ApprovalStatus::Executed, None) if is_resume => ("Sync runs again", "good"),
+        (ApprovalStatus::Failed, _) if is_resume => ("Sync was not resumed", "critical"),
         (ApprovalStatus::Executed, None) => ("It ran", "good"),
         (ApprovalStatus::Executed, _) => (RecoveryState::Verifying.label(), "working"),
         (ApprovalStatus::Failed, _) if approval.action().is_some() => {
@@ -221,6 +224,30 @@ fn side_by_side(approval: &Approval, recovery: Recovery, zone: &Zone) -> AnyView
     .into_any()
 }
 
+/// Links to the deployments of the service whose bad version came back, from which a rollback is proposed.
+fn roll_back_again(approval: &Approval) -> Option<AnyView> {
+    let step = approval
+        .steps()
+        .iter()
+        .find(|it| it.returned_at.is_some())?;
+    let rollback = &step.command.rollback;
+    let incident = approval.incident_id.clone().map(Place::Incident);
+    let view = sitrep_model::View {
+        tab: Tab::Deployments,
+        service: Some(rollback.service.clone()),
+        environment: rollback.environment.clone().filter(|_| incident.is_none()),
+        ..sitrep_model::View::at(incident.unwrap_or(Place::Explore))
+    };
+    let link = view! {
+        <p class="way-on">
+            <a class="button" href=view.href()>
+                "Roll back again…"
+            </a>
+        </p>
+    };
+    Some(link.into_any())
+}
+
 fn may_stop(approval: &Approval) -> bool {
     let me = session().member.clone();
     approval.can_be_stopped() && me.is_some_and(|me| approval.ensure_may_reject(&me).is_ok())
@@ -266,8 +293,9 @@ pub fn Outcome(approval: Memo<Approval>) -> impl IntoView {
         }
     });
     let recovery = memo(approval, |approval| {
-        let has_run = approval.status() == ApprovalStatus::Executed;
-        approval.recovery().filter(|_| has_run).cloned()
+        // Once the bad version is back, the figures of the recovery would read as good news.
+        let holds = approval.status() == ApprovalStatus::Executed && approval.returns().is_empty();
+        approval.recovery().filter(|_| holds).cloned()
     });
     let why = move || {
         let returns = approval.read().returns();
@@ -288,13 +316,15 @@ pub fn Outcome(approval: Memo<Approval>) -> impl IntoView {
     };
     let call = move || {
         let approval = approval.read();
-        let name = approval.action()?.name();
+        let call = approval.action()?;
+        let name = call
+            .resumes
+            .is_none()
+            .then(|| view! { <code>{call.name()}</code> });
         let result = approval.state.outcome().map(str::to_owned);
         Some(view! {
             <li>
-                <p>
-                    <code>{name}</code>
-                </p>
+                <p>{name}</p>
                 <p class="prose">{result}</p>
             </li>
         })
@@ -314,7 +344,12 @@ pub fn Outcome(approval: Memo<Approval>) -> impl IntoView {
                 <p>{why}</p>
             </header>
             <PausedSyncs approval />
-            <Remedies approval />
+            <Show
+                when=move || approval.read().returns().is_empty()
+                fallback=move || roll_back_again(&approval.read_untracked())
+            >
+                <Remedies approval />
+            </Show>
             {move || Some(side_by_side(&approval.read(), recovery.get()?, &zone.read()))}
             {move || recovery.read().as_ref().and_then(|_| in_hindsight(&approval.read()))}
             <ul aria-label="Steps">

@@ -235,9 +235,14 @@ pub fn action_detail(
         ..
     }: ActionEvent,
 ) -> AnyView {
+    // The patch that resumes a sync says nothing that its sentence does not.
+    let arguments = call
+        .resumes
+        .is_none()
+        .then(|| view! { <code>{format::clip(&call.arguments, 200)}</code> });
     view! {
         <a class="action-detail muted" href=Place::Approval(approval_id).path()>
-            <code>{format::clip(&call.arguments, 200)}</code>
+            {arguments}
             " "
             <span class="prose">{detail.map(|text| format::clip(&text, 400))}</span>
         </a>

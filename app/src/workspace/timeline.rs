@@ -149,6 +149,7 @@ fn event_entry(event: &Event, opened_as: &str) -> Option<Entry> {
         } => (Icon::Check, "good", signed(event)),
         EventBody::AlertFired { .. }
         | EventBody::SeverityRaised { .. }
+        | EventBody::VersionReturned { .. }
         | EventBody::RecoveryJudged { .. } => (Icon::Alert, "trouble", signed(event)),
         EventBody::IncidentMerged { .. } | EventBody::AlertsMoved { .. } => {
             let link = view! {

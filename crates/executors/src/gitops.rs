@@ -132,7 +132,7 @@ impl<C: Controller> SyncControl for GitOps<C> {
             let note = self.controller.pause(&resource, &mut patch);
             patch.add_annotation(PAUSED_ANNOTATION, &note.to_string());
             let warning = format!(
-                "Until sync is resumed, {} deploys no new commit, for any of its workloads.",
+                "Sync of {} is paused first. No commit is deployed for any of its workloads until a person resumes it.",
                 self.describe()
             );
             let pause = self.command(patch, warning);

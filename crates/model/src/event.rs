@@ -1,6 +1,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::format::capitalised;
 use crate::{
     ActionCall, Actor, ApprovalId, ApprovalMethod, ApprovalStatus, DeploymentId, EvidenceId,
     HypothesisStatus, IncidentId, NoteId, Problem, RecoveryState, Rollback, Severity, StepState,
@@ -257,10 +258,24 @@ pub struct ActionEvent {
 
 impl ActionEvent {
     pub fn sentence(&self) -> String {
+        if self.call.resumes.is_some() {
+            let request = self.call.verb_phrase();
+            return match self.status {
+                ApprovalStatus::Pending => format!("Asked to {request}"),
+                ApprovalStatus::Approved | ApprovalStatus::Rejected => {
+                    let how = self.method.map_or("", ApprovalMethod::phrase);
+                    format!(
+                        "{} the request to {request}{how}",
+                        capitalised(self.status.name())
+                    )
+                }
+                status => format!("The request to {request}: {}", status.name()),
+            };
+        }
         let name = self.call.name();
         let by = &self.asked_by;
         match self.status {
-            ApprovalStatus::Pending => format!("Requested approval to {}", self.call.verb_phrase()),
+            ApprovalStatus::Pending => format!("Requested approval to run {name}"),
             ApprovalStatus::Approved => format!(
                 "Approved {name} for {by}{}",
                 self.method.map_or("", ApprovalMethod::phrase)

@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::ApprovalId;
+
 /// One write that pauses or resumes a GitOps controller's sync. It holds no secret.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SyncCommand {
@@ -51,6 +53,8 @@ impl SyncPause {
 /// What a request to resume sync is about.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SyncResume {
+    /// The rollback for which sync was paused.
+    pub paused_for: ApprovalId,
     /// The service whose executor sends it.
     pub service: String,
     pub environment: Option<String>,

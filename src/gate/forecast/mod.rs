@@ -1,6 +1,7 @@
 //! Reads what a forecast goes by, and gives each step of a plan its forecast. A source that is down or slow makes it
 //! unknown, and never stands in the way of a rollback.
 
+mod aftermath;
 mod reader;
 mod risks;
 mod target_run;
@@ -19,7 +20,7 @@ use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 
 use self::reader::{Reader, Scope};
-use self::target_run::{TargetRun, count_undone};
+use self::target_run::{TargetRun, count_undone, sole_version};
 use super::service::Gate;
 use crate::incidents::Subject;
 use crate::telemetry::{recent, tolerate_source_error};
@@ -47,19 +48,22 @@ struct Case<'a> {
     run: Option<TargetRun>,
     /// Newest first.
     undone: Vec<Deployment>,
-    may_undo_more: bool,
+    /// The live version, if it has replaced the target. The last minutes can still hold the target's requests.
+    sole_version: Option<&'a str>,
     restores_config: bool,
 }
 
 impl Case<'_> {
     /// Reads a service's requests now, and when the target last ran.
     async fn compare(&self, service: &Service, trouble: Window) -> Result<(Traffic, Traffic)> {
-        let current = self.reader.requests(service, None, self.lately(trouble));
+        let is_own = service.name == self.service.name;
+        let live = self.sole_version.filter(|_| is_own);
+        let current = self.reader.requests(service, live, self.lately(trouble));
         let target = async {
             let Some(run) = &self.run else {
                 return Ok(Traffic::default());
             };
-            if service.name == self.service.name {
+            if is_own {
                 let version = run.version.as_deref();
                 return self
                     .reader
@@ -157,11 +161,9 @@ impl Case<'_> {
         } else {
             Share::default()
         };
-        let undone = Vec::from_iter(self.undone.iter().map(|it| it.id.clone()));
         let mut outlook = outlook(&Observed {
             rollback: &self.command.rollback,
-            undone: &undone,
-            may_undo_more: self.may_undo_more,
+            undone: &self.undone,
             restores_config: self.restores_config,
             brief,
             affected: &affected.name,
@@ -176,12 +178,19 @@ impl Case<'_> {
         Ok(outlook)
     }
 
-    /// Links to a service's charts by endpoint, from the target's last minutes until now.
+    /// Links to a service's charts by version, or else by endpoint, from the target's last minutes until now.
     fn link_to_figures(&self, service: &Service) -> String {
         let lately = recent(self.reader.now);
         let since = self.run.as_ref().map_or(lately, |run| run.end(lately));
+        let has_versions = service.name == self.service.name
+            && self.run.as_ref().is_some_and(|run| run.version.is_some());
+        let key = if has_versions {
+            "service.version"
+        } else {
+            ENDPOINT_KEY
+        };
         let view = View {
-            group_by: Some(ENDPOINT_KEY.to_owned()),
+            group_by: Some(key.to_owned()),
             ..self.reader.metrics_view(service, since.union(lately))
         };
         view.href()
@@ -225,7 +234,7 @@ impl Gate {
         let versions = tolerate_source_error(versions)?.unwrap_or_default();
         let run = TargetRun::find(command, &history, &versions);
         let undone_count = count_undone(command, &history, run.as_ref());
-        history.truncate(undone_count.unwrap_or(1).max(1));
+        history.truncate(undone_count.unwrap_or(1));
         let case = Case {
             reader: Reader {
                 telemetry: &self.deps.telemetry,
@@ -233,8 +242,8 @@ impl Gate {
                 page: &subject.view,
             },
             command,
+            sole_version: sole_version(command, history.first(), &versions),
             undone: history,
-            may_undo_more: undone_count.is_none(),
             restores_config: self.deps.targets.last_inspected(&service).is_some(),
             service,
             run,

@@ -7,8 +7,8 @@ use sitrep_analysis::forecast::{
 use sitrep_analysis::profile::service_in_host;
 use sitrep_model::format::{clip, duration, value, window};
 use sitrep_model::{
-    ALL_SERVICES, DAY, DEPENDENCY_KEY, ENDPOINT_KEY, Filter, HOUR, Matcher, Operator, Result, Risk,
-    RiskKind, Service, ServiceId, Tab, TimeDelta, View, Window,
+    ALL_SERVICES, DAY, DEPENDENCY_KEY, ENDPOINT_KEY, Filter, HOUR, Matcher, Metric, Operator,
+    Result, Risk, RiskKind, Service, ServiceId, Tab, TimeDelta, View, Window,
 };
 
 use super::reader::Scope;
@@ -86,7 +86,10 @@ impl Case<'_> {
     async fn missing_endpoints(&self, run: &TargetRun) -> Result<Vec<Risk>> {
         let reader = &self.reader;
         let then = self.target_scope(run, 7 * DAY);
-        let now = Scope::of(&self.service.ids, self.since(run));
+        let now = Scope {
+            version: self.sole_version,
+            ..Scope::of(&self.service.ids, self.since(run))
+        };
         let (served, used) = try_join(
             reader.requests_by(then, ENDPOINT_KEY),
             reader.requests_by(now, ENDPOINT_KEY),
@@ -123,6 +126,7 @@ impl Case<'_> {
             let view = View {
                 filter: Filter(vec![is_any_of(ENDPOINT_KEY, &rows)]),
                 group_by: Some(ENDPOINT_KEY.to_owned()),
+                metric: Some(Metric::RequestRate),
                 ..reader.metrics_view(&self.service, run.end(now.window).union(now.window))
             };
             risks.push(Risk {

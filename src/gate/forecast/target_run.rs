@@ -116,3 +116,21 @@ pub(super) fn count_undone(
         Some(history.partition_point(|it| it.release.time >= replaced_at))
     })
 }
+
+/// Returns the live version if telemetry knows it, and the target stopped in the first half of its time. A canary's
+/// stable version goes on reporting.
+pub(super) fn sole_version<'a>(
+    command: &'a RollbackCommand,
+    newest: Option<&Deployment>,
+    versions: &[VersionSeen],
+) -> Option<&'a str> {
+    let last_seen = |name: &str| {
+        let sightings = versions.iter().filter(|seen| seen.version == name);
+        sightings.map(|seen| seen.last_seen).max()
+    };
+    let live = command.rollback.from_version.as_str();
+    let deployed = newest?.release.time;
+    let live_for = last_seen(live)? - deployed;
+    let beside_for = last_seen(command.rollback.plain_target())? - deployed;
+    (live_for > TimeDelta::ZERO && beside_for < live_for / 2).then_some(live)
+}

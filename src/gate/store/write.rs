@@ -3,7 +3,7 @@
 use sitrep_model::{
     ActionEvent, Actor, Approval, ApprovalId, ApprovalMethod, ApprovalState, ApprovalStatus,
     Change, Clock, EventBody, Origin, PauseState, PlanStep, Release, Result, Rollback, StaleCause,
-    StepState, StopCause,
+    StepState, StopCause, Time,
 };
 use sitrep_sqlite::{Sql, Transaction, store_error};
 use sqlx::types::Json;
@@ -174,6 +174,12 @@ async fn announce(
     append(tx, clock, event).await.map(drop)
 }
 
+async fn live_release(tx: &mut Transaction, rollback: &Rollback) -> Result<Option<Release>> {
+    let environment = stored(&mut **tx).await?.of(rollback.environment.as_deref());
+    let history = history(&mut **tx, &environment, &rollback.service).await?;
+    Ok(history.into_iter().next().map(|live| live.release))
+}
+
 async fn record_release(
     tx: &mut Transaction,
     clock: Clock,
@@ -187,12 +193,7 @@ async fn record_release(
         to_version,
     } = rollback;
     let named = environment.as_deref();
-    let environment = stored(&mut **tx).await?.of(named);
-    let live = history(&mut **tx, &environment, service)
-        .await?
-        .into_iter()
-        .next()
-        .map(|live| live.release);
+    let live = live_release(tx, rollback).await?;
     if live
         .as_ref()
         .is_some_and(|live| live.version == *to_version)
@@ -212,6 +213,28 @@ async fn record_release(
         origin: Origin::Rollback,
     };
     insert_release(tx, named, &release).await?;
+    Ok(())
+}
+
+/// Records a version's return as a deployment, unless that or a later one is known already.
+async fn record_return(tx: &mut Transaction, time: Time, rollback: &Rollback) -> Result<()> {
+    let is_outdated = |live: &Release| live.version != rollback.from_version && live.time <= time;
+    if !live_release(tx, rollback)
+        .await?
+        .is_some_and(|live| is_outdated(&live))
+    {
+        return Ok(());
+    }
+    let release = Release {
+        service: rollback.service.clone(),
+        version: rollback.from_version.clone(),
+        time,
+        message: format!("Came back after the rollback to {}", rollback.to_version),
+        author: None,
+        diff: None,
+        origin: Origin::Reported,
+    };
+    insert_release(tx, rollback.environment.as_deref(), &release).await?;
     Ok(())
 }
 
@@ -293,6 +316,9 @@ pub async fn update(
     for (was, step) in before.steps().iter().zip(after.steps()) {
         if step.state == StepState::Done && was.state != StepState::Done {
             record_release(tx, clock, after, &step.command.rollback).await?;
+        }
+        if let (None, Some(time)) = (was.returned_at, step.returned_at) {
+            record_return(tx, time, &step.command.rollback).await?;
         }
     }
     for (actor, body) in events_between(before, after, author) {

@@ -6,13 +6,14 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use serde_json::{Value, json};
 use sitrep_executors::{Executor, ExecutorError, PreparedCommand, SendOutcome};
-use sitrep_model::{DeploymentState, Rollback, RollbackCommand, ScenarioId, Target, View};
+use sitrep_model::{DeploymentState, MINUTE, Rollback, RollbackCommand, ScenarioId, Target, View};
 
 use crate::demo::scenarios::{Cast, Scenario};
 use crate::mode::Mode;
 use crate::startup::Settings;
 use crate::testing::production::production;
 use crate::testing::*;
+use crate::tools::dispatch;
 
 async fn propose(fixture: &Fixture, service: &str, version: &str) -> Value {
     let proposal = json!({ "service": service, "to_version": version, "reason": "Why" });
@@ -459,4 +460,90 @@ async fn a_rollback_that_restores_the_configuration_is_not_cleared_by_a_bad_conf
         .unwrap();
     assert_eq!(verdict_of(&live, "v5@6").await, "likely_to_help");
     assert_eq!(verdict_of(&live, "v4").await, "unknown");
+}
+
+#[tokio::test]
+async fn a_version_that_came_back_is_still_the_one_to_roll_back() {
+    let history = Revisions {
+        live: "v5",
+        earlier: &["v4"],
+    };
+    let live = Fixture::with_executor(Some(Arc::new(history))).await;
+    let cart = Requests::to("GET /cart");
+    cart.send(&live, "api@v4", 1..45).await;
+    cart.clone().failing(3).send(&live, "api@v5", 45..56).await;
+    let undo = json!({ "service": "api", "kind": "deploy", "version": "v4", "time": "2025-01-01T12:56:00Z" });
+    let undo = serde_json::from_value(undo).unwrap();
+    live.sitrep
+        .changes
+        .report(live.clock(), &agent(), undo)
+        .await
+        .unwrap();
+    cart.send(&live, "api@v4", 56..59).await;
+    cart.failing(3).send(&live, "api@v5", 59..60).await;
+    let before_its_record = propose(&live, "api", "v4").await;
+    assert_eq!(before_its_record["forecast"]["verdict"], "unknown");
+    live.reject(&before_its_record["approval_id"].as_str().unwrap().into())
+        .await;
+
+    let back = json!({ "service": "api", "kind": "deploy", "version": "v5", "time": "2025-01-01T12:59:00Z" });
+    let back = serde_json::from_value(back).unwrap();
+    live.sitrep
+        .changes
+        .report(live.clock(), &agent(), back)
+        .await
+        .unwrap();
+    assert_eq!(verdict_of(&live, "v4").await, "likely_to_help");
+}
+
+#[tokio::test]
+async fn just_after_a_deployment_the_figures_are_its_own() {
+    let (live, _) = production().await;
+    let cart = Requests::to("GET /cart");
+    cart.send(&live, "api@v4", 1..59).await;
+    cart.failing(8).send(&live, "api@v5", 59..60).await;
+    Requests::to("GET /coupons")
+        .send(&live, "api@v5", 59..60)
+        .await;
+    let proposal = propose(&live, "api", "v4").await;
+    let text = proposal.to_string();
+    assert!(
+        text.contains("fall from 40% to") && text.contains("GET /coupons (50% of requests)"),
+        "{proposal:#}"
+    );
+}
+
+#[tokio::test]
+async fn the_verdict_on_recovery_says_when_a_missing_endpoint_is_still_called() {
+    let (live, _) = production().await;
+    let cart = Requests::to("GET /cart");
+    cart.send(&live, "api@v4", 1..30).await;
+    cart.clone().failing(8).send(&live, "api@v5", 30..40).await;
+    Requests::to("GET /coupons")
+        .send(&live, "api@v5", 30..40)
+        .await;
+    let at = |minute: i64| live.clock().at(NOON + minute * MINUTE);
+    let proposal = json!({ "service": "api", "to_version": "v4", "reason": "Why" }).to_string();
+    let proposal = dispatch(
+        &live.sitrep,
+        at(40),
+        caller(agent()),
+        "propose_rollback",
+        proposal,
+    )
+    .await;
+    let id = proposal["approval_id"].as_str().unwrap().into();
+    let gate = &live.sitrep.gate;
+    gate.approve_by_click(at(40), &person(), &id).await.unwrap();
+    gate.execute(at(40), &id).await.unwrap();
+    cart.send(&live, "api@v4", 40..46).await;
+    let unrouted = Requests {
+        attributes: &[("http.status_code", "404")],
+        ..Requests::to("GET")
+    };
+    unrouted.send(&live, "api@v4", 40..46).await;
+    live.sitrep.recoveries.verify_all(at(46)).await.unwrap();
+    let approval = live.sitrep.approvals.get(&id).await.unwrap();
+    let why = &approval.recovery().unwrap().why;
+    assert!(why.ends_with("But api has since answered 120 requests with 404: the plan warned of a missing endpoint."), "{why}");
 }

@@ -348,4 +348,8 @@ async fn a_bad_version_that_reports_beside_the_target_after_recovery_has_come_ba
     demo.send(logs("checkout-api@v2.31", [line])).await;
     watch(&demo).await;
     assert_eq!(get(&demo, &id).await.returns().len(), 1);
+    let deployments = demo
+        .call("get_deployments", json!({ "service": "checkout-api" }))
+        .await;
+    assert_eq!(deployments["deployments"][0]["version"], "v2.31");
 }

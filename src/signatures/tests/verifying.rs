@@ -30,12 +30,12 @@ async fn each_version_is_judged_on_its_own_requests() {
         (
             "idle",
             FixVerdict::NotExercised,
-            "served 0 of the 20 requests",
+            "needs 20 requests, and has had 0",
         ),
         (
             "brief",
             FixVerdict::NotExercised,
-            "served 10 of the 20 requests",
+            "needs 20 requests, and has had 10",
         ),
         (
             "mute",

@@ -3,8 +3,8 @@
 
 use sitrep_model::format::value;
 use sitrep_model::{
-    Blame, Brief, Cause, ChangeKind, Conclusion, Deployment, DeploymentId, Expectation,
-    ForecastVerdict, MINUTE, Metric, Rollback, Share, Suspect, SuspectKind, WeighedChange,
+    Blame, Brief, Cause, ChangeKind, Conclusion, Deployment, Expectation, ForecastVerdict, MINUTE,
+    Metric, Rollback, Share, Suspect, SuspectKind, WeighedChange,
 };
 
 use super::figures::{Figures, Traffic};
@@ -18,10 +18,8 @@ const MIN_TARGET_REQUESTS: f64 = 10.0;
 /// All that a forecast goes by.
 pub struct Observed<'a> {
     pub rollback: &'a Rollback,
-    /// The deployments that the rollback takes back.
-    pub undone: &'a [DeploymentId],
-    /// Whether `undone` may lack some, as the target has no place in Sitrep's record of deployments.
-    pub may_undo_more: bool,
+    /// The deployments since the target's.
+    pub undone: &'a [Deployment],
     /// Whether the deploy system restores the target's configuration too, as Kubernetes and Helm do.
     pub restores_config: bool,
     pub brief: Option<&'a Brief>,
@@ -119,17 +117,24 @@ impl Observed<'_> {
         })
     }
 
+    /// Checks whether the rollback takes a change back. It goes by the version, as one can be deployed several times.
+    fn undoes(&self, change: &Deployment) -> bool {
+        let rollback = self.rollback;
+        let version = &change.release.version;
+        if change.release.service != rollback.service {
+            return false;
+        }
+        if rollback.keeps_version() {
+            return change.kind == ChangeKind::Config;
+        }
+        let is_since = self.undone.iter().any(|it| it.release.version == *version);
+        change.kind == ChangeKind::Deploy && (is_since || *version == rollback.from_version)
+    }
+
     /// Returns the likeliest cause among what the rollback takes back.
     fn weighed(&self) -> Option<&WeighedChange> {
         let changes = self.brief?.changes.iter();
-        let is_undone = |change: &Deployment| {
-            if self.rollback.keeps_version() {
-                change.kind == ChangeKind::Config && change.release.service == self.rollback.service
-            } else {
-                self.undone.contains(&change.id)
-            }
-        };
-        let undone = changes.filter(|weighed| is_undone(&weighed.change));
+        let undone = changes.filter(|weighed| self.undoes(&weighed.change));
         undone.min_by_key(|weighed| weighed.blame)
     }
 
@@ -138,7 +143,8 @@ impl Observed<'_> {
         let suspect = self.brief?.suspects.iter().find(|it| !it.unrelated)?;
         let is_own = suspect.service == self.rollback.service;
         let may_be_undone = match &suspect.cause {
-            Cause::Deploy { id } => self.undone.contains(id) || is_own && self.may_undo_more,
+            // Which of its own versions is at fault is for the figures to say: the record of them can lag.
+            Cause::Deploy { .. } => is_own,
             Cause::Config { .. } => is_own && self.restores_config,
             // New code can overload a database.
             Cause::Service => is_own || suspect.kind == SuspectKind::Database,
