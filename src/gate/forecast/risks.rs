@@ -12,7 +12,7 @@ use sitrep_model::{
 };
 
 use super::reader::Scope;
-use super::target_run::TargetRun;
+use super::target_run::{TargetRun, end_of};
 use super::{Case, in_time};
 use crate::gate::criteria::Recoveries;
 use crate::telemetry::recent;
@@ -127,7 +127,10 @@ impl Case<'_> {
                 filter: Filter(vec![is_any_of(ENDPOINT_KEY, &rows)]),
                 group_by: Some(ENDPOINT_KEY.to_owned()),
                 metric: Some(Metric::RequestRate),
-                ..reader.metrics_view(&self.service, run.end(now.window).union(now.window))
+                ..reader.metrics_view(
+                    &self.service,
+                    end_of(run.window, now.window).union(now.window),
+                )
             };
             risks.push(Risk {
                 kind,
@@ -273,9 +276,7 @@ impl Case<'_> {
         let now = self.reader.now;
         let name = &self.service.name;
         let target = &self.command.rollback.to_version;
-        // A target that still serves shares the service's figures with the live version.
-        let replaced_at = self.undone.last().map_or(now, |first| first.release.time);
-        let ran = self.run.as_ref().map(|run| run.until(replaced_at).window);
+        let ran = self.run.as_ref().and_then(|run| run.alone);
         let Some(past) = recoveries
             .health_under(now, &self.service, target, ran)
             .await?

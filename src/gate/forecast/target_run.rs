@@ -1,6 +1,6 @@
 //! When a rollback's target ran, and what the rollback takes back.
 
-use sitrep_model::{Deployment, MINUTE, RollbackCommand, Time, TimeDelta, Window};
+use sitrep_model::{Deployment, MINUTE, RollbackCommand, TimeDelta, Window};
 use sitrep_telemetry::VersionSeen;
 
 /// How much of a run's end stands for how the version did.
@@ -11,7 +11,10 @@ const REPORT_LAG: TimeDelta = TimeDelta::minutes(3);
 pub(super) struct TargetRun {
     /// Its `service.version`, if that tells its telemetry from the live version's.
     pub version: Option<String>,
+    /// All of its time. With a `version`, others may have run in it too.
     pub window: Window,
+    /// The whole minutes from its last deployment to the next, in which no other version ran.
+    pub alone: Option<Window>,
 }
 
 /// Returns the time from a version's last deployment to the next. `history` is newest first.
@@ -25,6 +28,36 @@ fn last_run_in(history: &[Deployment], version: &str) -> Option<Window> {
     })
 }
 
+/// Finds when the target was last the deployed version, by the deploy system's history or by Sitrep's.
+fn last_deployed(command: &RollbackCommand, history: &[Deployment]) -> Option<Window> {
+    let rollback = &command.rollback;
+    let targets = &command.live.targets;
+    let listed = targets
+        .iter()
+        .position(|it| it.version == rollback.to_version);
+    let mut run = listed.and_then(|index| targets[index].last_run);
+    if run.is_none() && !rollback.keeps_version() {
+        // The deploy system's previous version is telemetry's previous one, whatever each calls it.
+        let previous = history.get(1).filter(|_| listed == Some(0));
+        run = last_run_in(history, rollback.plain_target())
+            .or_else(|| last_run_in(history, &previous?.release.version));
+    }
+    let minutes = Window {
+        from: run?.from.ceil(MINUTE),
+        to: run?.to.floor(MINUTE),
+    };
+    (minutes.from < minutes.to).then_some(minutes)
+}
+
+/// Returns the last minutes of a run, or its part of the trouble if it lasted through some of that.
+pub(super) fn end_of(run: Window, trouble: Window) -> Window {
+    let mut from = run.from.max(run.to - END_LENGTH);
+    if run.to - trouble.from >= 3 * MINUTE {
+        from = from.max(trouble.from);
+    }
+    Window { from, ..run }
+}
+
 impl TargetRun {
     /// Goes by the target's name where telemetry knows it, and else by the times at which it was deployed and replaced.
     pub fn find(
@@ -34,72 +67,20 @@ impl TargetRun {
     ) -> Option<TargetRun> {
         let rollback = &command.rollback;
         let name = rollback.plain_target();
-        let is_own_name = !rollback.keeps_version();
+        let alone = last_deployed(command, history);
         let sightings = versions
             .iter()
-            .filter(|seen| is_own_name && seen.version == name);
+            .filter(|seen| !rollback.keeps_version() && seen.version == name);
         let seen = sightings.map(|seen| Window {
-            from: seen.first_seen,
-            to: seen.last_seen,
+            from: seen.first_seen.floor(MINUTE),
+            to: seen.last_seen.floor(MINUTE) + MINUTE,
         });
-        if let Some(window) = seen.reduce(Window::union) {
-            return Some(TargetRun {
-                version: Some(name.to_owned()),
-                window: Window {
-                    from: window.from.floor(MINUTE),
-                    to: window.to.floor(MINUTE) + MINUTE,
-                },
-            });
-        }
-        let targets = &command.live.targets;
-        let listed = targets
-            .iter()
-            .position(|it| it.version == rollback.to_version);
-        let mut run = listed.and_then(|index| targets[index].last_run);
-        if run.is_none() && is_own_name {
-            // The deploy system's previous version is telemetry's previous one, whatever each calls it.
-            let previous = history.get(1).filter(|_| listed == Some(0));
-            run = last_run_in(history, name)
-                .or_else(|| last_run_in(history, &previous?.release.version));
-        }
-        let run = run?;
-        // Only whole minutes are all the target's.
-        let window = Window {
-            from: run.from.ceil(MINUTE),
-            to: run.to.floor(MINUTE),
-        };
-        (window.from < window.to).then_some(TargetRun {
-            version: None,
-            window,
+        let seen = seen.reduce(Window::union);
+        Some(TargetRun {
+            version: seen.map(|_| name.to_owned()),
+            window: seen.or(alone)?,
+            alone,
         })
-    }
-
-    /// Returns the whole minutes of it before that time, or all of it if there are none.
-    pub fn until(&self, time: Time) -> TargetRun {
-        let to = self.window.to.min(time).floor(MINUTE);
-        TargetRun {
-            version: self.version.clone(),
-            window: Window {
-                to: if to > self.window.from {
-                    to
-                } else {
-                    self.window.to
-                },
-                ..self.window
-            },
-        }
-    }
-
-    /// Returns its last minutes, or its part of the trouble if it served through some of that.
-    pub fn end(&self, trouble: Window) -> Window {
-        let mut from = self.window.from.max(self.window.to - END_LENGTH);
-        if self.window.to - trouble.from >= 3 * MINUTE {
-            from = from.max(trouble.from);
-        }
-        Window {
-            from,
-            ..self.window
-        }
     }
 }
 

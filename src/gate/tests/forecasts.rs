@@ -407,6 +407,16 @@ impl Executor for Revisions {
     }
 }
 
+async fn report(live: &Fixture, kind: &str, version: &str, time: &str) {
+    let change = json!({ "service": "api", "kind": kind, "version": version, "time": time });
+    let change = serde_json::from_value(change).unwrap();
+    let changes = &live.sitrep.changes;
+    changes
+        .report(live.clock(), &agent(), change)
+        .await
+        .unwrap();
+}
+
 async fn verdict_of(live: &Fixture, version: &str) -> Value {
     propose(live, "api", version).await["forecast"]["verdict"].take()
 }
@@ -451,13 +461,7 @@ async fn a_rollback_that_restores_the_configuration_is_not_cleared_by_a_bad_conf
     cart.send(&live, "api@v4", 1..10).await;
     cart.send(&live, "api@v5", 10..50).await;
     cart.failing(3).send(&live, "api@v5", 50..60).await;
-    let change = json!({ "service": "api", "kind": "config", "version": "pool", "time": "2025-01-01T12:50:00Z" });
-    let change = serde_json::from_value(change).unwrap();
-    live.sitrep
-        .changes
-        .report(live.clock(), &agent(), change)
-        .await
-        .unwrap();
+    report(&live, "config", "pool", "2025-01-01T12:50:00Z").await;
     assert_eq!(verdict_of(&live, "v5@6").await, "likely_to_help");
     assert_eq!(verdict_of(&live, "v4").await, "unknown");
 }
@@ -472,13 +476,7 @@ async fn a_version_that_came_back_is_still_the_one_to_roll_back() {
     let cart = Requests::to("GET /cart");
     cart.send(&live, "api@v4", 1..45).await;
     cart.clone().failing(3).send(&live, "api@v5", 45..56).await;
-    let undo = json!({ "service": "api", "kind": "deploy", "version": "v4", "time": "2025-01-01T12:56:00Z" });
-    let undo = serde_json::from_value(undo).unwrap();
-    live.sitrep
-        .changes
-        .report(live.clock(), &agent(), undo)
-        .await
-        .unwrap();
+    report(&live, "deploy", "v4", "2025-01-01T12:56:00Z").await;
     cart.send(&live, "api@v4", 56..59).await;
     cart.failing(3).send(&live, "api@v5", 59..60).await;
     let before_its_record = propose(&live, "api", "v4").await;
@@ -486,13 +484,7 @@ async fn a_version_that_came_back_is_still_the_one_to_roll_back() {
     live.reject(&before_its_record["approval_id"].as_str().unwrap().into())
         .await;
 
-    let back = json!({ "service": "api", "kind": "deploy", "version": "v5", "time": "2025-01-01T12:59:00Z" });
-    let back = serde_json::from_value(back).unwrap();
-    live.sitrep
-        .changes
-        .report(live.clock(), &agent(), back)
-        .await
-        .unwrap();
+    report(&live, "deploy", "v5", "2025-01-01T12:59:00Z").await;
     assert_eq!(verdict_of(&live, "v4").await, "likely_to_help");
 }
 
@@ -546,4 +538,23 @@ async fn the_verdict_on_recovery_says_when_a_missing_endpoint_is_still_called() 
     let approval = live.sitrep.approvals.get(&id).await.unwrap();
     let why = &approval.recovery().unwrap().why;
     assert!(why.ends_with("But api has since answered 120 requests with 404: the plan warned of a missing endpoint."), "{why}");
+}
+
+#[tokio::test]
+async fn a_target_is_not_blamed_for_the_failures_between_its_two_runs() {
+    let (live, _) = production().await;
+    let cart = Requests::to("GET /cart");
+    cart.send(&live, "api@v4", 1..40).await;
+    cart.clone().failing(5).send(&live, "api@v5", 40..55).await;
+    for (version, time) in [
+        ("v4", "2025-01-01T12:55:10Z"),
+        ("v5", "2025-01-01T12:55:50Z"),
+    ] {
+        report(&live, "deploy", version, time).await;
+    }
+    cart.send(&live, "api@v4", 55..56).await;
+    cart.failing(5).send(&live, "api@v5", 56..60).await;
+    let proposal = propose(&live, "api", "v4").await;
+    assert_eq!(proposal["risks"], json!([]));
+    assert_eq!(proposal["forecast"]["verdict"], "likely_to_help");
 }
