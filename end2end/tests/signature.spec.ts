@@ -28,6 +28,7 @@ test("a person reads and edits the incident's checks, and judges versions by the
   await checks.nth(2).getByText("Edit", { exact: true }).click();
   await button(page, "Remove: the check").click();
   await button(page, "Remove the check").click();
+  await expect(checks).toHaveCount(2);
   await checks.first().getByText("Edit", { exact: true }).click();
   await checks.first().getByLabel("Threshold").fill("3");
   await button(page, "Save the check").click();

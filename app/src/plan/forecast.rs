@@ -13,7 +13,9 @@ fn cited(forecast: &Forecast, text: &str, link: &str) -> AnyView {
     view! {
         {text}
         " "
-        <a href=link.to_owned()>"Evidence"</a>
+        <a class="evidence-link" href=link.to_owned()>
+            "Evidence"
+        </a>
     }
     .into_any()
 }
