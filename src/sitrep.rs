@@ -11,6 +11,7 @@ use crate::alerts::Alerts;
 use crate::briefs::Briefs;
 use crate::changes::Changes;
 use crate::clusters::Clusters;
+use crate::dashboards::Dashboards;
 use crate::events::EventLog;
 use crate::gate::{Approvals, Gate, Recoveries, Targets, Upstreams};
 use crate::hypotheses::Hypotheses;
@@ -23,6 +24,7 @@ use crate::presence::Presence;
 use crate::report::Reports;
 use crate::repositories::Repositories;
 use crate::signatures::Signatures;
+use crate::slos::Slos;
 use crate::storage::Storage;
 use crate::telemetry::Telemetry;
 use crate::time_source::TimeSource;
@@ -42,6 +44,7 @@ pub struct Sitrep {
     pub briefs: Arc<Briefs>,
     pub changes: Arc<Changes>,
     pub clusters: Arc<Clusters>,
+    pub dashboards: Dashboards,
     pub events: Arc<EventLog>,
     pub gate: Arc<Gate>,
     pub hypotheses: Arc<Hypotheses>,
@@ -54,6 +57,7 @@ pub struct Sitrep {
     pub reports: Reports,
     pub repositories: Repositories,
     pub signatures: Arc<Signatures>,
+    pub slos: Arc<Slos>,
     pub storage: Storage,
     pub targets: Arc<Targets>,
     pub telemetry: Arc<Telemetry>,

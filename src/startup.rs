@@ -10,10 +10,11 @@ use sitrep_otlp::Masks;
 use sitrep_telemetry::{RemoteSources, SqliteStore};
 
 use crate::access::Access;
-use crate::alerts::{AlertDependencies, Alerts};
+use crate::alerts::{AlertDependencies, Alerts, Rule};
 use crate::briefs::Briefs;
 use crate::changes::Changes;
 use crate::clusters::Clusters;
+use crate::dashboards::Dashboards;
 use crate::demo::scenarios::{FROZEN_AT, Scenario};
 use crate::demo::{Demo, Simulated};
 use crate::environments::{ConfiguredEnvironments, save_settings};
@@ -31,6 +32,7 @@ use crate::report::{ParquetTables, ReportDependencies, Reports};
 use crate::repositories::{GitHub, Repositories};
 use crate::signatures::{SignatureDependencies, Signatures};
 use crate::sitrep::Sitrep;
+use crate::slos::Slos;
 use crate::storage::{Storage, TELEMETRY_FILE, WORKSPACE_FILE};
 use crate::telemetry::{SYNTHETIC, Telemetry, TelemetrySettings};
 use crate::time_source::TimeSource;
@@ -47,6 +49,8 @@ pub struct Settings {
     pub sources: RemoteSources,
     /// The services that may be rolled back.
     pub services: BTreeMap<ServiceKey, ManagedService>,
+    /// The alert rules of the settings file.
+    pub rules: Vec<Rule>,
     /// The team that owns each service.
     pub owners: BTreeMap<String, String>,
     /// The web address of each service's repository.
@@ -236,11 +240,14 @@ fn build(settings: Settings, mode: ActiveMode, time: TimeSource, stores: Stores)
         db.clone(),
         AlertDependencies {
             owners: settings.owners,
+            configured_rules: settings.rules,
             briefs: briefs.clone(),
             incidents: incidents.clone(),
             telemetry: telemetry.clone(),
         },
     ));
+    let slos = Arc::new(Slos::new(db.clone(), alerts.clone(), telemetry.clone()));
+    let dashboards = Dashboards::new(db.clone(), telemetry.clone());
     let hypotheses = Arc::new(Hypotheses::new(
         db.clone(),
         events.clone(),
@@ -316,6 +323,7 @@ fn build(settings: Settings, mode: ActiveMode, time: TimeSource, stores: Stores)
             incidents: incidents.clone(),
             memories: memories.clone(),
             signatures: signatures.clone(),
+            slos: slos.clone(),
             telemetry: telemetry.clone(),
         },
     );
@@ -340,6 +348,7 @@ fn build(settings: Settings, mode: ActiveMode, time: TimeSource, stores: Stores)
         briefs,
         changes,
         clusters,
+        dashboards,
         events,
         gate,
         hypotheses,
@@ -352,6 +361,7 @@ fn build(settings: Settings, mode: ActiveMode, time: TimeSource, stores: Stores)
         reports,
         repositories,
         signatures,
+        slos,
         storage,
         targets,
         telemetry,

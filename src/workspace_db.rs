@@ -41,6 +41,10 @@ const MIGRATIONS: &[(&str, &str)] = &[
         "signatures",
         include_str!("../migrations/workspace/0008_signatures.sql"),
     ),
+    (
+        "alerting",
+        include_str!("../migrations/workspace/0009_alerting.sql"),
+    ),
 ];
 
 #[derive(Clone)]

@@ -6,6 +6,7 @@
 
 #![recursion_limit = "256"]
 
+mod alerts;
 mod browser;
 mod codec;
 mod console;

@@ -16,6 +16,7 @@ use super::grouping::{self, Placement};
 use super::labels::{candidate_names, kubernetes_namespace};
 use super::late_data::LateData;
 use super::minutes::Silences;
+use super::rules::Rule;
 use super::topologies::Topologies;
 use crate::briefs::Briefs;
 use crate::checks::Evaluator;
@@ -95,6 +96,8 @@ fn in_known_environment(known: &Environments, alert: &Alert) -> Alert {
 pub(crate) struct AlertDependencies {
     /// The owner that the settings give each service.
     pub owners: BTreeMap<String, String>,
+    /// The rules of the settings file.
+    pub configured_rules: Vec<Rule>,
     pub briefs: Arc<Briefs>,
     pub incidents: Arc<Incidents>,
     pub telemetry: Arc<Telemetry>,

@@ -13,6 +13,7 @@ use crate::hypotheses::Hypotheses;
 use crate::incidents::Incidents;
 use crate::memories::Memories;
 use crate::signatures::Signatures;
+use crate::slos::Slos;
 use crate::telemetry::Telemetry;
 use crate::workspace_db::WorkspaceDb;
 use sitrep_model::{Environment, Incident, Result};
@@ -29,6 +30,7 @@ pub(crate) struct ReportDependencies {
     pub incidents: Arc<Incidents>,
     pub memories: Arc<Memories>,
     pub signatures: Arc<Signatures>,
+    pub slos: Arc<Slos>,
     pub telemetry: Arc<Telemetry>,
 }
 

@@ -4,6 +4,7 @@ use leptos::prelude::*;
 pub enum Icon {
     Agent,
     Alert,
+    Bell,
     Bookmark,
     Check,
     Clock,
@@ -45,6 +46,7 @@ impl Icon {
         let strokes = match self {
             Icon::Agent => "M8 2l1.5 4.5L14 8 9.5 9.5 8 14 6.5 9.5 2 8l4.5-1.5z",
             Icon::Alert => "M8 2.2l6.2 11H1.8zM8 6.5v3M8 11.4v.1",
+            Icon::Bell => "M4 11V7a4 4 0 018 0v4l1.2 1H2.8zM6.6 14h2.8",
             Icon::Bookmark => "M4.5 2.5h7v11L8 11l-3.5 2.5z",
             Icon::Check => "M3 8.5l3.3 3.3L13 4.8",
             Icon::Clock => "M8 2a6 6 0 100 12A6 6 0 008 2zM8 5v3.2l2 1.3",

@@ -140,6 +140,10 @@ pub enum EventBody {
     SignatureChanged {
         text: String,
     },
+    /// An alert rule, an objective or a silence was proposed, saved or removed.
+    AlertingChanged {
+        text: String,
+    },
     /// The report changed: an entry, a change set or an attached table.
     ReportChanged {
         text: String,
@@ -235,7 +239,7 @@ impl EventKind {
             | IncidentReopened | AlertAcknowledged | IncidentMerged | AlertsMoved => {
                 timeline(Topic::Incidents)
             }
-            BriefConcluded => activity(Topic::Incidents),
+            BriefConcluded | AlertingChanged => activity(Topic::Incidents),
             IncidentEdited => everywhere(Topic::Incidents),
             FiringAgain | ChangeRecorded | NoticeFailed | DemoReset => audit_only(Topic::Incidents),
             AccessChanged | Refused => audit_only(Topic::Access),

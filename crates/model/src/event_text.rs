@@ -88,6 +88,7 @@ impl Event {
             EventBody::RemediationChanged { text, .. }
             | EventBody::VersionReturned { text, .. }
             | EventBody::SignatureChanged { text }
+            | EventBody::AlertingChanged { text }
             | EventBody::AlertsMoved { text, .. }
             | EventBody::Said { text, .. }
             | EventBody::BriefConcluded { text, .. }

@@ -95,6 +95,16 @@ text_id! {
     ChangeSetId
 }
 
+text_id! {
+    /// An alert rule, or the proposal of one: `rule-N`, or `settings-N` for the Nth in the settings file.
+    RuleId
+}
+
+text_id! {
+    /// A service level objective: `slo-N`.
+    SloId
+}
+
 const EVIDENCE_PREFIX: &str = "ev-";
 
 impl EvidenceId {

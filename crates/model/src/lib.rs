@@ -1,5 +1,6 @@
 //! The types that the server and the browser share. Pure: no I/O, no SQL and no clock.
 
+pub mod alerting;
 pub mod format;
 pub mod page;
 pub mod results;
@@ -29,6 +30,7 @@ mod ids;
 mod incident;
 mod incident_memory;
 mod interpretation;
+mod llm;
 mod log;
 mod log_shape;
 mod metric;
@@ -78,6 +80,7 @@ pub use ids::*;
 pub use incident::*;
 pub use incident_memory::*;
 pub use interpretation::*;
+pub use llm::*;
 pub use log::*;
 pub use log_shape::*;
 pub use metric::*;

@@ -4,7 +4,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_perc
 use serde::{Deserialize, Serialize};
 use strum::IntoEnumIterator;
 
-use crate::{ApprovalId, IncidentId, Permission};
+use crate::{ApprovalId, IncidentId, Permission, RuleId, SloId};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, strum::EnumIter)]
 pub enum Place {
@@ -24,6 +24,13 @@ pub enum Place {
     Infrastructure,
     /// The workspace with no incident or service as its subject.
     Explore,
+    /// Rules, objectives, what fires and what is silenced.
+    Alerts,
+    /// The form for a new rule, which starts from the view's service, metric and filter.
+    NewRule,
+    Rule(RuleId),
+    NewSlo,
+    Slo(SloId),
     Approvals,
     Approval(ApprovalId),
     /// An MCP client, pointed at this server.
@@ -44,6 +51,13 @@ impl Place {
         };
         match section {
             "approvals" => Some(Place::Approval(decoded(rest).into())),
+            "alerts" => match rest.split_once('/')? {
+                ("rules", "new") => Some(Place::NewRule),
+                ("rules", id) => Some(Place::Rule(decoded(id).into())),
+                ("slos", "new") => Some(Place::NewSlo),
+                ("slos", id) => Some(Place::Slo(decoded(id).into())),
+                _ => None,
+            },
             "incidents" if let Some(id) = rest.strip_suffix("/report") => {
                 Some(Place::Report(decoded(id).into()))
             }
@@ -69,6 +83,11 @@ impl Place {
             | Place::Dependency(_)
             | Place::Infrastructure
             | Place::Explore
+            | Place::Alerts
+            | Place::NewRule
+            | Place::Rule(_)
+            | Place::NewSlo
+            | Place::Slo(_)
             | Place::Approvals
             | Place::Approval(_)
             | Place::Console
@@ -91,6 +110,17 @@ impl Place {
             }
             Place::Infrastructure => "/infrastructure".to_owned(),
             Place::Explore => "/explore".to_owned(),
+            Place::Alerts => "/alerts".to_owned(),
+            Place::NewRule => "/alerts/rules/new".to_owned(),
+            Place::Rule(id) => format!(
+                "/alerts/rules/{}",
+                utf8_percent_encode(id.as_str(), ESCAPED_IN_PATH)
+            ),
+            Place::NewSlo => "/alerts/slos/new".to_owned(),
+            Place::Slo(id) => format!(
+                "/alerts/slos/{}",
+                utf8_percent_encode(id.as_str(), ESCAPED_IN_PATH)
+            ),
             Place::Approvals => "/approvals".to_owned(),
             Place::Console => "/console".to_owned(),
             Place::Audit => "/audit".to_owned(),
@@ -119,6 +149,11 @@ impl Place {
             Place::Dependencies => "Dependencies",
             Place::Infrastructure => "Infrastructure",
             Place::Explore => "Explore",
+            Place::Alerts => "Alerts",
+            Place::NewRule => "New rule",
+            Place::Rule(id) => id.as_str(),
+            Place::NewSlo => "New SLO",
+            Place::Slo(id) => id.as_str(),
             Place::Approvals => "Approvals",
             Place::Console => "Console",
             Place::Report(_) => "Report",
@@ -137,6 +172,7 @@ impl Place {
             Place::Report(id) => Some(Place::Incident(id.clone())),
             Place::Service(_) => Some(Place::Services),
             Place::Dependency(_) => Some(Place::Dependencies),
+            Place::NewRule | Place::Rule(_) | Place::NewSlo | Place::Slo(_) => Some(Place::Alerts),
             Place::Approval(_) => Some(Place::Approvals),
             _ => None,
         }

@@ -181,6 +181,7 @@ pub async fn serve(config: Config) -> anyhow::Result<()> {
         masks: config.mask.clone(),
         services: config.allowlist()?,
         owners: config.owners(),
+        rules: config.rules.clone(),
         repositories: config.repositories()?,
         github: config.github()?,
         default_environment: config.default_environment.clone(),

@@ -1,0 +1,1 @@
+//! The pages for alert rules, silences and objectives.

@@ -1,0 +1,1 @@
+//! Alert rules, their backtests, silences and service level objectives.
