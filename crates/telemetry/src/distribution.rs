@@ -78,6 +78,18 @@ impl Contents {
     }
 }
 
+/// Counts the values up to `x`, taking those of each bucket to be spread evenly.
+fn weight_up_to(buckets: &[Bucket], x: f64) -> f64 {
+    let covered = |bucket: &Bucket| {
+        if x >= bucket.high {
+            1.0
+        } else {
+            ((x - bucket.low) / (bucket.high - bucket.low)).max(0.0)
+        }
+    };
+    buckets.iter().map(|it| it.count * covered(it)).sum()
+}
+
 /// Weighted buckets, by their edges. They may overlap, so histograms with different bounds add.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Distribution(HashMap<(u64, u64), Contents>);
@@ -153,24 +165,26 @@ impl Distribution {
         }
     }
 
+    /// Counts the values above `bound`. That is exact at a bucket's edge, and interpolated between two.
+    pub fn count_above(&self, bound: f64) -> f64 {
+        let mut above = 0.0;
+        for (&(low, high), contents) in &self.0 {
+            // A bucket holds only what is above its lower edge, even if nothing more is known of its values.
+            let is_wholly_above = low != high && f64::from_bits(low) >= bound;
+            above += contents.count;
+            if !is_wholly_above {
+                above -= weight_up_to(&[contents.spread()], bound);
+            }
+        }
+        above.max(0.0)
+    }
+
     pub fn quantile(&self, q: f64) -> Option<f64> {
         let mut buckets: Vec<Bucket> = self.0.values().map(|known| known.spread()).collect();
         buckets.retain(|bucket| (bucket.high - bucket.low).is_finite());
         // A fixed order makes the sums below round the same way each time.
         buckets.sort_by(|a, b| a.low.total_cmp(&b.low).then(a.high.total_cmp(&b.high)));
-        let weight_up_to = |x: f64| -> f64 {
-            let covered = |low: f64, high: f64| {
-                if x >= high {
-                    1.0
-                } else {
-                    ((x - low) / (high - low)).max(0.0)
-                }
-            };
-            buckets
-                .iter()
-                .map(|bucket| bucket.count * covered(bucket.low, bucket.high))
-                .sum()
-        };
+        let weight_up_to = |x: f64| weight_up_to(&buckets, x);
         let mut edges: Vec<f64> = buckets
             .iter()
             .flat_map(|bucket| [bucket.low, bucket.high])
@@ -234,6 +248,18 @@ mod tests {
             ]),
             Some(200.0)
         );
+    }
+
+    #[test]
+    fn values_above_a_bound_are_exact_at_an_edge_and_interpolated_between_two() {
+        let mut all = Distribution::default();
+        all.add_histogram(
+            &(&histogram(&[100.0, 200.0], &[70, 20, 10])).into(),
+            1.0,
+            1.0,
+        );
+        let above = [100.0, 150.0, 200.0].map(|bound| all.count_above(bound));
+        assert_eq!(above, [30.0, 20.0, 10.0]);
     }
 
     #[test]

@@ -34,6 +34,7 @@ pub use grouped::{GroupChoice, GroupSeries, Grouped, RequestFigures};
 pub use matches::{Histogram, Matches, Position, Tally, band_start_ms};
 pub use query::{LogQuery, MAX_TRACE_SPANS, SampleQuery, SeriesQuery, TraceQuery, step_for};
 pub use selection::{EVERYTHING, Selection};
+pub use series_builder::StepCounts;
 pub use settings::SourceSettings;
 pub use source::{SenderSeen, VersionSeen};
 pub use sources::{RemoteSources, SourceStatus, Sources};

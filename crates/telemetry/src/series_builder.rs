@@ -89,6 +89,15 @@ impl Aggregate {
         all.quantile(q)
     }
 
+    fn slower_than(&self, bound_ms: f64) -> f64 {
+        let spans = self
+            .durations
+            .bins()
+            .filter(|(millis, _)| *millis > bound_ms);
+        let slow = self.values.count_above(bound_ms) + spans.map(|(_, count)| count).sum::<f64>();
+        slow.min(self.count)
+    }
+
     fn value(&self, statistic: Statistic, length: TimeDelta) -> Option<f64> {
         match statistic {
             Statistic::ErrorRate => (self.count > 0.0).then(|| 100.0 * self.errors / self.count),
@@ -100,6 +109,14 @@ impl Aggregate {
             Statistic::Max => self.highest,
         }
     }
+}
+
+/// The requests of one step, and how many of them were bad.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct StepCounts {
+    pub start: Time,
+    pub total: f64,
+    pub bad: f64,
 }
 
 #[derive(Clone)]
@@ -246,6 +263,22 @@ impl SeriesBuilder {
                 .or_insert(Cow::Borrowed(aggregate));
         }
         steps
+    }
+
+    /// Counts the requests of each step that all senders have reported. The bad ones are those that took longer than
+    /// `bound_ms`, or without a bound those that failed.
+    pub fn request_counts(&self, bound_ms: Option<f64>) -> Vec<StepCounts> {
+        let mut counts = Vec::new();
+        for (start, step) in self.steps_of(&Vec::from_iter(self.groups())) {
+            if step.count > 0.0 && start + self.step <= self.complete_until {
+                counts.push(StepCounts {
+                    start,
+                    total: step.count,
+                    bad: bound_ms.map_or(step.errors, |bound| step.slower_than(bound)),
+                });
+            }
+        }
+        counts
     }
 
     /// Returns the series of some groups together, without its unit and its basis.

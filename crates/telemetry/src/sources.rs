@@ -14,6 +14,7 @@ use crate::grouped::{Computed, GroupChoice, GroupSeries, Grouped, RequestFigures
 use crate::matches::Matches;
 use crate::monitor::MonitoredSource;
 use crate::query::{LogQuery, SampleQuery, SeriesQuery, TraceQuery};
+use crate::series_builder::StepCounts;
 use crate::source::{SenderSeen, TelemetrySource, VersionSeen};
 use crate::sqlite::SqliteStore;
 use crate::{sampling, standard};
@@ -205,6 +206,20 @@ impl Sources {
         let metric = &Metric::P95Latency;
         let computed = self.compute(SeriesQuery { metric, ..query }).await?;
         Ok((computed.request_figures(), computed.basis))
+    }
+
+    /// Counts all requests and the bad ones in each step: those slower than `bound_ms`, or without a bound those that failed.
+    pub async fn request_counts(
+        &self,
+        query: SeriesQuery<'_>,
+        bound_ms: Option<f64>,
+    ) -> Result<Vec<StepCounts>> {
+        let metric = match bound_ms {
+            Some(_) => &Metric::P95Latency,
+            None => &Metric::ErrorRate,
+        };
+        let computed = self.compute(SeriesQuery { metric, ..query }).await?;
+        Ok(computed.steps.request_counts(bound_ms))
     }
 
     /// Lists the service's processes that sent a signal in the window. One may be listed several times.
