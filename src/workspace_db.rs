@@ -45,6 +45,10 @@ const MIGRATIONS: &[(&str, &str)] = &[
         "alerting",
         include_str!("../migrations/workspace/0009_alerting.sql"),
     ),
+    (
+        "dashboards",
+        include_str!("../migrations/workspace/0010_dashboards.sql"),
+    ),
 ];
 
 #[derive(Clone)]

@@ -10,6 +10,7 @@ mod alerts;
 mod browser;
 mod codec;
 mod console;
+mod dashboards;
 mod pages;
 mod panel;
 mod plan;
@@ -28,6 +29,7 @@ mod workspace;
 /// Every server function, for the server's table of routes and rights.
 #[cfg(feature = "ssr")]
 pub mod functions {
+    pub use crate::dashboards::functions::*;
     pub use crate::pages::functions::*;
     pub use crate::panel::functions::*;
     pub use crate::plan::functions::*;

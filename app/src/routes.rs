@@ -5,6 +5,7 @@ use leptos_router::components::{Route, Routes};
 use leptos_router::path;
 
 use crate::console::ConsolePage;
+use crate::dashboards::{DashboardPage, DashboardsPage};
 use crate::pages::{
     AuditPage, ConnectPage, HomePage, IncidentsPage, InfrastructurePage, NotFoundPage, QueuePage,
     RequestPage, ServicesPage,
@@ -27,6 +28,10 @@ pub fn Pages() -> impl IntoView {
             <Route path=path!("/dependencies/*name") view=WorkspacePage />
             <Route path=path!("/infrastructure") view=InfrastructurePage />
             <Route path=path!("/explore") view=WorkspacePage />
+            <Route path=path!("/dashboards") view=DashboardsPage />
+            <Route path=path!("/dashboards/add") view=DashboardPage />
+            <Route path=path!("/dashboards/:id") view=DashboardPage />
+            <Route path=path!("/dashboards/proposals/:id") view=DashboardPage />
             <Route path=path!("/approvals") view=QueuePage />
             <Route path=path!("/approvals/:id") view=RequestPage />
             <Route path=path!("/connect") view=ConnectPage />

@@ -171,6 +171,18 @@ def brief(run: Run) -> None:
     run.report.limit("A brief of 15 minutes", run.time_brief("store"), 1_000)
 
 
+def dashboard(run: Run) -> None:
+    say("Loading 24 hours")
+    hours = run.work.rust("day")
+    say("Timing the dashboard")
+    timed = run.work.rust("dashboard")
+    spans, logs = sum(hour["spans"] for hour in hours), sum(hour["logs"] for hour in hours)
+    run.report.notes.append(
+        f"The dashboard read {spans:,} spans and {logs:,} logs. {timed['empty']} of its panels matched nothing."
+    )
+    run.report.limit("Twenty panels over 24 hours", Figure(median(timed["ms"]), "ms"), 1_000)
+
+
 def history(run: Run) -> None:
     spans, logs = run.plan["spans"], run.plan["logs"]
     say("Loading ten times the history")
@@ -250,5 +262,6 @@ def metrics(run: Run) -> None:
 
 
 PHASES: dict[str, Callable[[Run], None]] = {
-    phase.__name__: phase for phase in (load, size, queries, brief, history, memory, trace, approvals, metrics)
+    phase.__name__: phase
+    for phase in (load, size, queries, brief, dashboard, history, memory, trace, approvals, metrics)
 }

@@ -66,6 +66,20 @@ pub async fn history(work: &Path, plan: &Plan) -> Result<Value> {
     Ok(json!(tenths))
 }
 
+/// Fills 24 hours with copies of the data, each with every tenth batch.
+pub async fn day(work: &Path, plan: &Plan) -> Result<Value> {
+    let sitrep = open_empty(&work.join("store-day"), None).await?;
+    let period = plan.period();
+    let mut loaded = Vec::new();
+    for periods in 1 - (sitrep_model::DAY / period).max(1)..=0 {
+        let batches = Reader::open(work)?.step_by(10);
+        let copy = batches.map(move |batch| replay::moved(batch?, periods, period));
+        loaded.push(load(&sitrep, copy).await?);
+    }
+    sitrep.close().await;
+    Ok(json!(loaded))
+}
+
 pub async fn open_empty(folder: &Path, executor: Option<Arc<dyn Executor>>) -> Result<Arc<Sitrep>> {
     if folder.exists() {
         std::fs::remove_dir_all(folder)?;

@@ -4,6 +4,7 @@
 
 mod approvals;
 mod batches;
+mod dashboard;
 mod data;
 mod load;
 mod plan;
@@ -51,6 +52,13 @@ enum Command {
     },
     /// Load nine earlier copies of the batches and then the batches into an empty store, named "store-history"
     History,
+    /// Load 24 hours of copies of every tenth batch into an empty store, named "store-day"
+    Day,
+    /// Time a dashboard of twenty panels over the last 24 hours
+    Dashboard {
+        #[arg(long, default_value = "store-day")]
+        store: String,
+    },
     /// Time the questions
     Queries {
         #[arg(long, default_value = "store")]
@@ -84,6 +92,10 @@ async fn main() -> Result<()> {
         Command::History => load::history(&work, &Plan::read(&work)?).await?,
         Command::Queries { store, only, runs } => {
             queries::time(&work.join(store), &Plan::read(&work)?, only, runs).await?
+        }
+        Command::Day => load::day(&work, &Plan::read(&work)?).await?,
+        Command::Dashboard { store } => {
+            dashboard::time(&work.join(store), &Plan::read(&work)?).await?
         }
         Command::Brief { store } => queries::time_brief(&work.join(store)).await?,
         Command::Approvals => approvals::time(&work, &Plan::read(&work)?).await?,

@@ -1,5 +1,3 @@
-import type { Page } from "@playwright/test";
-import axe from "axe-core";
 import {
   activity,
   button,
@@ -12,23 +10,7 @@ import {
   signIn,
   plainTest as test,
 } from "./fixtures.ts";
-
-/** In both themes. */
-async function violations(page: Page): Promise<string[]> {
-  const found = [];
-  await page.evaluate(axe.source);
-  for (const colorScheme of ["light", "dark"] as const) {
-    await page.emulateMedia({ colorScheme, reducedMotion: "reduce" });
-    const results: axe.AxeResults = await page.evaluate("axe.run({ resultTypes: ['violations'] })");
-    for (const { id, nodes } of results.violations) {
-      const where = nodes
-        .slice(0, 3)
-        .map((node) => `${node.html.slice(0, 90)} (${node.any[0]?.message.slice(0, 130)})`);
-      found.push(`${new URL(page.url()).pathname} ${colorScheme} ${id}: ${where.join(" | ")}`);
-    }
-  }
-  return found;
-}
+import { violations } from "./violations.ts";
 
 test("axe finds nothing on any page of the demo, in either theme", async ({ demo, page, consoleErrors }) => {
   test.slow();
@@ -63,6 +45,7 @@ test("axe finds nothing on any page of the demo, in either theme", async ({ demo
     "infrastructure",
     "dependencies/checkout%20(postgresql)",
     "explore",
+    "dashboards",
     "approvals",
     `approvals/${approval_id}`,
     "console",

@@ -47,7 +47,7 @@ for (const width of [390, 900]) {
       const paths = [
         ...tabs.map((tab) => `${INCIDENT}?tab=${tab}`),
         ...["/", "/incidents", "/services", "/dependencies", "/explore", "/approvals", `/approvals/${approval_id}`],
-        ...[`${INCIDENT}/report`, "/infrastructure", "/console", "/audit", "/settings"],
+        ...[`${INCIDENT}/report`, "/infrastructure", "/dashboards", "/console", "/audit", "/settings"],
       ];
       const found = [];
       for (const path of paths) {

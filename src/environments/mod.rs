@@ -1,5 +1,6 @@
 //! Which environments there are, which is the default, and what each service is called.
 
+mod board_renames;
 mod names;
 mod old_incidents;
 mod renames;

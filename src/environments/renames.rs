@@ -10,6 +10,7 @@ use sitrep_sqlite::{Transaction, store_error};
 use sqlx::AssertSqlSafe;
 use sqlx::types::Json;
 
+use super::board_renames::rename_in_boards;
 use super::resolution::Environments;
 
 const TABLES: [&str; 6] = [
@@ -114,6 +115,10 @@ async fn rename(
         .bind(Json(&environment.stored_as))
         .execute(&mut **tx)
         .await?;
+    }
+    // A dashboard belongs to no environment, and opens in the default one.
+    if environment.is_default() {
+        rename_in_boards(tx, from, to).await?;
     }
     for (table, column, its_environment) in DOCUMENTS {
         let rows: Vec<(i64, Json<Value>)> = sqlx::query_as(AssertSqlSafe(format!(

@@ -18,7 +18,7 @@ use crate::telemetry::{Deadline, Measure, Telemetry};
 
 const CONTEXT_BEFORE: TimeDelta = TimeDelta::minutes(75);
 const CONTEXT_AFTER: TimeDelta = TimeDelta::minutes(15);
-const CHANGES_MARKED: usize = 24;
+pub const CHANGES_MARKED: usize = 24;
 const SERVICES_CHARTED: usize = 6;
 const CONCURRENT_SERVICES: usize = 3;
 /// As many as the stylesheet has colours.
@@ -168,13 +168,19 @@ async fn grouped_chart(
     let mut values = Vec::from_iter(selected.groups.iter().map(|it| it.value.clone()));
     values.retain(|value| value != OTHER_VALUES);
     let these = GroupChoice::These(&values);
-    let drawn = telemetry
-        .grouped_series(frame.now, measure, axis, these)
-        .await?;
+    let overall = selected.all.overall;
+    let figures = selected.groups.iter();
+    let figures = Vec::from_iter(figures.map(|it| (it.value.clone(), it.series.overall)));
+    let drawn = if axis == frame.window.aligned(MINUTE) {
+        selected
+    } else {
+        let read = telemetry.grouped_series(frame.now, measure, axis, these);
+        read.await?
+    };
     let line = |group: sitrep_telemetry::GroupSeries| {
-        let same = selected.groups.iter().find(|it| it.value == group.value);
+        let same = figures.iter().find(|(value, _)| *value == group.value);
         GroupLine {
-            selected: same.and_then(|it| it.series.overall),
+            selected: same.and_then(|(_, figure)| *figure),
             colour: None,
             points: group.series.points,
             value: group.value,
@@ -185,14 +191,14 @@ async fn grouped_chart(
         groups: drawn.groups.into_iter().map(line).collect(),
         series: drawn.all,
         overlay: Vec::new(),
-        selected: selected.all.overall,
+        selected: overall,
         baseline: None,
     })
 }
 
 /// Gives a value the same colour in every chart, as far as there are colours. They go by name and not by rank, so that
 /// they stay while the figures move.
-fn assign_colours(charts: &mut [Chart]) {
+pub fn assign_colours(charts: &mut [Chart]) {
     let all = charts.iter().flat_map(|chart| &chart.groups);
     let values: BTreeSet<String> = all.map(|group| group.value.clone()).collect();
     let values = values.iter().filter(|value| *value != OTHER_VALUES);
@@ -208,6 +214,46 @@ fn assign_colours(charts: &mut [Chart]) {
     }
 }
 
+pub fn baseline_of(frame: &Frame) -> Window {
+    frame.view.baseline.unwrap_or(frame.window.earlier(DAY))
+}
+
+/// Reads one chart, with its figures over the frame's window and over the baseline.
+pub async fn chart(
+    telemetry: &Telemetry,
+    frame: &Frame,
+    measure: Measure<'_>,
+    axis: Window,
+) -> Result<Chart> {
+    if measure.selection.group_by.is_some() {
+        return grouped_chart(telemetry, frame, measure, axis).await;
+    }
+    let Frame { now, window, .. } = *frame;
+    let baseline = baseline_of(frame);
+    let shift = window.from.floor(MINUTE) - baseline.from.floor(MINUTE);
+    let over = |window| telemetry.series_of(now, measure, window);
+    // A window that is the whole of what is drawn has its figure in that series.
+    let apart = async |window: Window, drawn: Window| match window.aligned(MINUTE) == drawn {
+        true => Ok(None),
+        false => over(window).await.map(Some),
+    };
+    let (series, earlier, selected, baseline) = tokio::try_join!(
+        over(axis),
+        over(axis.earlier(shift)),
+        apart(window, axis),
+        apart(baseline, axis.earlier(shift))
+    )?;
+    let moved = |&(time, value): &(Time, f64)| (time + shift, value);
+    Ok(Chart {
+        metric: measure.metric.clone(),
+        selected: selected.map_or(series.overall, |it| it.overall),
+        baseline: baseline.map_or(earlier.overall, |it| it.overall),
+        overlay: earlier.points.iter().map(moved).collect(),
+        series,
+        groups: Vec::new(),
+    })
+}
+
 async fn service_charts(
     sitrep: &Sitrep,
     subject: &Subject,
@@ -220,38 +266,14 @@ async fn service_charts(
         .telemetry
         .recorded_service(subject.environment.name.as_deref(), name)
         .await?;
-    let Frame { now, window, .. } = *frame;
-    let baseline = frame.view.baseline.unwrap_or(window.earlier(DAY));
-    let shift = window.from.floor(MINUTE) - baseline.from.floor(MINUTE);
-    let axis = axis(subject, service, now);
+    let baseline = baseline_of(frame);
+    let axis = axis(subject, service, frame.now);
     let chart = |metric: Metric| async move {
         let measure = Measure {
             selection,
             ..Measure::of(service, &metric)
         };
-        if selection.group_by.is_some() {
-            return grouped_chart(&sitrep.telemetry, frame, measure, axis).await;
-        }
-        let over = |window| sitrep.telemetry.series_of(now, measure, window);
-        let (series, earlier, selected, baseline) = tokio::try_join!(
-            over(axis),
-            over(axis.earlier(shift)),
-            over(window),
-            over(baseline)
-        )?;
-        let overlay = earlier
-            .points
-            .into_iter()
-            .map(|(time, value)| (time + shift, value))
-            .collect();
-        Result::<_>::Ok(Chart {
-            series,
-            overlay,
-            selected: selected.overall,
-            baseline: baseline.overall,
-            groups: Vec::new(),
-            metric,
-        })
+        chart(&sitrep.telemetry, frame, measure, axis).await
     };
     let reads: Vec<_> = metrics.iter().cloned().map(chart).collect();
     let mut charts = try_join_all(reads).await?;

@@ -3,6 +3,7 @@
 mod approvals;
 mod audit;
 mod charts;
+mod dashboards;
 mod density;
 mod dependencies;
 mod environments;
@@ -13,6 +14,7 @@ mod investigation;
 mod log_lines;
 mod map;
 mod overview;
+mod panels;
 mod searches;
 mod settings;
 mod tables;
@@ -23,6 +25,7 @@ mod workspace;
 
 pub use approvals::{queue, request};
 pub use audit::audit;
+pub use dashboards::{board, dashboards, slow_panels};
 pub use filter_bar::completions;
 pub use home::{home, incidents, services};
 pub use infrastructure::infrastructure;

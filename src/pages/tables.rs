@@ -264,6 +264,7 @@ impl Table {
             },
             note: self.note,
             more: (all > limit && limit < View::MAX_LIMIT).then(|| more.href()),
+            group_by: None,
         }
     }
 }
@@ -324,14 +325,16 @@ pub async fn service_tables(
         tables.push((instances, INSTANCE_KEY));
     }
     let finish = |(table, key): (Table, &str)| {
-        table.finish(view, |value| {
+        let mut table = table.finish(view, |value| {
             let filter = filter.with(Matcher::new(key, Operator::Equal, value));
             let on = |tab| View {
                 filter: filter.clone(),
                 ..view.linked_to(tab)
             };
             (on(Tab::Metrics), on(Tab::Traces))
-        })
+        });
+        table.group_by = Some(key.to_owned());
+        table
     };
     Ok(tables.into_iter().map(finish).collect())
 }

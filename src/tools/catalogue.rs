@@ -34,6 +34,7 @@ static TOOLS: &[Registration] = &[
     register::<super::get_report::GetReport>(),
     register::<super::propose_report_edits::ProposeReportEdits>(),
     register::<super::query_data::QueryData>(),
+    register::<super::propose_dashboard::ProposeDashboard>(),
 ];
 
 pub static LISTINGS: LazyLock<Listings> =
@@ -129,4 +130,14 @@ pub async fn further_descriptors(sitrep: &Sitrep, rights: Rights) -> Result<Vec<
 /// Returns every tool that is offered now and that `rights` allow.
 pub async fn all_descriptors(sitrep: &Sitrep, rights: Rights) -> Result<Vec<Descriptor>> {
     LISTINGS.offered(sitrep, rights).await
+}
+
+/// Returns the allowed tools that the pages of dashboards and alerts add.
+pub fn monitoring_descriptors(rights: Rights) -> Vec<Descriptor> {
+    LISTINGS.allowed(Availability::WithMonitoring, rights)
+}
+
+/// Returns the tools that are listed over HTTP and MCP, where a caller has no page.
+pub async fn served_descriptors(sitrep: &Sitrep, rights: Rights) -> Result<Vec<Descriptor>> {
+    LISTINGS.offered_at(sitrep, rights, None).await
 }

@@ -9,7 +9,7 @@ use sitrep_model::{
 
 use super::caller::Caller;
 use super::figures::whole_seconds;
-use super::listing::Listings;
+use super::listing::{Availability, Listings};
 use crate::incidents::Subject;
 use crate::sitrep::Sitrep;
 
@@ -48,11 +48,20 @@ impl Context {
         caller: Caller,
         listings: &'static Listings,
     ) -> Result<Context> {
-        let subject = match sitrep
-            .incidents
-            .subject(clock.data_time, &caller.page.clone().unwrap_or_default())
-            .await
-        {
+        let mut page = caller.page.clone().unwrap_or_default();
+        // A call from a dashboard is about the board's range and environment.
+        if matches!(
+            page.place,
+            Place::Dashboard(_) | Place::DashboardProposal(_)
+        ) {
+            page = View {
+                environment: page.environment,
+                window: page.window,
+                last: page.last,
+                ..View::at(Place::Explore)
+            };
+        }
+        let subject = match sitrep.incidents.subject(clock.data_time, &page).await {
             // A caller whose page shows "not found" is treated as one without a page.
             Err(problem) if problem.code == ErrorCode::NotFound => {
                 sitrep
@@ -147,9 +156,19 @@ impl Context {
 
     /// Returns the tools that are offered to the caller now.
     pub async fn offered_tools(&self) -> Result<Vec<Descriptor>> {
+        let page = self.caller.page.as_ref().map(|page| &page.place);
         self.listings
-            .offered(&self.sitrep, self.caller.rights)
+            .offered_at(&self.sitrep, self.caller.rights, page)
             .await
+    }
+
+    /// Tells a caller whose page does not offer the tools for dashboards and alerts how to get them.
+    pub fn way_to_monitoring(&self) -> Option<String> {
+        let page = self.caller.page.as_ref()?;
+        let tools = (self.listings).allowed(Availability::WithMonitoring, self.caller.rights);
+        let names = Vec::from_iter(tools.into_iter().map(|tool| tool.name)).join(", ");
+        (!page.place.is_of_monitoring() && !names.is_empty())
+            .then(|| format!("Opening /dashboards or /alerts in this tab adds {names}."))
     }
 
     /// Returns the window that the arguments name, if they name one. An end that is left out comes from the page's window.

@@ -7,6 +7,7 @@ use sitrep_model::{Annotations, Permission, Place, Result, format};
 
 use super::answer::Answer;
 use super::context::Context;
+use super::dashboard_context;
 use super::figures::whole_seconds;
 use super::list_actions::usable_actions;
 use super::listing::offers_actions;
@@ -61,6 +62,8 @@ impl Tool for GetInvestigationContext {
             .page
             .as_ref()
             .filter(|page| matches!(page.place, Place::Report(_)));
+        // Looking at these pages does not take the person away from them.
+        let own_page = (caller.page.as_ref()).filter(|page| page.place.is_of_monitoring());
         let mut result = InvestigationContextResult {
             incident_id: context.incident_id().cloned(),
             service: service.map(str::to_owned),
@@ -83,7 +86,13 @@ impl Tool for GetInvestigationContext {
             actions: None,
             actions_total: None,
             page: report_page.is_some().then_some(PageKind::Report),
+            dashboards: dashboard_context::boards(context).await?,
+            dashboard_proposals: dashboard_context::own_proposals(context).await?,
+            more_tools: context.way_to_monitoring(),
         };
+        for (name, value) in own_page.iter().flat_map(|page| &page.board.variables.0) {
+            (result.selection).insert(format!("${name}"), value.as_str().into());
+        }
         if caller.rights.allow(Permission::Propose) && offers_actions(sitrep).await? {
             let servers = sitrep.upstreams.states(clock.wall_time).await?;
             let actions = usable_actions(&servers);
@@ -104,7 +113,7 @@ impl Tool for GetInvestigationContext {
         Ok(Answer::new(
             result,
             summary,
-            report_page.unwrap_or(&subject.view).clone(),
+            report_page.or(own_page).unwrap_or(&subject.view).clone(),
         ))
     }
 }

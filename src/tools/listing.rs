@@ -1,6 +1,6 @@
 //! Decides which tools are offered to a caller.
 
-use sitrep_model::{Descriptor, Permission, Result, Rights, ScenarioId};
+use sitrep_model::{Descriptor, Permission, Place, Result, Rights, ScenarioId};
 
 use crate::sitrep::Sitrep;
 
@@ -14,6 +14,8 @@ pub enum Availability {
     WithReport,
     /// Once a recovery has been verified.
     AfterRecovery,
+    /// Once a tab has been on a page of dashboards or alerts. A caller with no page has them from the start.
+    WithMonitoring,
 }
 
 /// A tool's descriptor, and the conditions on which it is offered.
@@ -57,6 +59,25 @@ impl Listings {
     pub async fn offered(&self, sitrep: &Sitrep, rights: Rights) -> Result<Vec<Descriptor>> {
         let mut offered = self.allowed(Availability::Always, rights);
         offered.extend(self.conditional(sitrep, rights).await?);
+        Ok(offered)
+    }
+
+    /// Returns those, and the tools for dashboards and alerts if a caller on that page, or on none, has them.
+    pub async fn offered_at(
+        &self,
+        sitrep: &Sitrep,
+        rights: Rights,
+        page: Option<&Place>,
+    ) -> Result<Vec<Descriptor>> {
+        let has_monitoring = match page {
+            Some(place) => place.is_of_monitoring(),
+            // A demo that nobody has touched has exactly the twelve.
+            None => !sitrep.mode.is_demo() || !sitrep.dashboards.list().await?.is_empty(),
+        };
+        let mut offered = self.offered(sitrep, rights).await?;
+        if has_monitoring {
+            offered.extend(self.allowed(Availability::WithMonitoring, rights));
+        }
         Ok(offered)
     }
 }

@@ -7,6 +7,7 @@ mod budget;
 mod caller;
 mod catalogue;
 mod context;
+mod dashboard_context;
 mod dispatcher;
 mod exceptions;
 mod figures;
@@ -27,6 +28,7 @@ pub(crate) mod get_report;
 pub(crate) mod get_service;
 pub(crate) mod get_trace;
 pub(crate) mod list_actions;
+pub(crate) mod propose_dashboard;
 pub(crate) mod propose_remediation_options;
 pub(crate) mod propose_report_edits;
 pub(crate) mod propose_rollback;
@@ -43,6 +45,7 @@ mod tests;
 pub use caller::Caller;
 pub use catalogue::{
     all_descriptors, descriptors, every_descriptor, further_descriptors, is_a_tool,
+    monitoring_descriptors, served_descriptors,
 };
 pub use dispatcher::{MAX_ARGUMENT_BYTES, dispatch};
 pub(crate) use tool::Tool;

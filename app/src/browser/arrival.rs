@@ -31,6 +31,9 @@ pub fn arrive(from: &str, to: &str) {
     }
     close_details();
     scroll(from.place == to.place);
+    if to.board.panel.is_some() && from.board.panel != to.board.panel {
+        find("#editor [type=text]").iter().for_each(focus::move_to);
+    }
     let has_no_focus = focus::is_lost() || find("#main:focus").is_some();
     if let Some(heading) = find("main h1")
         && from.place != to.place

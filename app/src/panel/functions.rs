@@ -44,6 +44,10 @@ pub async fn load_investigation(
         let further = tools::further_descriptors(sitrep, request.principal.rights());
         investigation.more_tools = further.await.unwrap_or_default();
     }
+    if investigation.place.is_of_monitoring() {
+        let monitoring = tools::monitoring_descriptors(request.principal.rights());
+        investigation.more_tools.extend(monitoring);
+    }
     Ok(Ok(investigation))
 }
 

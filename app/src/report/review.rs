@@ -6,8 +6,7 @@ use sitrep_model::{ChangeRow, Content, Difference, Permission, format};
 
 use super::exhibit::exhibit;
 use super::functions::ReviewEdits;
-use crate::browser::pointer;
-use crate::ui::{Form, FormAction, Hidden, Rows, WhenSome, byline, citations};
+use crate::ui::{Form, FormAction, Hidden, Rows, Verdict, WhenSome, byline, citations};
 
 /// Shows the oldest change set, so that a newer one never takes its place under the pointer.
 #[component]
@@ -38,7 +37,6 @@ fn ChangeSetCard(
     action: FormAction<ReviewEdits>,
 ) -> impl IntoView {
     let set = proposal.get_untracked().set;
-    let settling = pointer::settling(|| {});
     let rows = move || {
         let Proposal { set, shown } = proposal.get();
         set.rows.into_iter().zip(shown).enumerate().collect()
@@ -57,31 +55,7 @@ fn ChangeSetCard(
                         <Row row report />
                     </Rows>
                 </ol>
-                <div class="deciding">
-                    <textarea
-                        name="note"
-                        rows="1"
-                        maxlength="1000"
-                        aria-label="Reply to the proposer"
-                        placeholder="Reply to the proposer (optional)"
-                    ></textarea>
-                    <button
-                        class="button"
-                        name="approve"
-                        value="false"
-                        aria-disabled=move || settling.get()
-                    >
-                        "Reject"
-                    </button>
-                    <button
-                        class="button primary"
-                        name="approve"
-                        value="true"
-                        aria-disabled=move || settling.get()
-                    >
-                        "Approve the kept rows"
-                    </button>
-                </div>
+                <Verdict approval="Approve the kept rows" />
             </Form>
         </section>
     }

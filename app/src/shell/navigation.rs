@@ -26,6 +26,7 @@ pub fn Navigation() -> impl IntoView {
             <NavLink place=Place::Dependencies icon=Icon::Database />
             <NavLink place=Place::Infrastructure icon=Icon::Server />
             <NavLink place=Place::Explore icon=Icon::Search />
+            <NavLink place=Place::Dashboards icon=Icon::Board />
             <NavLink place=Place::Alerts icon=Icon::Bell />
             <NavLink place=Place::Approvals icon=Icon::Shield>
                 {badge}

@@ -55,6 +55,8 @@ impl Navigator {
                     | Place::Services
                     | Place::Service(_)
                     | Place::Explore
+                    | Place::Dashboards
+                    | Place::Dashboard(_)
             );
         let mut view = View::at(place);
         if has_environment {

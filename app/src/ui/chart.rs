@@ -31,6 +31,16 @@ impl Cursor {
         Some(value_at(points, step, self.time.get()?))
     }
 
+    /// Lets a plot that is no [`MetricChart`] move the cursor.
+    pub fn point_at(self, time: Option<Time>) {
+        self.time.set(time);
+    }
+
+    pub fn line(self, scale: Scale) -> Option<AnyView> {
+        let x = percent(scale.x(self.time.get()?));
+        Some(view! { <line class="cursor" x1=x.clone() x2=x y2="100%" /> }.into_any())
+    }
+
     fn dragged(self) -> Option<Window> {
         let start = self.drag_start.get()?;
         let end = self.time.get()?;
@@ -142,7 +152,7 @@ pub fn MetricChart(
     /// Gets the window that the person dragged across.
     on_select: Callback<Window>,
     legend: AnyView,
-    children: Children,
+    #[prop(optional)] children: Option<Children>,
 ) -> impl IntoView {
     let scale = Memo::new(move |_| {
         let chart = chart.read();
@@ -193,14 +203,11 @@ pub fn MetricChart(
         let width = scale.get().x(shaded.to) - left;
         view! { <rect class="window" height="100%" x=percent(left) width=percent(width) /> }
     };
-    let cursor_line = move || {
-        let x = percent(scale.get().x(cursor.time.get()?));
-        Some(view! { <line class="cursor" x1=x.clone() x2=x y2="100%" /> })
-    };
+    let cursor_line = move || cursor.line(scale.get());
     view! {
         <figure class="chart card" class:focused=move || is_focused.get()>
             <figcaption>
-                {children()}
+                {children.map(|children| children())}
                 <p>{move || figures(&chart.read(), window.get(), cursor.time.get())}</p>
             </figcaption>
             <div

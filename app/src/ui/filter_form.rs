@@ -95,9 +95,9 @@ pub fn FilterForm(
         true
     });
     let kept = move || {
-        let parameters = keep.read().parameters().into_iter();
+        let parameters = keep.read().all_parameters().into_iter();
         parameters
-            .map(|(name, value)| view! { <Hidden name value /> })
+            .map(|(name, value)| view! { <input type="hidden" name=name value=value /> })
             .collect_view()
     };
     view! {

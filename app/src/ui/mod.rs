@@ -17,6 +17,7 @@ mod scale;
 mod schema_fields;
 mod status_table;
 mod submission;
+mod verdict;
 
 pub use card::{Card, Empty, PageHead};
 pub use chart::{Cursor, MetricChart, Sparkline, grid, line_class, time_axis};
@@ -36,3 +37,4 @@ pub use schema_fields::SchemaFields;
 pub use sitrep_model::shell_word;
 pub use status_table::status_tables;
 pub use submission::clear_when_online;
+pub use verdict::Verdict;

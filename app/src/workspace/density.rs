@@ -8,7 +8,7 @@ use wasm_bindgen::JsCast;
 use web_sys::Element;
 
 use crate::state::{Navigator, zone};
-use crate::ui::{Scale, percent, time_axis};
+use crate::ui::{Cursor, Scale, percent, time_axis};
 
 /// A drag that is narrower, as a fraction of the plot, leaves the window as it is.
 const LEAST_WIDTH: f64 = 0.01;
@@ -118,7 +118,16 @@ fn spot_of(event: &PointerEvent) -> Option<Spot> {
 }
 
 #[component]
-pub fn DensityChart(density: Memo<Density>, frame: Memo<Frame>) -> impl IntoView {
+pub fn DensityChart(
+    density: Memo<Density>,
+    frame: Memo<Frame>,
+    /// The cursor that it shares with other charts.
+    #[prop(optional)]
+    cursor: Option<Cursor>,
+    /// Gets the window that was dragged across, in place of a move to the narrowed search.
+    #[prop(optional)]
+    on_select: Option<Callback<Window>>,
+) -> impl IntoView {
     let navigator = Navigator::get();
     let drag = RwSignal::new(None::<Drag>);
     let begin = move |event: PointerEvent| {
@@ -130,7 +139,13 @@ pub fn DensityChart(density: Memo<Density>, frame: Memo<Frame>) -> impl IntoView
             drag.set(spot_of(&event).map(|start| Drag { start, end: start }));
         }
     };
+    let point_at = move |spot: Option<Spot>| {
+        if let Some(cursor) = cursor {
+            cursor.point_at(spot.map(|(x, _)| scale_of(&density.read_untracked()).time_at(x)));
+        }
+    };
     let extend = move |event: PointerEvent| {
+        point_at(spot_of(&event));
         if let (Some(begun), Some(end)) = (drag.get_untracked(), spot_of(&event)) {
             drag.set(Some(Drag { end, ..begun }));
         }
@@ -141,7 +156,10 @@ pub fn DensityChart(density: Memo<Density>, frame: Memo<Frame>) -> impl IntoView
             && done.across().or(done.down(&density)).is_some()
         {
             let view = narrowed(&frame.read_untracked().view, &density, done);
-            navigator.go(view.href());
+            match (on_select, done.across().and(view.window)) {
+                (Some(on_select), Some(window)) => on_select.run(window),
+                _ => navigator.go(view.href()),
+            }
         }
         drag.set(None);
     };
@@ -169,11 +187,13 @@ pub fn DensityChart(density: Memo<Density>, frame: Memo<Frame>) -> impl IntoView
                 on:pointerdown=begin
                 on:pointermove=extend
                 on:pointerup=finish
+                on:pointerleave=move |_| point_at(None)
                 on:pointercancel=move |_| drag.set(None)
             >
                 <svg role="img" aria-label=label>
                     {move || drawing(&density.read())}
                     {shade}
+                    {move || cursor?.line(scale_of(&density.read()))}
                 </svg>
             </div>
         </figure>

@@ -2,9 +2,10 @@
 
 use leptos::prelude::*;
 use sitrep_model::page::{Chart, GroupLine, SearchSummary};
-use sitrep_model::{Group, OTHER_VALUES, Operator, Tab, View, format};
+use sitrep_model::{Group, OTHER_VALUES, Operator, PanelKind, Tab, View, format};
 
 use super::narrowing::{can_narrow, exclusion, value_label};
+use crate::dashboards::Offers;
 use crate::ui::{Card, Cursor, line_class, page_links};
 
 /// Returns the value as a link that filters by it, and the link that excludes it.
@@ -26,7 +27,7 @@ fn links(search: &View, key: &str, value: &str) -> (AnyView, Option<AnyView>) {
     (only.into_any(), Some(exclusion(search, key, value)))
 }
 
-pub fn counts(summary: &SearchSummary, search: &View) -> Option<AnyView> {
+pub fn group_rows(summary: &SearchSummary, search: &View) -> Option<AnyView> {
     let groups = &summary.groups;
     let key = search.group_by.as_ref()?;
     let largest = groups.iter().map(|group| group.total).max()?;
@@ -51,6 +52,14 @@ pub fn counts(summary: &SearchSummary, search: &View) -> Option<AnyView> {
         }
     };
     let rows = groups.iter().map(row).collect_view();
+    Some(view! { <ul class="groups">{rows}</ul> }.into_any())
+}
+
+pub fn counts(summary: &SearchSummary, search: &View) -> Option<AnyView> {
+    let groups = &summary.groups;
+    let key = search.group_by.as_ref()?;
+    let rows = group_rows(summary, search)?;
+    let aside = Offers::search_link(PanelKind::Table).into_any();
     let mut longer = search.clone();
     longer.limit = Some((groups.len() * 5).min(View::MAX_LIMIT));
     let has_more =
@@ -59,8 +68,12 @@ pub fn counts(summary: &SearchSummary, search: &View) -> Option<AnyView> {
         has_more.then(|| ("Show more values", longer.href())),
     ));
     let card = view! {
-        <Card heading=format!("By {key}") remark=format::count(summary.distinct_values, "value")>
-            <ul class="groups">{rows}</ul>
+        <Card
+            heading=format!("By {key}")
+            remark=format::count(summary.distinct_values, "value")
+            aside
+        >
+            {rows}
             {more}
         </Card>
     };

@@ -3,13 +3,14 @@
 use leptos::prelude::*;
 use serde_json::json;
 use sitrep_model::page::{Frame, TabContent};
-use sitrep_model::{Level, MINUTE, Tab, TimeDelta, View};
+use sitrep_model::{Level, MINUTE, PanelKind, Tab, TimeDelta, View};
 
 use super::evidence::SaveButton;
 use super::listing::{Grouping, Summary, paged_listing, paused, tally};
 use super::log_row::{column_heads, log_row};
 use super::narrowing::icon_link;
 use super::patterns::patterns;
+use crate::dashboards::Offers;
 use crate::state::zone;
 use crate::ui::{FilterForm, Icon, Select, memo};
 
@@ -114,6 +115,7 @@ fn Lines(content: Memo<TabContent>, frame: Memo<Frame>) -> impl IntoView {
                 <div class="aside">
                     {move || tail_control(&frame.read())}
                     {move || zone().label(frame.read().window.to)}
+                    {Offers::search_link(PanelKind::Logs)}
                     <SaveButton tool="search_logs" arguments />
                 </div>
             </header>

@@ -9,6 +9,7 @@ use super::evidence::SaveButton;
 use super::groups;
 use super::outliers::outliers;
 use super::tables::request_tables;
+use crate::dashboards::Offers;
 use crate::state::{Navigator, zone};
 use crate::ui::{Card, Cursor, MetricChart, Rows, WhenSome, memo};
 
@@ -261,6 +262,14 @@ fn ChartCard(
         };
         view! { <SaveButton tool arguments /> }
     };
+    let query = Signal::derive(move || View {
+        tab: Tab::Metrics,
+        service: Some(group.read().service.clone()),
+        metric: Some(metric()),
+        filter: search.read().filter.clone(),
+        group_by: search.read().group_by.clone(),
+        ..View::default()
+    });
     let label = chart.read_untracked().metric.label().to_owned();
     // The tools ask about services, so a dependency's chart has no call to save or to focus.
     let caption = if frame.read_untracked().view.place.is_of_dependencies() {
@@ -270,7 +279,9 @@ fn ChartCard(
             <a href=href title=basis>
                 {label}
             </a>
-            {save}
+            <div class="chart-actions">
+                {Offers::get().map(|offers| offers.chart_links(query))} {save}
+            </div>
         }
         .into_any()
     };

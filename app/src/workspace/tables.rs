@@ -2,12 +2,16 @@
 
 use leptos::prelude::*;
 use sitrep_model::Time;
-use sitrep_model::page::{RequestTable, TableCell, TableColumn, TableRow};
+use sitrep_model::page::{AnnotatedTable, RequestTable, TableCell, TableColumn, TableRow};
 
+use crate::dashboards::Offers;
 use crate::state::zone;
 use crate::ui::{Card, Icon, health_class};
 
 fn heading(column: TableColumn) -> AnyView {
+    if column.href.is_empty() {
+        return view! { <th scope="col">{column.label}</th> }.into_any();
+    }
     let arrow = column.sorted.is_some().then(|| Icon::Down.view());
     view! {
         <th scope="col" aria-sort=column.sorted>
@@ -32,7 +36,7 @@ fn cell(cell: TableCell) -> AnyView {
     .into_any()
 }
 
-fn table(table: RequestTable, now: Time) -> AnyView {
+pub fn table_body(table: RequestTable, now: Time) -> AnyView {
     let row = |row: TableRow| {
         let gone = row
             .last_seen
@@ -69,16 +73,31 @@ fn table(table: RequestTable, now: Time) -> AnyView {
             </a>
         }
     });
+    (body, more).into_any()
+}
+
+fn table(table: RequestTable, footnotes: Vec<String>, now: Time) -> AnyView {
+    let footnotes = (!footnotes.is_empty())
+        .then(|| view! { <p class="footnotes muted">{footnotes.join(" ")}</p> });
+    let aside = table
+        .group_by
+        .clone()
+        .and_then(Offers::table_link)
+        .into_any();
     view! {
-        <Card heading=table.title remark=table.note>
-            {body}
-            {more}
+        <Card heading=table.title.clone() remark=table.note.clone() aside>
+            {table_body(table, now)}
+            {footnotes}
         </Card>
     }
     .into_any()
 }
 
 pub fn request_tables(tables: Vec<RequestTable>, now: Time) -> AnyView {
-    let tables = tables.into_iter().map(|it| table(it, now));
+    let tables = tables.into_iter().map(|it| table(it, Vec::new(), now));
     tables.collect_view().into_any()
+}
+
+pub fn annotated_table(annotated: AnnotatedTable, now: Time) -> AnyView {
+    table(annotated.table, annotated.footnotes, now)
 }

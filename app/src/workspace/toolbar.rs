@@ -103,7 +103,7 @@ fn presets(frame: &Frame) -> AnyView {
 }
 
 #[component]
-fn WindowPicker(frame: Memo<Frame>) -> impl IntoView {
+pub fn WindowPicker(frame: Memo<Frame>) -> impl IntoView {
     let near = frame.read_untracked().window.to;
     let keep = memo(frame, |frame| View {
         baseline: None,

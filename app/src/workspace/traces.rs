@@ -9,6 +9,7 @@ use super::evidence::SaveButton;
 use super::listing::{Grouping, Summary, paged_listing, tally};
 use super::outliers::outliers;
 use super::waterfall::waterfall;
+use crate::dashboards::Offers;
 use crate::state::zone;
 use crate::ui::{FilterForm, Select, memo, options, time};
 
@@ -74,11 +75,8 @@ fn List(content: Memo<TabContent>, frame: Memo<Frame>) -> impl IntoView {
             return None;
         };
         let frame = frame.read();
-        let durations = found.items.iter().map(|it| it.duration);
-        let slowest = durations.max().unwrap_or(TimeDelta::ZERO);
-        let rows = found.items.iter().map(|trace| row(trace, slowest, &frame));
         Some(paged_listing(
-            rows.collect(),
+            trace_rows(&found.items, &frame),
             summary,
             &frame.view,
             "No traces match",
@@ -89,13 +87,19 @@ fn List(content: Memo<TabContent>, frame: Memo<Frame>) -> impl IntoView {
             <header>
                 <h2>{heading}</h2>
                 <div class="aside">
-                    {move || zone().label(frame.read().window.to)}
+                    {move || zone().label(frame.read().window.to)} {Offers::traces_link()}
                     <SaveButton tool="search_traces" arguments />
                 </div>
             </header>
             {rows}
         </section>
     }
+}
+
+pub fn trace_rows(traces: &[TraceSummary], frame: &Frame) -> Vec<(String, AnyView)> {
+    let durations = traces.iter().map(|it| it.duration);
+    let slowest = durations.max().unwrap_or(TimeDelta::ZERO);
+    traces.iter().map(|it| row(it, slowest, frame)).collect()
 }
 
 fn row(trace: &TraceSummary, slowest: TimeDelta, frame: &Frame) -> (String, AnyView) {

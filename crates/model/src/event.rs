@@ -144,6 +144,11 @@ pub enum EventBody {
     AlertingChanged {
         text: String,
     },
+    /// A dashboard changed, or a proposal for one was filed or rejected. `link` is the path of its page.
+    DashboardChanged {
+        text: String,
+        link: String,
+    },
     /// The report changed: an entry, a change set or an attached table.
     ReportChanged {
         text: String,
@@ -233,7 +238,7 @@ impl EventKind {
             | SyncChanged | VersionReturned => everywhere(Topic::Approvals),
             StepChanged => activity(Topic::Approvals),
             NoteAdded | HypothesisJudged => everywhere(Topic::Notes),
-            Said | ReportChanged | SignatureChanged => activity(Topic::Notes),
+            Said | ReportChanged | DashboardChanged | SignatureChanged => activity(Topic::Notes),
             MemoryChanged => timeline(Topic::Notes),
             AlertFired | AlertResolved | SeverityRaised | IncidentOpened | IncidentResolved
             | IncidentReopened | AlertAcknowledged | IncidentMerged | AlertsMoved => {

@@ -89,6 +89,7 @@ impl Event {
             | EventBody::VersionReturned { text, .. }
             | EventBody::SignatureChanged { text }
             | EventBody::AlertingChanged { text }
+            | EventBody::DashboardChanged { text, .. }
             | EventBody::AlertsMoved { text, .. }
             | EventBody::Said { text, .. }
             | EventBody::BriefConcluded { text, .. }
@@ -154,6 +155,7 @@ impl Event {
             }
             EventBody::IncidentMerged { into: other, .. }
             | EventBody::AlertsMoved { other, .. } => Some(Place::Incident(other.clone()).path()),
+            EventBody::DashboardChanged { link, .. } => Some(link.clone()),
             EventBody::ReportChanged { .. } => {
                 self.incident_id.clone().map(|id| Place::Report(id).path())
             }

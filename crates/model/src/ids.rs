@@ -96,13 +96,23 @@ text_id! {
 }
 
 text_id! {
-    /// An alert rule, or the proposal of one: `rule-N`, or `settings-N` for the Nth in the settings file.
+    /// An alert rule, or the proposal of one: `rule-N`, or `settings-` and a hash for one in the settings file.
     RuleId
 }
 
 text_id! {
     /// A service level objective: `slo-N`.
     SloId
+}
+
+text_id! {
+    /// A dashboard: `board-N`.
+    DashboardId
+}
+
+text_id! {
+    /// Panels that are proposed for a dashboard: `proposal-N`.
+    ProposalId
 }
 
 const EVIDENCE_PREFIX: &str = "ev-";

@@ -4,7 +4,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_perc
 use serde::{Deserialize, Serialize};
 use strum::IntoEnumIterator;
 
-use crate::{ApprovalId, IncidentId, Permission, RuleId, SloId};
+use crate::{ApprovalId, DashboardId, IncidentId, Permission, ProposalId, RuleId, SloId};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, strum::EnumIter)]
 pub enum Place {
@@ -24,6 +24,11 @@ pub enum Place {
     Infrastructure,
     /// The workspace with no incident or service as its subject.
     Explore,
+    Dashboards,
+    Dashboard(DashboardId),
+    /// The form that adds the view's query to a dashboard.
+    NewPanel,
+    DashboardProposal(ProposalId),
     /// Rules, objectives, what fires and what is silenced.
     Alerts,
     /// The form for a new rule, which starts from the view's service, metric and filter.
@@ -58,6 +63,12 @@ impl Place {
                 ("slos", id) => Some(Place::Slo(decoded(id).into())),
                 _ => None,
             },
+            "dashboards" => match rest.split_once('/') {
+                None if rest == "add" => Some(Place::NewPanel),
+                None => Some(Place::Dashboard(decoded(rest).into())),
+                Some(("proposals", id)) => Some(Place::DashboardProposal(decoded(id).into())),
+                Some(_) => None,
+            },
             "incidents" if let Some(id) = rest.strip_suffix("/report") => {
                 Some(Place::Report(decoded(id).into()))
             }
@@ -83,6 +94,10 @@ impl Place {
             | Place::Dependency(_)
             | Place::Infrastructure
             | Place::Explore
+            | Place::Dashboards
+            | Place::Dashboard(_)
+            | Place::NewPanel
+            | Place::DashboardProposal(_)
             | Place::Alerts
             | Place::NewRule
             | Place::Rule(_)
@@ -110,6 +125,16 @@ impl Place {
             }
             Place::Infrastructure => "/infrastructure".to_owned(),
             Place::Explore => "/explore".to_owned(),
+            Place::Dashboards => "/dashboards".to_owned(),
+            Place::Dashboard(id) => format!(
+                "/dashboards/{}",
+                utf8_percent_encode(id.as_str(), ESCAPED_IN_PATH)
+            ),
+            Place::NewPanel => "/dashboards/add".to_owned(),
+            Place::DashboardProposal(id) => format!(
+                "/dashboards/proposals/{}",
+                utf8_percent_encode(id.as_str(), ESCAPED_IN_PATH)
+            ),
             Place::Alerts => "/alerts".to_owned(),
             Place::NewRule => "/alerts/rules/new".to_owned(),
             Place::Rule(id) => format!(
@@ -149,6 +174,10 @@ impl Place {
             Place::Dependencies => "Dependencies",
             Place::Infrastructure => "Infrastructure",
             Place::Explore => "Explore",
+            Place::Dashboards => "Dashboards",
+            Place::Dashboard(id) => id.as_str(),
+            Place::NewPanel => "Add a panel",
+            Place::DashboardProposal(id) => id.as_str(),
             Place::Alerts => "Alerts",
             Place::NewRule => "New rule",
             Place::Rule(id) => id.as_str(),
@@ -173,6 +202,9 @@ impl Place {
             Place::Service(_) => Some(Place::Services),
             Place::Dependency(_) => Some(Place::Dependencies),
             Place::NewRule | Place::Rule(_) | Place::NewSlo | Place::Slo(_) => Some(Place::Alerts),
+            Place::Dashboard(_) | Place::NewPanel | Place::DashboardProposal(_) => {
+                Some(Place::Dashboards)
+            }
             Place::Approval(_) => Some(Place::Approvals),
             _ => None,
         }
@@ -180,6 +212,15 @@ impl Place {
 
     pub fn is_of_dependencies(&self) -> bool {
         matches!(self, Place::Dependencies | Place::Dependency(_))
+    }
+
+    pub fn is_of_dashboards(&self) -> bool {
+        *self == Place::Dashboards || self.parent() == Some(Place::Dashboards)
+    }
+
+    /// Checks whether it is one of the pages of dashboards or of alerts, which offer the tools that propose those.
+    pub fn is_of_monitoring(&self) -> bool {
+        self.is_of_dashboards() || *self == Place::Alerts || self.parent() == Some(Place::Alerts)
     }
 
     pub fn has_tabs(&self) -> bool {

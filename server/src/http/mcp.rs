@@ -16,7 +16,7 @@ use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 use rmcp::{ErrorData, RoleServer, ServerHandler};
 use serde_json::{Value, json};
 use sitrep_core::Sitrep;
-use sitrep_core::tools::{Caller, MAX_ARGUMENT_BYTES, all_descriptors, dispatch, is_a_tool};
+use sitrep_core::tools::{Caller, MAX_ARGUMENT_BYTES, served_descriptors, dispatch, is_a_tool};
 use sitrep_model::format::clip;
 use sitrep_model::{Actor, Descriptor, Principal, Problem, Rights};
 
@@ -94,7 +94,7 @@ impl ServerHandler for McpHandler {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        let descriptors = all_descriptors(&self.sitrep, self.caller(None).rights)
+        let descriptors = served_descriptors(&self.sitrep, self.caller(None).rights)
             .await
             .map_err(internal)?;
         descriptors

@@ -4,6 +4,7 @@ mod assets;
 mod audit;
 mod auth;
 mod cookies;
+mod dashboards;
 mod downloads;
 mod functions;
 pub mod grpc;

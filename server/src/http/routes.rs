@@ -15,8 +15,8 @@ use super::auth::Requirement::{self, *};
 use super::incidents::verification;
 use super::state::Server;
 use super::{
-    assets, audit, downloads, functions, health, incidents, lab, live, login, mcp, metrics, oauth,
-    oidc, tables, tools, webhooks,
+    assets, audit, dashboards, downloads, functions, health, incidents, lab, live, login, mcp,
+    metrics, oauth, oidc, tables, tools, webhooks,
 };
 
 pub struct Route {
@@ -73,6 +73,7 @@ pub fn routes() -> Vec<Route> {
     tool_calls(&mut table);
     incident_work(&mut table);
     verifying_fixes(&mut table);
+    boards(&mut table);
     requests(&mut table);
     administration(&mut table);
     intake(&mut table);
@@ -174,6 +175,25 @@ fn verifying_fixes(table: &mut Table) {
         Person(Manage),
         derive,
     );
+}
+
+fn boards(table: &mut Table) {
+    table.route("/api/dashboards", Anyone(Read), get(dashboards::list));
+    table.shared::<CreateDashboard>("/api/dashboards", Note);
+    let import =
+        post(dashboards::import).layer(DefaultBodyLimit::max(dashboards::MAX_UPLOAD_BYTES));
+    table.route("/api/dashboards/import", Person(Note), import);
+    table.route(
+        "/api/dashboards/{id}",
+        Anyone(Read),
+        get(dashboards::export),
+    );
+    table.shared::<SavePanel>("/api/dashboards/{id}/panels", Note);
+    table.shared::<ChangeDashboard>("/api/dashboards/{id}/change", Note);
+    table.shared::<ReviewDashboard>("/api/dashboard-proposals/{id}/review", Note);
+    table.read::<LoadDashboards>(Read);
+    table.read::<LoadDashboard>(Read);
+    table.read::<LoadSlowPanels>(Read);
 }
 
 fn requests(table: &mut Table) {

@@ -7,7 +7,7 @@ use axum::http::HeaderMap;
 use axum::{Extension, Json};
 use futures::StreamExt;
 use serde_json::{Value, json};
-use sitrep_core::tools::{Caller, MAX_ARGUMENT_BYTES, all_descriptors, dispatch};
+use sitrep_core::tools::{Caller, MAX_ARGUMENT_BYTES, served_descriptors, dispatch};
 use sitrep_model::{Actor, Principal, Rights, VIEW_HEADER, View, WEBMCP_HEADER};
 
 use super::reply::ApiError;
@@ -19,7 +19,7 @@ pub async fn list(
     Extension(principal): Extension<Principal>,
 ) -> Result<Json<Value>, ApiError> {
     Ok(Json(
-        json!({ "tools": all_descriptors(server.sitrep(), principal.rights()).await? }),
+        json!({ "tools": served_descriptors(server.sitrep(), principal.rights()).await? }),
     ))
 }
 

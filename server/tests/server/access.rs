@@ -213,8 +213,9 @@ async fn each_credential_is_offered_its_own_tools_and_refused_the_others() {
         .iter()
         .flat_map(|row| quoted(row[1]).map(|tool| (tool, row[0].trim_matches('`'))))
         .collect();
-    let all = sitrep_core::tools::descriptors(Rights::AGENT);
+    let mut all = sitrep_core::tools::descriptors(Rights::AGENT);
     assert_eq!(all.len(), 12);
+    all.extend(sitrep_core::tools::monitoring_descriptors(Rights::AGENT));
     for Holder {
         name,
         header,

@@ -10,6 +10,7 @@ mod commands;
 mod conformance;
 mod crashes;
 mod crowd;
+mod dashboards;
 mod durability;
 mod environments;
 mod executors;

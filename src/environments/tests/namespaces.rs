@@ -147,3 +147,27 @@ async fn a_name_is_plain_again_once_the_other_namespace_is_known_to_be_gone() {
         assert_eq!(history(&live, "").await, expected);
     }
 }
+
+#[tokio::test]
+async fn a_dashboard_follows_its_service_when_the_name_becomes_shared() {
+    let live = Fixture::empty().await;
+    serve_billing(&live).await;
+    let file = json!({
+        "sitrep_dashboard": 1,
+        "title": "api",
+        "variables": { "service": "api", "caller": "api" },
+        "panels": [
+            { "service": "api", "metric": "error_rate" },
+            { "service": "$service", "level": "warn", "filter": "peer=$caller" },
+        ],
+    });
+    let dashboards = &live.sitrep.dashboards;
+    let imported = dashboards
+        .import(live.clock(), &person(), file.to_string().as_bytes())
+        .await;
+    serve(&live, "", "search/api@9", 30..60, false).await;
+    let board = dashboards.get(&imported.unwrap().id).await.unwrap().board;
+    assert_eq!(board.panels[0].view.service.as_deref(), Some("billing/api"));
+    assert_eq!(board.defaults.get("service"), Some("billing/api"));
+    assert_eq!(board.defaults.get("caller"), Some("api"));
+}

@@ -2,6 +2,7 @@
 
 mod admin;
 mod approvals;
+mod dashboards;
 mod home;
 mod infrastructure;
 mod live;
@@ -11,6 +12,7 @@ mod workspace;
 
 pub use admin::*;
 pub use approvals::*;
+pub use dashboards::*;
 pub use home::*;
 pub use infrastructure::*;
 pub use live::*;

@@ -72,6 +72,8 @@ pub struct RequestTable {
     pub note: String,
     /// The address that shows more rows, if there are more.
     pub more: Option<String>,
+    /// The key of its rows, if a dashboard's panel can show the same table.
+    pub group_by: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -5,6 +5,7 @@ use serde_json::{Map, Value};
 
 use super::actions::{ActionRequestRow, ActionRow};
 use super::brief::{BriefSummary, SimilarIncidents};
+use super::dashboards::{DashboardProposalRow, DashboardRow};
 use super::rollback::RollbackSummary;
 use super::service::HealthSummary;
 use crate::{
@@ -38,6 +39,15 @@ pub struct InvestigationContextResult {
     /// Names the page, if it is not a workspace.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub page: Option<PageKind>,
+    /// The page's own dashboard first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub dashboards: Vec<DashboardRow>,
+    /// The caller's latest proposals of dashboards, newest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub dashboard_proposals: Vec<DashboardProposalRow>,
+    /// Says where further tools are offered.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub more_tools: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -70,6 +80,9 @@ pub struct IncidentResult {
     /// The latest request to roll back.
     pub approval: Option<RollbackSummary>,
     pub brief: BriefSummary,
+    /// The objectives of which it has spent most.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub error_budgets: Vec<crate::alerting::BudgetSpend>,
     /// Newest first.
     pub hypotheses: Vec<HypothesisRow>,
     pub alerts_total: usize,

@@ -5,6 +5,7 @@
 
 mod actions;
 mod brief;
+mod dashboards;
 mod deployments;
 mod incident;
 mod logs;
@@ -17,6 +18,7 @@ mod traces;
 
 pub use actions::*;
 pub use brief::*;
+pub use dashboards::*;
 pub use deployments::*;
 pub use incident::*;
 pub use logs::*;

@@ -2,9 +2,9 @@
 
 use super::{IncidentFilter, SpanList, TableOrder, View};
 use crate::{
-    AuditFilter, DeploymentId, EvidenceId, GivenTime, IncidentId, Metric, Pane, Place, Problem,
-    ReportView, Result, SECOND, Section, Severity, Tab, Time, TimeDelta, Topic, TraceOrder,
-    TraceStatus, Window, parse_length, write_length,
+    AuditFilter, BoardView, DeploymentId, EvidenceId, GivenTime, IncidentId, Metric, Pane,
+    PanelKind, Place, Problem, ReportView, Result, SECOND, Section, Severity, Tab, Time, TimeDelta,
+    Topic, TraceOrder, TraceStatus, Variables, Window, parse_length, variable_in, write_length,
 };
 
 const MAX_COLUMNS: usize = 8;
@@ -106,6 +106,11 @@ impl View {
                 edit: given.parsed("edit", str::parse)?,
                 add: given.choice("add", &Section::ALL, Section::name)?,
             },
+            board: BoardView {
+                variables: given.variables(),
+                panel: given.parsed("panel", str::parse)?,
+                kind: given.choice("kind", &PanelKind::ALL, PanelKind::name)?,
+            },
             incidents: IncidentFilter {
                 resolved: given.choice("state", &[false, true], state_name)?,
                 severity: given.choice("severity", &Severity::ALL, |it| it.name().into())?,
@@ -204,6 +209,8 @@ impl View {
                 "evidence",
                 self.evidence.as_ref().map(EvidenceId::to_string),
             ),
+            ("panel", self.board.panel.map(|id| id.to_string())),
+            ("kind", self.board.kind.map(PanelKind::name)),
             ("action", self.action.clone()),
             ("topic", self.audit.topic.map(Topic::name)),
             ("actor", self.audit.actor.clone()),
@@ -218,9 +225,24 @@ impl View {
             .collect()
     }
 
+    /// Lists the parameters, and after them those of a board's variables.
+    pub fn all_parameters(&self) -> Vec<(String, String)> {
+        let mut all = Vec::new();
+        for (key, value) in self.parameters() {
+            all.push((key.to_owned(), value));
+        }
+        for (name, value) in &self.board.variables.0 {
+            all.push((
+                format!("{}{name}", BoardView::VARIABLE_PREFIX),
+                value.clone(),
+            ));
+        }
+        all
+    }
+
     pub fn href(&self) -> String {
         // A colon is legal in a query, and times are easier to read with it.
-        let query = serde_urlencoded::to_string(self.parameters())
+        let query = serde_urlencoded::to_string(self.all_parameters())
             .unwrap_or_default()
             .replace("%3A", ":");
         if query.is_empty() {
@@ -240,6 +262,21 @@ impl QueryString {
             .iter()
             .find(|(name, value)| name == key && !value.is_empty())
             .map(|(_, value)| value.as_str())
+    }
+
+    fn variables(&self) -> Variables {
+        let mut variables = Variables::default();
+        for (key, value) in &self.0 {
+            if let Some(name) = key.strip_prefix(BoardView::VARIABLE_PREFIX)
+                && variable_in(&format!("${name}")).is_some()
+                && !value.is_empty()
+                && variables.get(name).is_none()
+                && variables.0.len() < Variables::MAX
+            {
+                variables.0.push((name.to_owned(), value.clone()));
+            }
+        }
+        variables
     }
 
     fn parsed<T, E: std::fmt::Display>(
@@ -332,6 +369,11 @@ mod tests {
             columns: vec!["a".into(), "b".into()],
             last: Some(crate::HOUR),
             paused: true,
+            board: BoardView {
+                variables: Variables(vec![("route".into(), "/a b&c=$d".into())]),
+                panel: Some(3),
+                kind: Some(PanelKind::Figure),
+            },
             window: Some(Window {
                 from,
                 to: from + crate::NANOSECOND,

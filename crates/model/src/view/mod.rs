@@ -5,9 +5,9 @@ mod address;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AuditFilter, DEPENDENCY_KEY, DeploymentId, ENDPOINT_KEY, EvidenceId, Filter, Level, Matcher,
-    Metric, NAME_KEY, Operator, Place, ReportView, Severity, SpanId, Tab, Time, TimeDelta, TraceId,
-    TraceOrder, TraceStatus, Window,
+    AuditFilter, BoardView, DEPENDENCY_KEY, DeploymentId, ENDPOINT_KEY, EvidenceId, Filter, Level,
+    Matcher, Metric, NAME_KEY, Operator, Place, ReportView, Severity, SpanId, Tab, Time, TimeDelta,
+    TraceId, TraceOrder, TraceStatus, Window,
 };
 
 /// Which spans to list when a trace is too large to draw whole.
@@ -158,6 +158,7 @@ pub struct View {
     pub incidents: IncidentFilter,
     pub audit: AuditFilter,
     pub report: ReportView,
+    pub board: BoardView,
 }
 
 impl View {
@@ -179,6 +180,10 @@ impl View {
             environment: self.environment.clone(),
             window: self.window,
             last: self.last,
+            board: BoardView {
+                variables: self.board.variables.clone(),
+                ..BoardView::default()
+            },
             ..View::at(self.place.clone())
         }
     }
