@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use sitrep_model::format::clip;
 use sitrep_model::{
     ALL_SERVICES, ENDPOINT_KEY, Filter, Metric, Panel, PanelFields, PanelKind, PanelSignal,
-    PanelWidth, Place, Problem, Result, Tab, TraceOrder, TraceStatus, View, literal,
+    PanelWidth, Place, Problem, Result, Tab, TraceOrder, TraceStatus, View, literal, variable_in,
 };
 use sitrep_telemetry::Selection;
 
@@ -206,6 +206,20 @@ fn subject(view: &View) -> String {
     }
 }
 
+/// Names a query. A variable's service is left out, as the caption names the one that is chosen.
+fn default_title(view: &View) -> String {
+    let mut view = view.clone();
+    view.service.take_if(|name| variable_in(name).is_some());
+    let mut title = subject(&view);
+    if let Some(key) = &view.group_by {
+        title += &format!(" by {key}");
+    }
+    if let Some(level) = view.level {
+        title += &format!(" at {}", level.name());
+    }
+    clip(&title, MAX_TITLE - 1)
+}
+
 /// Describes a query in one line.
 pub(crate) fn caption(view: &View) -> String {
     let parts = [
@@ -224,17 +238,10 @@ pub fn panel_from(fields: PanelFields) -> Result<Panel> {
     let mut view = view_from(fields.clone())?;
     let kind = fields.kind.unwrap_or(default_kind(&view));
     fit(&mut view, kind)?;
-    let grouping = view.group_by.as_ref().map(|key| format!(" by {key}"));
-    let own_title = || {
-        clip(
-            &(subject(&view) + &grouping.unwrap_or_default()),
-            MAX_TITLE - 1,
-        )
-    };
     let given_title = fields.title.filter(|it| !it.trim().is_empty());
     Ok(Panel {
         id: 0,
-        title: title(&given_title.unwrap_or_else(own_title))?,
+        title: title(&given_title.unwrap_or_else(|| default_title(&view)))?,
         kind,
         width: fields.width.unwrap_or(match kind {
             PanelKind::Chart => PanelWidth::Half,

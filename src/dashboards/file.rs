@@ -83,6 +83,10 @@ fn ensure_format(file: &Value) -> Result<()> {
             format!("The file has format {other}, and this Sitrep reads format {FORMAT}"),
             "Upgrade Sitrep.",
         )),
+        None if file.get("sitrep_dashboard").is_some() => Err(Problem::invalid(
+            "sitrep_dashboard: it is not a whole number",
+            format!("Write it as {FORMAT}, with no quotes."),
+        )),
         None if is_from_grafana(file) => Err(Problem::invalid(
             "This is a Grafana dashboard, whose queries Sitrep cannot run",
             "Add the panels from the explorer, or give the file to an agent and ask it to propose the same dashboard.",
