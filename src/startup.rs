@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use sitrep_analysis::llm::Prices;
 use sitrep_executors::{Executor, ManagedService, ServiceKey, Upstream};
 use sitrep_model::{ErrorCode, Policies, Problem, Result};
 use sitrep_otlp::Masks;
@@ -45,6 +46,8 @@ pub struct Settings {
     pub origin: String,
     pub policies: Policies,
     pub masks: Masks,
+    /// What models' tokens cost. The demo sets its own.
+    pub prices: Prices,
     /// The remote telemetry sources. Their lists of services are empty until [`Ingest::poll_sources`] has run.
     pub sources: RemoteSources,
     /// The services that may be rolled back.
@@ -128,6 +131,7 @@ impl Sitrep {
                 }
                 settings.default_executor = Some(Arc::new(Simulated));
                 settings.upstreams = scenario.upstreams();
+                settings.prices = Scenario::prices();
                 ActiveMode::Demo(CurrentScenario::new(scenario))
             }
             (Mode::Lab, _) => {
@@ -195,6 +199,7 @@ fn build(settings: Settings, mode: ActiveMode, time: TimeSource, stores: Stores)
         environments,
         source_label,
         is_server,
+        prices: settings.prices,
     };
 
     let events = Arc::new(EventLog::new(db.clone()));

@@ -77,11 +77,12 @@ impl Ingest {
         Ok(verdict)
     }
 
-    /// Records the versions and the flag flips that the files showed, and compacts the store. Files come in any order, and only some of
+    /// Records the versions, the flag flips and the changes of model that the files showed, and compacts the store. Files come in any order, and only some of
     /// them could show a rollback that never happened.
     pub async fn finish_import(&self, arrival: Time, total: &Stored) -> Result<()> {
         self.versions.record(&total.services).await?;
         self.flags.record_flips(arrival).await?;
+        self.models.record_changes(arrival).await?;
         self.store.compact_metrics().await?;
         self.store.compact().await?;
         let store = self.store.clone();

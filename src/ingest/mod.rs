@@ -3,6 +3,7 @@
 mod flags;
 mod import;
 mod lateness;
+mod models;
 mod service;
 mod versions;
 

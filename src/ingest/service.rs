@@ -16,6 +16,7 @@ use tokio::task::spawn_blocking;
 
 use super::flags::{FlagTracker, evaluations_in};
 use super::lateness::Lateness;
+use super::models::{ModelTracker, uses_in};
 use super::versions::VersionTracker;
 use crate::allocator::ReleaseOnDrop;
 use crate::changes::Changes;
@@ -79,6 +80,7 @@ pub struct Ingest {
     pub(super) store: SqliteStore,
     pub(super) versions: VersionTracker,
     pub(super) flags: FlagTracker,
+    pub(super) models: ModelTracker,
     pub(crate) lateness: Arc<Lateness>,
     telemetry: Arc<Telemetry>,
     pub(super) masks: Arc<Masks>,
@@ -152,6 +154,7 @@ impl Ingest {
         Ingest {
             store,
             flags: FlagTracker::new(telemetry.clone(), changes.clone()),
+            models: ModelTracker::new(telemetry.clone(), changes.clone()),
             versions: VersionTracker::new(telemetry.clone(), changes),
             lateness: Arc::default(),
             telemetry,
@@ -278,15 +281,16 @@ impl Ingest {
                 }
             }
             let evaluations = evaluations_in(&intake.batch);
+            let model_uses = uses_in(&intake.batch);
             let written = write(&store, intake, arrival)?;
             drop(guard);
             if input != Input::File {
                 // A repeat waits too, as the first try may not be on the disk yet.
                 store.sync()?;
             }
-            Result::<_>::Ok((written, updates, evaluations))
+            Result::<_>::Ok((written, updates, evaluations, model_uses))
         };
-        let ((mut stored, versions), updates, evaluations) =
+        let ((mut stored, versions), updates, evaluations, model_uses) =
             spawn_blocking(work).await.map_err(Problem::internal)??;
         for update in updates {
             stored.absorb(self.store_objects(arrival, update).await?);
@@ -296,6 +300,12 @@ impl Ingest {
             let is_full = self.flags.count(evaluations);
             if is_full || input != Input::File {
                 Box::pin(self.flags.record_flips(arrival)).await?;
+            }
+        }
+        if !model_uses.is_empty() && stored.spans > 0 {
+            let is_full = self.models.count(model_uses);
+            if is_full || input != Input::File {
+                Box::pin(self.models.record_changes(arrival)).await?;
             }
         }
         if input != Input::File {
@@ -359,8 +369,9 @@ impl Ingest {
         Ok(statuses)
     }
 
-    /// Forgets which versions have been recorded, after the deployments were erased.
+    /// Forgets which versions and models have been seen, after the deployments were erased.
     pub(crate) fn clear_version_cache(&self) {
         self.versions.clear();
+        self.models.clear();
     }
 }

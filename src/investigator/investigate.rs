@@ -7,8 +7,8 @@ use sitrep_analysis::outliers::place_name;
 use sitrep_model::results::{DeploymentRow, SymptomRow, TraceResult};
 use sitrep_model::{
     ApprovalId, ApprovalStatus, Cause, CitedId, CompareTarget, Conclusion, DeploymentId,
-    EvidenceId, IncidentStatus, Level, Metric, NoteId, Problem, RecoveryState, Remedy, Result,
-    Suspect, SuspectKind, Time, TraceStatus, Trend, format,
+    EvidenceId, IncidentStatus, Level, Metric, ModelChange, ModelUsage, NoteId, Problem,
+    RecoveryState, Remedy, Result, Suspect, SuspectKind, Time, TraceStatus, Trend, format,
 };
 
 use super::briefing::{Briefing, is_of_cluster, main_claim};
@@ -111,7 +111,18 @@ pub async fn run(session: &mut Session) -> Result<()> {
             findings
                 .add(session, main_claim(suspect).to_owned(), change.evidence_id)
                 .await?;
-            format!("Likely cause: that change to {service}. Revert it where it was made.")
+            let row = change.output.changes.first();
+            match row.and_then(|row| ModelChange::parse(row.version.as_ref()?)) {
+                Some(ModelChange { from, to }) => {
+                    compare_models(session, &briefing, service, [from, to], &mut findings).await?;
+                    format!(
+                        "Likely cause: the change of model to {to}. Switch {service} back to {from}."
+                    )
+                }
+                None => {
+                    format!("Likely cause: that change to {service}. Revert it where it was made.")
+                }
+            }
         }
         Cause::Location { key, value } => {
             let outliers = session.query(SearchTraces::outliers_of(service)).await?;
@@ -142,6 +153,10 @@ pub async fn run(session: &mut Session) -> Result<()> {
         Cause::Unreachable => {
             format!("Likely cause: an outage of {service}. Check that it is running and reachable.")
         }
+        Cause::Service if suspect.kind == SuspectKind::External => {
+            let lead = &briefing.incident.brief.lead;
+            format!("Likely cause: {} {}", lead.cause, lead.next_step)
+        }
         Cause::Service => {
             format!("The problem starts in {service}, and no deployment clearly explains it.")
         }
@@ -170,6 +185,47 @@ fn recovery(briefing: &Briefing) -> Option<String> {
         .first_suspect()
         .is_some_and(|it| it.cause == Cause::Kubernetes);
     (!has_fault).then(|| format!("The symptoms ended at {end} UTC, so watch for a recurrence."))
+}
+
+/// Says how the calls to two models have fared since the baseline began.
+async fn compare_models(
+    session: &mut Session,
+    briefing: &Briefing,
+    service: &str,
+    models: [&str; 2],
+    findings: &mut Findings,
+) -> Result<()> {
+    let query = GetService {
+        from: Some(briefing.incident.brief.baseline.from.into()),
+        ..GetService::named(service)
+    };
+    let found = session.query(query).await?;
+    let rows = found.output.llm.map(|it| it.models).unwrap_or_default();
+    let describe = |row: &ModelUsage| {
+        let cut_off = row.cut_off_percent.map(|percent| {
+            format!(
+                ", and {} of the replies are cut off",
+                format::value(percent, "%")
+            )
+        });
+        Some(format!(
+            "Of {} calls to {}, {} fail{}.",
+            row.calls?,
+            row.model,
+            row.errors?,
+            cut_off.unwrap_or_default()
+        ))
+    };
+    let compared = rows
+        .iter()
+        .filter(|row| models.contains(&row.model.as_str()));
+    let sentences = Vec::from_iter(compared.filter_map(describe));
+    if sentences.is_empty() {
+        return Ok(());
+    }
+    findings
+        .add(session, sentences.join(" "), found.evidence_id)
+        .await
 }
 
 /// Says how many of the suspect's pods are ready, if its evidence comes from a cluster.

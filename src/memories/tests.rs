@@ -32,6 +32,10 @@ fn cure(scenario: Scenario) -> (&'static str, Value) {
             "ops.set_config",
             json!({ "service": api, "key": "pool_size", "value": 50 }),
         ),
+        ScenarioId::ModelChange => (
+            "ops.set_config",
+            json!({ "service": api, "key": "model_version", "value": 1 }),
+        ),
         ScenarioId::FailedRollout => ("Rollback", json!(payments)),
         _ => ("ops.restart_collector", json!({ "service": api })),
     }

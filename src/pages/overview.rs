@@ -1,5 +1,7 @@
 //! The Overview tab. Its parts are read side by side, and one that fails leaves the others.
 
+mod llm_table;
+
 use sitrep_model::page::{Frame, Overview, SignaturePanel};
 use sitrep_model::{
     AlertList, Coverage, Deployment, Event, Found, Hypothesis, IncidentMemory, Level, Metric,
@@ -114,7 +116,18 @@ pub async fn overview(
         };
         infrastructure::pods(sitrep, &subject.environment, name, frame).await
     };
-    let (tables, pods, charts, error_logs, brief_and_recall, records, changes) = tokio::join!(
+    let llm = async {
+        let Some(name) = &frame.service else {
+            return Ok(None);
+        };
+        let directory = sitrep.telemetry.directory(&subject.environment).await?;
+        match directory.find(name) {
+            Some(service) => llm_table::read(sitrep, frame, service).await,
+            None => Ok(None),
+        }
+    };
+    let (llm, tables, pods, charts, error_logs, brief_and_recall, records, changes) = tokio::join!(
+        Box::pin(llm),
         Box::pin(tables),
         Box::pin(pods),
         deadline.bound(charts(sitrep, subject, frame, &CHARTED, &EVERYTHING)),
@@ -160,6 +173,7 @@ pub async fn overview(
         map,
         tables: tables?,
         pods: pods?,
+        llm: llm?,
         error_logs,
         changes: changes?.items,
         charts,

@@ -1,10 +1,12 @@
 //! One trace as a page shows it. Of a large one only some rows are drawn, and every span is on some page of some list.
 
+mod llm_labels;
+
 use std::cmp::Reverse;
 use std::collections::HashSet;
 
-use sitrep_analysis::compare;
 use sitrep_analysis::trace::{bottleneck, telling};
+use sitrep_analysis::{compare, llm};
 use sitrep_model::page::{OpenTrace, SpanPage};
 use sitrep_model::{
     Environment, PlacedSpan, Resource, Result, Span, SpanList, Time, Trace, TraceComparison,
@@ -41,7 +43,7 @@ pub async fn open_trace(
         let (rows, page) = page_of(&trace, view, selected);
         (rows, Some(page))
     };
-    let spans = rows
+    let spans: Vec<PlacedSpan> = rows
         .into_iter()
         .map(|position| without_details(&trace.spans[position]))
         .collect();
@@ -59,7 +61,12 @@ pub async fn open_trace(
         ),
         None => None,
     };
+    let llm = llm::summarise(&trace);
     Ok(OpenTrace {
+        llm_summary: llm.as_ref().map(llm_labels::summary),
+        llm_labels: llm
+            .map(|it| llm_labels::of_rows(&it, &spans))
+            .unwrap_or_default(),
         selected: trace.spans[selected].clone(),
         page,
         comparison,

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
 
+use sitrep_analysis::llm::Prices;
 use sitrep_analysis::trace;
 use sitrep_executors::ServiceKey;
 use sitrep_model::{
@@ -80,6 +81,7 @@ pub(crate) struct TelemetrySettings {
     /// Replaces the name of every source, for the demo and for an incident file.
     pub source_label: Option<String>,
     pub is_server: bool,
+    pub prices: Prices,
 }
 
 pub struct Telemetry {

@@ -19,6 +19,7 @@ use crate::telemetry::Deadline;
 use crate::telemetry::{tolerate_source_error, within_time_limit};
 
 const LINKS_SHOWN: usize = 20;
+const MODELS_SHOWN: usize = 5;
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -54,7 +55,8 @@ impl Tool for GetService {
         is called by, whether it is the source of a problem or affected by one, and the names of its metrics.";
     const ANNOTATIONS: Annotations = READ_ONLY;
     const PERMISSION: Permission = Permission::Read;
-    const FAVOURED_FIELDS: &'static [&'static str] = &["endpoints", "filter_keys", "pods"];
+    const FAVOURED_FIELDS: &'static [&'static str] = &["endpoints", "filter_keys", "pods", "llm"];
+    const PROTECTED_FIELDS: &'static [&'static str] = &["link", "caveats", "computed_from"];
 
     async fn run(self, context: &Context) -> Result<Answer<ServiceResult>> {
         let Context {
@@ -100,12 +102,23 @@ impl Tool for GetService {
                 sitrep.telemetry.health_now(now, &service).await
             }
         };
-        let (health, ingested_metrics, brief, parts) = tokio::join!(
+        let (health, ingested_metrics, brief, parts, llm) = tokio::join!(
             health,
             Deadline::for_parts().bound(sitrep.telemetry.sources().metric_names(&service.ids)),
             sitrep.briefs.for_tool(now, &subject),
             Box::pin(service_parts::read(context, &service, window)),
+            Box::pin(sitrep.telemetry.llm_usage(now, &service, window, &focus)),
         );
+        let (mut llm, llm_hint) = match tolerate_source_error(llm)? {
+            Ok(usage) => (usage, None),
+            Err(problem) => (
+                None,
+                Some(format!("Its model calls are unknown. {problem}")),
+            ),
+        };
+        if let Some(usage) = &mut llm {
+            usage.models.truncate(MODELS_SHOWN);
+        }
         let health = health?;
         let mut metrics = Vec::from_iter(Metric::derived().map(String::from));
         metrics.extend(ingested_metrics.iter().flatten().cloned());
@@ -148,6 +161,7 @@ impl Tool for GetService {
             endpoints: parts.endpoints,
             endpoints_total: parts.endpoints_total,
             endpoints_from: parts.endpoints_from,
+            llm,
             instances: parts.instances,
             instances_total: parts.instances_total,
             kubernetes: in_cluster.summary,
@@ -181,10 +195,12 @@ impl Tool for GetService {
         };
         let summary = format!("{}: {}", service.name, health.status.label().to_lowercase());
         let truncated = result.endpoints.len() < result.endpoints_total
-            || result.instances.len() < result.instances_total;
+            || result.instances.len() < result.instances_total
+            || (result.llm.as_ref()).is_some_and(|it| it.models_total > MODELS_SHOWN);
         Ok(Answer::new(result, summary, focus)
             .with_query(window, truncated)
             .with_hint(hint.or(parts.hint))
+            .with_hint(llm_hint)
             .with_hint(fast_clock_warning(now, &service))
             .with_hint(sitrep.ingest.lateness.warning(now, &service))
             .with_hint(caveat))

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use sitrep_analysis::clock_skew;
-use sitrep_analysis::{compare, trace};
+use sitrep_analysis::{compare, llm, trace};
 use sitrep_model::format::{self, clip_middle};
 use sitrep_model::results::{
     Bottleneck, ComparedSpanRow, ComparedTrace, CriticalPathRow, SpanRow, TraceResult,
@@ -27,6 +27,7 @@ use super::tool::{READ_ONLY, Tool};
 
 const CRITICAL_SPANS_SHOWN: usize = 3;
 const SPANS_SHOWN: usize = 9;
+const LLM_STEPS_SHOWN: usize = 10;
 const DIFFERENCES_SHOWN: usize = 7;
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -53,7 +54,7 @@ impl Tool for GetTrace {
         self time (own_ms, which leaves out time spent in child spans), each with its status code, route, instance and version.";
     const ANNOTATIONS: Annotations = READ_ONLY;
     const PERMISSION: Permission = Permission::Read;
-    const FAVOURED_FIELDS: &'static [&'static str] = &["exceptions", "span"];
+    const FAVOURED_FIELDS: &'static [&'static str] = &["exceptions", "span", "llm"];
 
     async fn run(self, context: &Context) -> Result<Answer<TraceResult>> {
         let mut context = context.clone();
@@ -83,6 +84,10 @@ impl Tool for GetTrace {
         let exceptions = exceptions::of_trace(context, &trace, window).await?;
         let spans = trace::telling(&trace, SPANS_SHOWN);
         let slowest = trace::bottleneck(&trace);
+        let mut llm = llm::summarise(&trace);
+        if let Some(llm) = &mut llm {
+            llm.steps.truncate(LLM_STEPS_SHOWN);
+        }
         let result = TraceResult {
             trace_id: whole.trace_id,
             status: whole.status,
@@ -97,6 +102,7 @@ impl Tool for GetTrace {
             bottleneck: slowest.map(|placed| bottleneck(&trace, placed)),
             critical_path: critical_path(&trace),
             spans: spans.iter().copied().map(span_row).collect(),
+            llm,
             exceptions: exceptions.items,
             comparison: comparison.map(compared_trace),
         };

@@ -14,7 +14,7 @@ use super::map::map;
 use super::memory::Remembered;
 use super::metrics::ChartGrid;
 use super::signature::SignatureCard;
-use super::tables::request_tables;
+use super::tables::{annotated_table, request_tables};
 use super::timeline::timeline;
 use crate::state::zone;
 use crate::ui::{Card, Empty, Icon, WhenSome, memo, status_tables, time};
@@ -93,6 +93,7 @@ fn Sections(
             <ChartGrid set frame />
         </WhenSome>
         {no_charts}
+        {move || Some(annotated_table(overview.read().llm.clone()?, frame.read().now))}
         {move || request_tables(overview.read().tables.clone(), frame.read().now)}
         {move || status_tables(overview.read().pods.clone(), frame.read().now)}
         {alerts}

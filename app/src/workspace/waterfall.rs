@@ -2,7 +2,7 @@
 
 use leptos::prelude::*;
 use serde_json::json;
-use sitrep_model::page::{Frame, OpenTrace, SpanPage};
+use sitrep_model::page::{Frame, OpenTrace, SpanLabel, SpanPage};
 use sitrep_model::{
     ALL_SERVICES, CompareTarget, PlacedSpan, Span, SpanEvent, SpanLink, SpanList, Tab, TimeDelta,
     Trace, View, format,
@@ -23,6 +23,8 @@ pub fn waterfall(open: OpenTrace, frame: &Frame) -> AnyView {
         selected,
         page,
         comparison,
+        llm_summary,
+        llm_labels,
     } = open;
     let Trace {
         summary,
@@ -100,6 +102,8 @@ pub fn waterfall(open: OpenTrace, frame: &Frame) -> AnyView {
             share(span.start - summary.start),
             share(span.duration).max(0.3),
         );
+        let label = llm_labels.iter().find(|label| label.span_id == span.id);
+        let label = label.map(|label| llm_label(label.clone(), depth.min(DEEPEST_INDENT)));
         view! {
             <a
                 class="span"
@@ -147,6 +151,7 @@ pub fn waterfall(open: OpenTrace, frame: &Frame) -> AnyView {
                         })}
                 </svg>
                 <span class="number">{format::latency(length)}</span>
+                {label}
             </a>
         }
     };
@@ -195,6 +200,7 @@ pub fn waterfall(open: OpenTrace, frame: &Frame) -> AnyView {
                     </a>
                 </div>
             </header>
+            {llm_summary.map(|text| view! { <p class="footnotes muted">{text}</p> })}
             {pager}
             <p class="ruler" aria-hidden="true" title="Underlined spans are on the critical path">
                 <span>"0"</span>
@@ -204,6 +210,18 @@ pub fn waterfall(open: OpenTrace, frame: &Frame) -> AnyView {
             <div class="spans">{rows}</div>
             {details(selected, self_time, in_place, frame)}
         </section>
+    }
+    .into_any()
+}
+
+/// The second line of the row of a model call, a tool call or an agent.
+fn llm_label(label: SpanLabel, depth: usize) -> AnyView {
+    view! {
+        <span class="name llm-label" data-depth=depth>
+            <span class="tag">{label.kind}</span>
+            <span class="muted">{label.detail}</span>
+            {label.warning.map(|text| view! { <span class="tag warning">{text}</span> })}
+        </span>
     }
     .into_any()
 }

@@ -12,6 +12,7 @@ pub mod flags;
 pub mod forecast;
 pub mod grouping;
 pub mod health;
+pub mod llm;
 pub mod map_layout;
 pub mod onset;
 pub mod outliers;

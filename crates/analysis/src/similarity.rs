@@ -5,8 +5,8 @@ use std::cmp::Reverse;
 use indexmap::{IndexMap, IndexSet};
 use sitrep_model::format::{clip, count};
 use sitrep_model::{
-    Brief, CauseKind, IncidentMemory, Pattern, Recall, RecoveryState, Signature, Similar, Symptom,
-    Tally, Trend,
+    Brief, Cause, CauseKind, IncidentMemory, Pattern, Recall, RecoveryState, Signature, Similar,
+    Symptom, Tally, Trend,
 };
 
 /// Bounds each list of a signature, and the list of tallies.
@@ -19,6 +19,16 @@ fn distinct(items: impl Iterator<Item = String>) -> Vec<String> {
         .into_iter()
         .take(MAX_LIST_LENGTH)
         .collect()
+}
+
+/// A change of model is recorded as a configuration change, but what cures other such changes does not cure it.
+fn cause_kind(brief: &Brief, cause: &Cause) -> CauseKind {
+    let mut changes = brief.changes.iter().map(|weighed| &weighed.change);
+    if changes.any(|change| change.model_change().is_some() && Cause::of(change) == *cause) {
+        CauseKind::Model
+    } else {
+        CauseKind::of(cause)
+    }
 }
 
 /// Summarises an incident for matching. `service` is the incident's, and `is_silent` says that its telemetry had stopped.
@@ -52,7 +62,7 @@ pub fn signature(brief: &Brief, service: &str, is_silent: bool, patterns: &[Patt
         matches!(pattern.trend, Trend::New | Trend::Surging) && is_involved(&pattern.service)
     });
     Signature {
-        cause: suspect.map_or(unexplained, |suspect| CauseKind::of(&suspect.cause)),
+        cause: suspect.map_or(unexplained, |suspect| cause_kind(brief, &suspect.cause)),
         culprit: culprit.to_owned(),
         services: distinct(
             [culprit, service]

@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-use crate::{DeploymentId, Time};
+use crate::{DeploymentId, ModelChange, Time};
 
 /// How Sitrep learned of a deployment.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -65,4 +65,11 @@ pub struct Deployment {
     pub previous_version: Option<String>,
     /// Whether this is the service's newest deployment.
     pub live: bool,
+}
+
+impl Deployment {
+    /// Returns the two models, if this is a change of model.
+    pub fn model_change(&self) -> Option<ModelChange<'_>> {
+        ModelChange::parse(&self.release.version).filter(|_| self.kind == ChangeKind::Config)
+    }
 }

@@ -11,6 +11,7 @@ pub enum CauseKind {
     Deploy,
     Flag,
     Config,
+    Model,
     Traffic,
     Location,
     Unreachable,
@@ -20,12 +21,13 @@ pub enum CauseKind {
 }
 
 impl CauseKind {
-    pub const ALL: [CauseKind; 9] = {
+    pub const ALL: [CauseKind; 10] = {
         use CauseKind::*;
         [
             Deploy,
             Flag,
             Config,
+            Model,
             Traffic,
             Location,
             Unreachable,
@@ -57,6 +59,7 @@ impl CauseKind {
             CauseKind::Deploy => "a deployment",
             CauseKind::Flag => "a flag flip",
             CauseKind::Config => "a configuration change",
+            CauseKind::Model => "a change of model",
             CauseKind::Traffic => "a traffic surge",
             CauseKind::Location => "one zone, host or pod",
             CauseKind::Unreachable => "an unreachable service",

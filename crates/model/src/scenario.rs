@@ -12,10 +12,11 @@ pub enum ScenarioId {
     ConfigChange,
     TelemetryGap,
     FailedRollout,
+    ModelChange,
 }
 
 impl ScenarioId {
-    pub const ALL: [ScenarioId; 7] = [
+    pub const ALL: [ScenarioId; 8] = [
         ScenarioId::Checkout,
         ScenarioId::DependencyOutage,
         ScenarioId::TrafficSpike,
@@ -23,6 +24,7 @@ impl ScenarioId {
         ScenarioId::ConfigChange,
         ScenarioId::TelemetryGap,
         ScenarioId::FailedRollout,
+        ScenarioId::ModelChange,
     ];
 
     pub fn name(self) -> &'static str {
@@ -34,6 +36,7 @@ impl ScenarioId {
             ScenarioId::ConfigChange => "config-change",
             ScenarioId::TelemetryGap => "telemetry-gap",
             ScenarioId::FailedRollout => "failed-rollout",
+            ScenarioId::ModelChange => "model-change",
         }
     }
 
@@ -50,6 +53,7 @@ impl ScenarioId {
             ScenarioId::ConfigChange => "Config change",
             ScenarioId::TelemetryGap => "Telemetry gap",
             ScenarioId::FailedRollout => "Failed rollout",
+            ScenarioId::ModelChange => "Change of model",
         }
     }
 }

@@ -26,17 +26,21 @@ mod sources;
 mod sqlite;
 mod standard;
 mod total;
+mod totals;
 mod trace_extent;
 mod with_sources;
 
 pub use directory::{Directory, ServiceSeen};
 pub use grouped::{GroupChoice, GroupSeries, Grouped, RequestFigures};
 pub use matches::{Histogram, Matches, Position, Tally, band_start_ms};
-pub use query::{LogQuery, MAX_TRACE_SPANS, SampleQuery, SeriesQuery, TraceQuery, step_for};
+pub use query::{
+    LogQuery, MAX_TRACE_SPANS, Quantity, SampleQuery, SeriesQuery, TraceQuery, step_for,
+};
 pub use selection::{EVERYTHING, Selection};
 pub use series_builder::StepCounts;
 pub use settings::SourceSettings;
 pub use source::{SenderSeen, VersionSeen};
 pub use sources::{RemoteSources, SourceStatus, Sources};
 pub use sqlite::{ObjectChange, Retention, SqliteStore, StoredCluster, Written, extract};
+pub use totals::{GroupTotals, Totals};
 pub use with_sources::WithSources;

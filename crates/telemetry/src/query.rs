@@ -22,6 +22,19 @@ pub const MAX_SPAN_GROUPS: usize = 500;
 /// About how many records a sample of attributes has.
 pub const RECORDS_SAMPLED: usize = 800;
 
+/// What a query adds up. Only [`crate::Sources::totals`] takes any but the usual.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Quantity {
+    /// Events, and their durations or values.
+    Usual,
+    /// The sum of a histogram's values, in place of their count.
+    HistogramSum,
+    /// The number in the first of these attributes that a span has, in place of 1 for each span.
+    AttributeSum(&'static [&'static str]),
+    /// The seconds in the first of these attributes that a span has, in place of its duration.
+    AttributeSeconds(&'static [&'static str]),
+}
+
 /// Asks for one metric of one service over time.
 #[derive(Clone, Copy, Debug)]
 pub struct SeriesQuery<'a> {
@@ -36,6 +49,7 @@ pub struct SeriesQuery<'a> {
     pub selection: &'a Selection,
     /// Takes every selected span for a request, but for those that only wait. Metrics are then not read.
     pub all_spans: bool,
+    pub quantity: Quantity,
 }
 
 impl<'a> SeriesQuery<'a> {
@@ -54,6 +68,7 @@ impl<'a> SeriesQuery<'a> {
             now,
             selection: &EVERYTHING,
             all_spans: false,
+            quantity: Quantity::Usual,
         }
     }
 }

@@ -78,7 +78,7 @@ impl Aggregate {
         self.durations.merge(&other.durations);
     }
 
-    fn quantile(&self, q: f64) -> Option<f64> {
+    pub fn quantile(&self, q: f64) -> Option<f64> {
         if self.values.is_empty() {
             return self.durations.quantile(q);
         }
@@ -166,6 +166,10 @@ impl SeriesBuilder {
 
     pub fn groups(&self) -> impl Iterator<Item = &str> {
         self.groups.keys().map(String::as_str)
+    }
+
+    pub fn into_groups(self) -> BTreeMap<String, BTreeMap<Time, Aggregate>> {
+        self.groups
     }
 
     fn aggregates(&self) -> impl Iterator<Item = (&Time, &Aggregate)> {

@@ -9,6 +9,8 @@ use sitrep_model::{
     Series, ServiceId, Signal, Span, Time, TraceId, TraceSummary, Window,
 };
 
+use sitrep_otlp::conventions::OperationKind;
+
 use crate::directory::{Directory, ServiceSeen};
 use crate::grouped::{Computed, GroupChoice, GroupSeries, Grouped, RequestFigures};
 use crate::matches::Matches;
@@ -17,6 +19,7 @@ use crate::query::{LogQuery, SampleQuery, SeriesQuery, TraceQuery};
 use crate::series_builder::StepCounts;
 use crate::source::{SenderSeen, TelemetrySource, VersionSeen};
 use crate::sqlite::SqliteStore;
+use crate::totals::GroupTotals;
 use crate::{sampling, standard};
 
 /// The configured sources on other machines. Nothing is sent to them before [`Sources::poll`].
@@ -220,6 +223,24 @@ impl Sources {
         };
         let computed = self.compute(SeriesQuery { metric, ..query }).await?;
         Ok(computed.steps.request_counts(bound_ms))
+    }
+
+    /// Adds up a counter or a histogram for each group, or with `all_spans` the selected spans. Unlike a series, this
+    /// includes the minute that is still being reported.
+    pub async fn totals(&self, query: SeriesQuery<'_>) -> Result<Vec<GroupTotals>> {
+        if !query.all_spans {
+            let computed = self.compute(query).await?;
+            if computed.statistic.is_of_levels() {
+                return Ok(Vec::new());
+            }
+            return Ok(GroupTotals::all_of(computed.steps).collect());
+        }
+        let traces = self.source_for(Signal::Traces);
+        let parts = traces
+            .operations_from_spans(in_minutes(query), &[OperationKind::OtherRequest])
+            .await?;
+        let groups = parts.into_iter().map(|it| GroupTotals::all_of(it.steps));
+        Ok(groups.flatten().collect())
     }
 
     /// Lists the service's processes that sent a signal in the window. One may be listed several times.

@@ -48,7 +48,7 @@ pub async fn import(config: &Config, files: &[PathBuf]) -> anyhow::Result<()> {
     let sitrep = super::data_folder::open(
         &folder,
         Settings {
-            masks: config.mask.clone(),
+            masks: config.masks(),
             ..Settings::for_mode(Mode::Command)
         },
     )

@@ -24,8 +24,17 @@ const KEYS: [&str; 11] = [
     "rules",
     "notify",
 ];
-const SECTIONS: [&str; 6] = ["alerts", "gate", "github", "model", "oidc", "retention"];
-const NUMBER_KEYS: [&str; 2] = ["max_steps", "max_tokens"];
+const SECTIONS: [&str; 7] = [
+    "alerts",
+    "gate",
+    "github",
+    "llm",
+    "model",
+    "oidc",
+    "retention",
+];
+/// The keys whose values are numbers or booleans.
+const TYPED_KEYS: [&str; 3] = ["keep_content", "max_steps", "max_tokens"];
 
 pub struct Override {
     pub variable: String,
@@ -84,7 +93,7 @@ impl Override {
         let is_typed = |value: &Value| {
             value.is_array()
                 || value.is_table()
-                || NUMBER_KEYS.contains(&key)
+                || TYPED_KEYS.contains(&key)
                 || SourceSettings::is_number_key(key)
         };
         let value = text

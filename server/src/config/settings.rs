@@ -12,6 +12,7 @@ use sitrep_core::alerts::Rule;
 use sitrep_core::investigator::{Endpoint, ModelSettings};
 use sitrep_core::report::{ParquetTables, TableSettings};
 use sitrep_core::repositories::{GitHub, GitHubSettings};
+use sitrep_core::telemetry::LlmSettings;
 use sitrep_executors::{
     ClusterSettings, EXECUTORS, ManagedService, ServiceKey, Upstream, UpstreamSettings,
 };
@@ -58,7 +59,9 @@ pub struct Config {
     pub oidc: Option<OidcSettings>,
     pub notify: Vec<NotifySettings>,
     #[serde(deserialize_with = "deserialize_masks")]
+    /// The patterns alone. [`Config::masks`] adds what `[llm]` says.
     pub mask: Masks,
+    pub llm: LlmSettings,
     /// `[sources]` and each source's own section, which `WithSources` reads.
     #[serde(skip)]
     pub sources: SourceSettings,
@@ -90,6 +93,7 @@ impl Default for Config {
             oidc: None,
             notify: Vec::new(),
             mask: Masks::default(),
+            llm: LlmSettings::default(),
             sources: SourceSettings::default(),
             retention: RetentionSettings::default(),
             alerts: AlertSettings::default(),
@@ -272,8 +276,14 @@ impl Config {
         self.tables.iter().map(build).collect()
     }
 
+    pub fn masks(&self) -> Masks {
+        self.mask.clone().keeping_llm_content(self.llm.keep_content)
+    }
+
     pub fn sources(&self) -> anyhow::Result<RemoteSources> {
-        self.sources.connect(&self.mask).map_err(anyhow::Error::msg)
+        self.sources
+            .connect(&self.masks())
+            .map_err(anyhow::Error::msg)
     }
 
     pub fn auth(&self) -> anyhow::Result<AuthConfig> {

@@ -75,6 +75,11 @@ fn expected_lead(story: ScenarioId) -> [&'static str; 3] {
             "payment-service's new pods cannot pull image registry.example/shop/payment-service:v1.8, since the rollout at 14:08 UTC.",
             "Roll back payment-service to v1.7.",
         ],
+        ScenarioId::ModelChange => [
+            "checkout-api: 18.8% of requests fail (was 0.5%), since 14:08 UTC.",
+            "Change of model from synthetic-chat-1 to synthetic-chat-2 at 14:08 UTC: checkout-api is getting model replies that are cut off.",
+            "Switch checkout-api back to synthetic-chat-1.",
+        ],
         ScenarioId::TelemetryGap => [
             "Unknown: checkout-api has reported no requests since 14:08 UTC.",
             "Lost telemetry, not an outage: 99% of sampled calls to checkout-api still succeed.",

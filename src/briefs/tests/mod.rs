@@ -1,5 +1,6 @@
 mod brief;
 mod lead;
 mod lookalikes;
+mod models;
 mod origins;
 mod sharing;

@@ -17,12 +17,13 @@ use sitrep_model::{ToolAccess, UpstreamKind};
 
 use super::cast::{Cast, ZONES};
 
-const RUNBOOKS: [&str; 5] = [
+const RUNBOOKS: [&str; 6] = [
     "Connections refused, or a service that does not answer: restart that service.",
     "Requests shed under traffic, CPU near its limit: scale the service. It runs 3 replicas, and a sale needs 12.",
     "Database timeouts from one zone: drain that zone.",
     "Waiting for a database connection: the pool is too small. Set pool_size, which is usually 50.",
     "No telemetry from a service whose callers are well: restart its collector.",
+    "Assistant replies cut off by a new model: set model_version back to 1.",
 ];
 
 #[derive(Clone, Copy)]
@@ -73,7 +74,7 @@ impl Server {
                 tool(
                     "set_config",
                     "Changes one setting of a service.",
-                    json!({ "service": service, "key": { "type": "string", "enum": ["pool_size", "timeout_ms"] }, "value": value })
+                    json!({ "service": service, "key": { "type": "string", "enum": ["pool_size", "timeout_ms", "model_version"] }, "value": value })
                 ),
                 tool(
                     "clear_cache",

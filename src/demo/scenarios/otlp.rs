@@ -9,6 +9,7 @@ use super::histogram::BOUNDS;
 use super::rng::Rng;
 use super::span_spec::SpanSpec;
 
+const SPAN_KIND_INTERNAL: i32 = 1;
 const SPAN_KIND_SERVER: i32 = 2;
 const SPAN_KIND_CLIENT: i32 = 3;
 
@@ -177,6 +178,13 @@ impl<'a> OtlpWriter<'a> {
                 text_attributes(&pairs.each_ref().map(|(key, value)| (*key, value.as_str())));
         }
         let mut attributes = text_attributes(&attributes);
+        if !spec.gen_ai.is_empty() {
+            let pairs = spec
+                .gen_ai
+                .iter()
+                .map(|(key, value)| (*key, value.as_str()));
+            attributes = text_attributes(&Vec::from_iter(pairs));
+        }
         if spec.statement.is_none() {
             attributes.extend(customer.clone());
         }
@@ -193,6 +201,8 @@ impl<'a> OtlpWriter<'a> {
             name: spec.name.to_owned(),
             kind: if spec.statement.or(spec.peer).is_some() {
                 SPAN_KIND_CLIENT
+            } else if !spec.gen_ai.is_empty() {
+                SPAN_KIND_INTERNAL
             } else {
                 SPAN_KIND_SERVER
             },

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use sitrep_analysis::llm::Prices;
 use sitrep_executors::Upstream;
 use sitrep_model::{ActionCall, ChangeKind, Release, ScenarioId, Time, Window};
 use sitrep_otlp::wire::Export;
@@ -88,6 +89,11 @@ impl Scenario {
         let parameters = self.parameters();
         let is_rolled_back = unrelated_deploy::is_rolled_back(&parameters, releases, time);
         unrelated_deploy::cluster::objects(&parameters, time, is_rolled_back)
+    }
+
+    /// Returns the prices of the demo's models, which are as synthetic as the models.
+    pub fn prices() -> Prices {
+        unrelated_deploy::assistant::prices()
     }
 
     /// Returns the demo's MCP servers, by name.

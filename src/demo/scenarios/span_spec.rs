@@ -21,6 +21,8 @@ pub struct SpanSpec {
     /// The service that is called, if this is the client's side of a request.
     pub peer: Option<&'static str>,
     pub zone: Option<&'static str>,
+    /// With any, the span is the work of a model, a tool or an agent, and has only these attributes.
+    pub gen_ai: Vec<(&'static str, String)>,
     /// Whether the span and its log line are lost on their way. The work still takes its time.
     pub is_dropped: bool,
     /// The status message, if the span fails.

@@ -88,6 +88,16 @@ async fn the_change_that_came_with_the_trouble_is_blamed_and_not_the_deployment_
 }
 
 #[tokio::test]
+async fn a_change_of_model_that_nobody_reported_is_blamed_and_not_the_deployment_before_it() {
+    play(ScenarioId::ModelChange, |cast| Truth {
+        suspect: json!(["suspect_found", cast.api, { "kind": "config" }]),
+        conclusion: format!("Switch {} back to synthetic-chat-1", cast.api),
+        challenge: ("Is it only one zone?", "Unlikely"),
+    })
+    .await;
+}
+
+#[tokio::test]
 async fn missing_telemetry_is_neither_an_outage_nor_health() {
     play(ScenarioId::TelemetryGap, |_| Truth {
         suspect: json!(["inconclusive", null, null]),

@@ -1,5 +1,6 @@
 mod conformance;
 mod health;
+mod llm;
 mod log_lines;
 mod metrics;
 mod prometheus;

@@ -30,8 +30,13 @@ pub struct Candidate<'a> {
 
 /// Sorts findings: what the cluster shows, then harm by its size, then signs, and then the rest.
 fn sort(findings: &mut [Finding]) {
+    let most_harm = findings.iter().map(Finding::harm).fold(0.0, f64::max);
     let key = |finding: &Finding| match finding.strength {
         Strength::Sign(size) if finding.kind == FindingKind::Kubernetes => (0, None, -size),
+        // It explains the failures and the delays, unless those are far more.
+        Strength::Harm(harm) if finding.kind.is_of_models() && 2.0 * harm >= most_harm => {
+            (0, Some(finding.kind), -harm)
+        }
         // A bad metric says that a service is slow, and a shortage says why.
         _ if matches!(finding.kind, FindingKind::AtLimit(_)) => (2, Some(finding.kind), 0.0),
         Strength::Harm(harm) if finding.kind == FindingKind::BadMetrics => (3, None, -harm),
@@ -67,6 +72,7 @@ impl<'a> Candidate<'a> {
         }
         let fault_began = findings[0].fault.as_ref().map(|it| it.since);
         let onset = context.onset(&service).or(fault_began);
+        let onset = onset.or(findings[0].began_at);
         Candidate {
             kind: findings[0].suspect,
             outliers: explanations::outliers(context, &service, onset),

@@ -4,8 +4,8 @@ use std::ops::RangeInclusive;
 
 use sitrep_model::format::{capitalised, clip, duration};
 use sitrep_model::{
-    Blame, ChangeKind, Claim, Deployment, MINUTE, Origin, Span, SuspectKind, Time, TimeDelta,
-    WeighedChange, Window,
+    Blame, ChangeKind, Claim, Deployment, MINUTE, ModelChange, Origin, Span, SuspectKind, Time,
+    TimeDelta, WeighedChange, Window,
 };
 
 use super::candidates::Candidate;
@@ -30,6 +30,13 @@ const MAX_CHANGES: usize = 8;
 
 /// Names a change for use in a sentence, such as `deployment v2.31`.
 pub fn name(change: &Deployment) -> String {
+    if let Some(ModelChange { from, to }) = change.model_change() {
+        return format!(
+            "change of model from {} to {}",
+            clip(from, 60),
+            clip(to, 60)
+        );
+    }
     let release = &change.release;
     match change.kind {
         ChangeKind::Deploy => format!("deployment {}", clip(&release.version, 40)),
@@ -308,6 +315,25 @@ fn assess_after_onset(context: &Context, change: &Deployment, onset: Time) -> As
     })
 }
 
+/// Checks whether `effect` is a change of model that came with another change, which then set the model.
+fn is_brought_by(effect: &Deployment, change: &Deployment) -> bool {
+    effect.model_change().is_some()
+        && change.model_change().is_none()
+        && (effect.release.time - change.release.time).abs() < RESOLUTION
+}
+
+/// Lists the models to which a service changed shortly before the onset, or without one in or shortly before the episode.
+pub fn new_models<'a>(context: &Context<'a>, service: &str, onset: Option<Time>) -> Vec<&'a str> {
+    let period = onset.map_or(context.observed.episode.window, |onset| {
+        Window::ending(onset + MINUTE, MINUTE)
+    });
+    let recent = context.observed.changes.iter().filter(|change| {
+        change.release.service == service
+            && (period.from - ROLLOUT_TIME..period.to).contains(&change.release.time)
+    });
+    Vec::from_iter(recent.filter_map(|change| Some(change.model_change()?.to)))
+}
+
 /// Assesses a change by how long before the onset it came, and by the service's other changes in that time.
 fn assess_by_timing(
     context: &Context,
@@ -322,10 +348,15 @@ fn assess_by_timing(
         other.id != change.id
             && other.release.service == candidate.service
             && !is_withdrawn(context, other)
+            && !is_brought_by(other, change)
             && onset - other.release.time > -RESOLUTION
             && other.release.time > time - RESOLUTION
     });
     if let Some(rival) = rival {
+        if is_brought_by(change, rival) && lead_time <= SOAK_TIME {
+            let reason = format!("came with {}, and is probably a part of it.", name(rival));
+            return Assessment::new(Blame::Unclear, reason);
+        }
         if rival.release.time - time >= RESOLUTION && onset - rival.release.time > -MINUTE {
             return Assessment::new(
                 Blame::Unlikely,

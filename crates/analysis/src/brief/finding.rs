@@ -16,6 +16,10 @@ pub struct Finding {
     /// The effect on requests as a short clause, such as `12% of sampled calls to it fail (was 0%)`. `None` if the
     /// finding is not about requests.
     pub impact: Option<String>,
+    /// When the bad spans began, for trouble that may move no metric.
+    pub began_at: Option<Time>,
+    /// Whether the suspect is a provider of models.
+    pub is_provider: bool,
     /// When the bad spans stopped, if they have.
     pub ended_at: Option<Time>,
     /// What is slow, if that is not the service's own work. It changes the wording and never the ranking.
@@ -50,12 +54,19 @@ pub fn slowness(added_ms: f64, total_ms: f64) -> f64 {
 pub enum SlowPart {
     Database,
     OutgoingCalls,
+    ModelCalls,
 }
 
 /// The kinds of finding. The more directly one shows a fault, the earlier it sorts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum FindingKind {
     Kubernetes,
+    /// Its requests make far more model calls than before.
+    AgentLoop,
+    /// Its models' replies end at their token limit.
+    RepliesCutOff,
+    /// Model calls are refused for their rate.
+    RateLimited,
     /// Failures start in the suspect's spans.
     Failing,
     /// Calls to the suspect fail at the caller.
@@ -97,6 +108,12 @@ impl FindingKind {
         )
     }
 
+    /// Returns whether this says why the requests of a service that calls models fail or are slow.
+    pub fn is_of_models(self) -> bool {
+        use FindingKind::*;
+        matches!(self, AgentLoop | RepliesCutOff | RateLimited)
+    }
+
     /// Returns whether this shows a fault even where no request is seen to suffer.
     pub fn is_direct(self) -> bool {
         use FindingKind::*;
@@ -113,6 +130,8 @@ impl Finding {
             strength,
             claim,
             impact: None,
+            began_at: None,
+            is_provider: false,
             ended_at: None,
             slow_part: None,
             instance: None,
@@ -137,6 +156,7 @@ impl Finding {
             let calls = match part {
                 SlowPart::Database => "database queries",
                 SlowPart::OutgoingCalls => "outgoing calls",
+                SlowPart::ModelCalls => "model calls",
             };
             let verb = if is_over { "were" } else { "are" };
             return format!("{service}'s {calls} {verb} slow");
@@ -144,12 +164,21 @@ impl Finding {
         let subject = match (self.suspect, &self.instance) {
             (SuspectKind::Database, _) => format!("The database {service}"),
             (SuspectKind::Queue, _) => format!("The queue {service}"),
+            (SuspectKind::External, _) if self.is_provider => {
+                format!("The model provider {service}")
+            }
             (SuspectKind::External, _) => format!("The outside host {service}"),
             (_, Some(instance)) => format!("{service}'s instance {instance}"),
             _ => service.clone(),
         };
         let state = match self.kind {
             FindingKind::Failing => "failing requests",
+            FindingKind::AgentLoop => "looping over model and tool calls",
+            FindingKind::RepliesCutOff => "getting model replies that are cut off",
+            FindingKind::RateLimited if self.suspect == SuspectKind::External => {
+                "rate limiting calls"
+            }
+            FindingKind::RateLimited => "rate limited by its model provider",
             FindingKind::Unreachable | FindingKind::NamedInLogs | FindingKind::LastSeen => {
                 "not responding"
             }

@@ -171,6 +171,11 @@ fn for_suspect(
         advice
     } else if let Some(surge) = candidate.surge {
         for_surge(context, surge)
+    } else if finding.is_provider {
+        Advice {
+            cause: Claim::new(format!("{headline}."), link),
+            next_step: inspect(context, finding),
+        }
     } else if candidate.kind != SuspectKind::Service {
         Advice {
             cause: Claim::new(format!("{headline}."), link),
@@ -243,6 +248,9 @@ fn undo(change: &Deployment, suspect: &Suspect) -> String {
     if !suspect.against.is_empty() {
         return format!("Review {name} on {service} before undoing it: the evidence is mixed.");
     }
+    if let Some(models) = change.model_change() {
+        return format!("Switch {service} back to {}.", clip(models.from, 60));
+    }
     if !is_deployment {
         return format!("Revert {name} on {service}.");
     }
@@ -295,6 +303,18 @@ fn for_surge(
 fn inspect(context: &Context, finding: &Finding) -> Claim {
     let service = &finding.service;
     let text = match finding.kind {
+        FindingKind::RateLimited => {
+            "Raise the quota with the provider, or send fewer calls or tokens.".to_owned()
+        }
+        _ if finding.is_provider => {
+            format!("Check {service}'s status, and fall back to another model if you can.")
+        }
+        FindingKind::AgentLoop => {
+            format!("Limit the steps of {service}'s agent, and check what its tools return.")
+        }
+        FindingKind::RepliesCutOff => {
+            format!("Raise {service}'s limit on output tokens, or ask for shorter replies.")
+        }
         _ if finding.slow_part == Some(SlowPart::Database) => {
             format!("Check {service}'s database for locks, load and slow queries.")
         }

@@ -11,6 +11,7 @@ mod from_cluster;
 mod from_gauges;
 mod from_logs;
 mod from_metrics;
+mod from_models;
 mod from_traces;
 mod gaps;
 mod gauge;
@@ -19,6 +20,7 @@ mod lead;
 mod links;
 mod map;
 mod observed;
+mod providers;
 mod ranking;
 mod regression;
 mod skipped_steps;
@@ -51,6 +53,8 @@ pub fn write(mut observed: Observed) -> Brief {
     );
 
     let mut findings = from_traces::findings(&context);
+    findings.extend(from_models::findings(&context));
+    providers::attribute(&context, &mut findings);
     findings.extend(from_metrics::findings(&context, &findings));
     findings.extend(skipped_steps::findings(&context));
     findings.extend(from_gauges::findings(&context));

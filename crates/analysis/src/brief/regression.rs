@@ -52,6 +52,22 @@ pub fn ended_at(context: &Context, bad: impl Iterator<Item = Time>) -> Option<Ti
     before.into_iter().max().filter(|_| has_ended)
 }
 
+/// Returns when bad spans became common: the start of the run to the sample's end in which they exceed their share
+/// by most. `outcomes` has each span's start, and whether it is bad.
+pub fn began_at(mut outcomes: Vec<(Time, bool)>, during: Share, before: Share) -> Option<Time> {
+    let halfway = f64::midpoint(during.rate(), before.rate());
+    outcomes.sort();
+    let mut excess = 0.0;
+    let mut best = None;
+    for (start, is_bad) in outcomes.into_iter().rev() {
+        excess += f64::from(is_bad) - halfway;
+        if is_bad && best.is_none_or(|(highest, _)| excess > highest) {
+            best = Some((excess, start));
+        }
+    }
+    best.map(|(_, start)| start)
+}
+
 /// A time that was measured on a span, such as its duration or its self time.
 #[derive(Clone, Copy)]
 pub struct Timing<'a> {

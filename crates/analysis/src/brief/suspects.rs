@@ -144,7 +144,16 @@ fn counter_evidence(context: &Context, candidate: &Candidate) -> Vec<Claim> {
             candidate.findings[0].kind,
             FindingKind::Failing | FindingKind::Unreachable
         );
-    if has_baseline && !is_too_early && observed.shifts.iter().all(Shifted::is_surge) {
+    // A reply that is cut off reaches the user as a success, and a loop costs money even if nobody waits for it.
+    let moves_no_metric = matches!(
+        candidate.findings[0].kind,
+        FindingKind::RepliesCutOff | FindingKind::AgentLoop
+    );
+    if has_baseline
+        && !is_too_early
+        && !moves_no_metric
+        && observed.shifts.iter().all(Shifted::is_surge)
+    {
         let text =
             "No service's error rate or p95 rose significantly, so users may not be affected."
                 .to_owned();

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 
 use sitrep_model::{Span, SpanKind, is_callers_fault};
 
+use sitrep_otlp::conventions::gen_ai::{ModelCall, ModelFailure};
+
 use super::tree::{Role, SpanNode};
 
 /// A callee that worked for this share of a failed call's time was too slow, and not unreachable.
@@ -18,13 +20,27 @@ enum Origin {
     Callee,
 }
 
+fn model_failure(call: &Span) -> Option<ModelFailure> {
+    ModelCall::of(call)?.failure
+}
+
+fn blames_caller(call: &Span) -> bool {
+    match model_failure(call) {
+        Some(failure) => failure == ModelFailure::Rejected,
+        None => is_callers_fault(&call.attributes),
+    }
+}
+
 /// Checks whether a call failed although its callee neither failed, nor rejected it, nor ran out of time.
 pub fn is_lost(call: &Span, answers: &[&Span]) -> bool {
     let explains = |answer: &&Span| {
         answer.failed
             || answer.duration.ratio(call.duration) >= TIMED_OUT_SHARE && answer.end() >= call.end()
     };
-    call.failed && !is_callers_fault(&call.attributes) && !answers.iter().any(explains)
+    call.failed
+        && !blames_caller(call)
+        && model_failure(call) != Some(ModelFailure::RateLimited)
+        && !answers.iter().any(explains)
 }
 
 /// Returns, for each request whose failure starts in its own service or in a backend, the index of the span that shows it.
@@ -43,9 +59,7 @@ pub fn origins(nodes: &[SpanNode], is_call: impl Fn(usize) -> bool) -> Vec<usize
             Role::PartOfCall => continue,
             _ if !span.failed => continue,
             Role::Backend(_) => Origin::Backend,
-            Role::Call(_) if is_call(index) && !is_callers_fault(&span.attributes) => {
-                Origin::Callee
-            }
+            Role::Call(_) if is_call(index) && !blames_caller(span) => Origin::Callee,
             // A 404 that the caller handles does not fail the request.
             Role::Call(_) if is_call(index) && !nodes[node.request].span().failed => continue,
             _ => Origin::Own,

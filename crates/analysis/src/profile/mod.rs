@@ -1,6 +1,7 @@
 //! Aggregates a sample of traces by service, by operation and by call between services.
 
 mod failures;
+mod models;
 mod routes;
 mod traces;
 mod tree;
@@ -9,6 +10,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use sitrep_model::{Level, Log, Span, Time, TimeDelta, Trace, shape};
 
+use sitrep_otlp::conventions::gen_ai::ModelCall;
+
+pub(crate) use models::{AgentRun, ModelUse, SampledCall};
 pub use routes::service_in_host;
 pub(crate) use routes::{Routes, kind_of_callee};
 pub use traces::Traces;
@@ -110,6 +114,8 @@ pub(crate) struct Profile<'a> {
     pub queries: BTreeMap<(&'a str, String), Vec<&'a Span>>,
     /// The whole shape of each log statement, by the start of that shape.
     pub statements: BTreeMap<String, String>,
+    /// Each service's calls to language models.
+    pub models: BTreeMap<&'a str, ModelUse<'a>>,
 }
 
 impl<'a> Profile<'a> {
@@ -157,6 +163,7 @@ impl<'a> Profile<'a> {
                 failure_felt: felt(nodes[0].span().failed),
             }
         };
+        models::add_trace(&mut self.models, (trace, sample), &nodes, &callees, sampled);
         for index in failures::origins(&nodes, |index| callees[index].is_some()) {
             let profile = self.services.entry(service(nodes[index].span()));
             profile
@@ -187,6 +194,11 @@ impl<'a> Profile<'a> {
             for index in &node.children {
                 let child = &nodes[*index];
                 let name = service(child.span());
+                // Another model, or another provider, is still the same step.
+                if name == owner && ModelCall::of(child.span()).is_some() {
+                    steps.insert(Step::Runs("that calls a model"));
+                    continue;
+                }
                 if name == owner {
                     let callee = callees[*index].clone();
                     steps.insert(callee.map_or(Step::Runs(&child.span().name), Step::Calls));

@@ -5,6 +5,8 @@ use std::net::IpAddr;
 
 use sitrep_model::{Span, SpanKind, SuspectKind, attribute};
 
+use sitrep_otlp::conventions::gen_ai::ModelCall;
+
 use super::traces::Traces;
 use super::tree::{self, Role, SpanNode, service};
 
@@ -43,7 +45,10 @@ impl<'a> Peer<'a> {
                 host,
                 stated(&["server.port", "net.peer.port"]).unwrap_or_default(),
             ),
-            None => sitrep_model::host_and_port(stated(&["url.full", "http.url"])?),
+            None => match stated(&["url.full", "http.url"]) {
+                Some(url) => sitrep_model::host_and_port(url),
+                None => (ModelCall::of(span)?.provider?, ""),
+            },
         };
         (!host.is_empty()).then_some(Peer { host, port })
     }

@@ -106,6 +106,8 @@ pub struct Overview {
     pub tables: Vec<RequestTable>,
     /// Its pods, likewise.
     pub pods: Vec<super::StatusTable>,
+    /// The model calls of the service shown, if it made any.
+    pub llm: Option<AnnotatedTable>,
     /// Changes of any service shortly before and during the window, newest first.
     pub changes: Vec<Deployment>,
     pub timeline: Vec<Event>,
@@ -117,6 +119,13 @@ pub struct Overview {
     pub coverage: Vec<Coverage>,
     /// The error logs of the service shown, or of all. Some faults show only here, as when spans carry no status.
     pub error_logs: Result<Found<LogLine>, Problem>,
+}
+
+/// A table with sentences below it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct AnnotatedTable {
+    pub table: RequestTable,
+    pub footnotes: Vec<String>,
 }
 
 /// An incident's signature, in the words that the page shows.
@@ -240,6 +249,19 @@ pub struct OpenTrace {
     /// Which page of the spans `trace` holds, if it does not hold them all.
     pub page: Option<SpanPage>,
     pub comparison: Option<Result<TraceComparison, Problem>>,
+    /// The totals of its model calls and tool calls, if it has any.
+    pub llm_summary: Option<String>,
+    /// One for each drawn span that is a model call, a tool call or an agent's run.
+    pub llm_labels: Vec<SpanLabel>,
+}
+
+/// What a waterfall's row says of a span, beside its name.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SpanLabel {
+    pub span_id: crate::SpanId,
+    pub kind: String,
+    pub detail: String,
+    pub warning: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

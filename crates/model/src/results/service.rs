@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::rollback::RollbackSummary;
-use crate::{HealthStatus, MapRole, Metric, Time, Window};
+use crate::{HealthStatus, LlmUsage, MapRole, Metric, Time, Window};
 
 /// The name of the tool that returns a [`ServiceResult`].
 pub const GET_SERVICE: &str = "get_service";
@@ -25,6 +25,9 @@ pub struct ServiceResult {
     pub endpoints_total: usize,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub endpoints_from: Option<String>,
+    /// Present if the service called models in the window.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub llm: Option<LlmUsage>,
     pub instances: Vec<InstanceRow>,
     pub instances_total: usize,
     /// Present if a cluster runs the service.

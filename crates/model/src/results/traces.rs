@@ -3,7 +3,9 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::{Exception, Group, Share, SpanId, SpanKind, Time, TraceId, TraceStatus, Window};
+use crate::{
+    Exception, Group, LlmTrace, Share, SpanId, SpanKind, Time, TraceId, TraceStatus, Window,
+};
 
 /// The result of `search_traces`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -64,6 +66,9 @@ pub struct TraceResult {
     pub bottleneck: Option<Bottleneck>,
     pub critical_path: Vec<CriticalPathRow>,
     pub spans: Vec<SpanRow>,
+    /// Present if the trace has model calls or tool calls.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub llm: Option<LlmTrace>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub exceptions: Vec<TraceExceptionRow>,
     #[serde(skip_serializing_if = "Option::is_none")]

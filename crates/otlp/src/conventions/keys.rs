@@ -7,8 +7,10 @@ use sitrep_model::{
     OPERATION_KEY, Span, SpanEvent, attribute, host_and_port,
 };
 
+use super::gen_ai::{INPUT_TOKENS, OPERATION, OUTPUT_TOKENS, PROVIDER};
+
 /// The names that the conventions have given to one attribute. Either finds both, as a team has SDKs of many ages.
-const RENAMED: [[&str; 2]; 11] = [
+const RENAMED: [[&str; 2]; 15] = [
     HTTP_STATUS,
     ["http.request.method", "http.method"],
     ["url.full", "http.url"],
@@ -20,6 +22,10 @@ const RENAMED: [[&str; 2]; 11] = [
     ["rpc.system.name", "rpc.system"],
     ["messaging.destination.name", "messaging.destination"],
     ["deployment.environment.name", "deployment.environment"],
+    [OPERATION[0], OPERATION[1]],
+    [PROVIDER[0], PROVIDER[1]],
+    [INPUT_TOKENS[0], INPUT_TOKENS[1]],
+    [OUTPUT_TOKENS[0], OUTPUT_TOKENS[1]],
 ];
 /// The attributes that a span also has if one of its events does.
 pub const EVENT_KEYS: [&str; 2] = ["exception.type", "exception.message"];
@@ -54,7 +60,12 @@ pub enum Derivation {
     None,
     Endpoint,
     Dependency,
+    /// It is all of its inputs, with [`JOINED_BY`] between them.
+    Joined,
 }
+
+/// ASCII's unit separator.
+pub const JOINED_BY: &str = "\u{1f}";
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Key {
@@ -64,7 +75,7 @@ pub struct Key {
     pub derivation: Derivation,
 }
 
-fn attributes(keys: &[&'static str]) -> Vec<Field> {
+pub(super) fn attributes(keys: &[&'static str]) -> Vec<Field> {
     let field = |key: &&'static str| Field::Attribute(Cow::Borrowed(*key));
     keys.iter().map(field).collect()
 }
@@ -111,7 +122,8 @@ impl Key {
                     plain_fields("messaging.system"),
                     plain_fields("messaging.destination.name"),
                     vec![Field::SpanKind],
-                    attributes(&["server.address", "net.peer.name"]),
+                    // A model call often names its provider and no host.
+                    attributes(&["server.address", "net.peer.name", PROVIDER[0], PROVIDER[1]]),
                     attributes(&["server.port", "net.peer.port"]),
                     plain_fields("url.full"),
                 ],
@@ -122,6 +134,15 @@ impl Key {
             name: name.to_owned(),
             inputs,
             derivation,
+        }
+    }
+
+    /// Returns the key whose value is that of the first of these attributes that a record has.
+    pub fn first_of(keys: &[&'static str]) -> Key {
+        Key {
+            name: keys.join(" or "),
+            inputs: vec![attributes(keys)],
+            derivation: Derivation::None,
         }
     }
 
@@ -151,6 +172,9 @@ impl Key {
             Derivation::None => input(0).into(),
             Derivation::Endpoint => endpoint(input),
             Derivation::Dependency => dependency(input),
+            Derivation::Joined => Vec::from_iter((0..self.inputs.len()).map(input))
+                .join(JOINED_BY)
+                .into(),
         }
     }
 }

@@ -8,6 +8,7 @@ mod durations;
 mod failures;
 mod flags;
 mod gauges;
+pub mod gen_ai;
 mod identity;
 mod keys;
 mod operations;
@@ -24,8 +25,8 @@ pub use identity::{
     ENVIRONMENT_KEYS, HOST_KEYS, NAMESPACE_KEY, UNKNOWN_SERVICE, WORKLOAD_KEYS, service_id,
 };
 pub use keys::{
-    Derivation, EVENT_KEYS, Field, Fields, INSTANCE_KEYS, KIND_KEY, Key, LEVEL_KEY, Labelled,
-    USUAL_PORTS, in_events,
+    Derivation, EVENT_KEYS, Field, Fields, INSTANCE_KEYS, JOINED_BY, KIND_KEY, Key, LEVEL_KEY,
+    Labelled, USUAL_PORTS, in_events,
 };
 pub use operations::{
     CURSOR_READ, HTTP_KEYS, IDLE_CALL, MESSAGING_KEYS, OperationKind, POLL_LOOP, RABBITMQ, RECEIVE,

@@ -8,6 +8,7 @@ use std::sync::{LazyLock, OnceLock};
 
 use regex::{Regex, RegexBuilder};
 
+use crate::conventions::gen_ai::{CONTENT_EVENTS, is_content_key};
 use patterns::Form;
 
 /// The text that replaces a secret.
@@ -70,6 +71,7 @@ pub struct MaskPattern<'a> {
 #[derive(Clone, Debug, Default)]
 pub struct Masks {
     patterns: Vec<Regex>,
+    keeps_llm_content: bool,
 }
 
 impl Masks {
@@ -83,7 +85,30 @@ impl Masks {
         };
         Ok(Masks {
             patterns: patterns.iter().map(compile).collect::<Result<_, _>>()?,
+            keeps_llm_content: false,
         })
+    }
+
+    /// Sets whether prompts and completions stay. By default they are dropped.
+    pub fn keeping_llm_content(self, keeps_llm_content: bool) -> Masks {
+        Masks {
+            keeps_llm_content,
+            ..self
+        }
+    }
+
+    pub fn keeps_llm_content(&self) -> bool {
+        self.keeps_llm_content
+    }
+
+    /// Returns whether an attribute is left out altogether, as it holds a prompt or a completion.
+    pub fn drops_attribute(&self, key: &str) -> bool {
+        !self.keeps_llm_content && is_content_key(key)
+    }
+
+    /// Returns whether an event of this name loses its body, and all attributes but those that describe it.
+    pub fn empties_event(&self, name: &str) -> bool {
+        !self.keeps_llm_content && CONTENT_EVENTS.contains(&name)
     }
 
     /// Lists the patterns that [`Masks::apply`] uses.

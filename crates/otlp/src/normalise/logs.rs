@@ -6,6 +6,7 @@ use foldhash::HashMap;
 use sitrep_model::{Attributes, Level, Log, LogHash, MILLISECOND, Resource, SpanId, TraceId};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
+use super::llm_events::strip_log;
 use super::normaliser::{Normaliser, timestamp};
 use crate::levels::stated_level;
 use crate::wire;
@@ -56,7 +57,8 @@ impl Normaliser<'_> {
         }
     }
 
-    fn log(&mut self, raw: wire::LogRecord, resource: &Arc<Resource>) -> Log {
+    fn log(&mut self, mut raw: wire::LogRecord, resource: &Arc<Resource>) -> Log {
+        strip_log(&mut raw, self.masks);
         let body = self.text(raw.body);
         let attributes = self.attributes(raw.attributes);
         let level = level_of_severity(raw.severity_number)

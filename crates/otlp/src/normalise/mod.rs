@@ -1,5 +1,6 @@
 //! Converts OTLP messages to model types. A bad record is rejected by itself, never with its batch.
 
+mod llm_events;
 mod logs;
 mod metrics;
 mod normaliser;

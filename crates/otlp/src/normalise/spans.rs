@@ -6,6 +6,7 @@ use sitrep_model::{
     Resource, Span, SpanEvent, SpanId, SpanKind, SpanLink, Time, TimeDelta, TraceId,
 };
 
+use super::llm_events::strip_span_event;
 use super::normaliser::{Normaliser, timestamp};
 use super::requests::{Parent, mark_requests};
 use crate::conventions::{FAILURE, sampling_attribute};
@@ -103,7 +104,8 @@ impl Normaliser<'_> {
         Some(span)
     }
 
-    fn event(&mut self, raw: wire::Event, span_start: Time) -> SpanEvent {
+    fn event(&mut self, mut raw: wire::Event, span_start: Time) -> SpanEvent {
+        strip_span_event(&mut raw, self.masks);
         SpanEvent {
             time: timestamp(raw.time_unix_nano).unwrap_or(span_start),
             name: self.sanitise(raw.name),

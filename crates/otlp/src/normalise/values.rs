@@ -74,9 +74,10 @@ impl Normaliser<'_> {
                     .map(|value| self.json(value))
                     .collect()
             }))
-            .or(value
-                .kvlist_value
-                .map(|map| map.values.into_iter().map(entry).collect()))
+            .or(value.kvlist_value.map(|map| {
+                let is_kept = |pair: &KeyValue| !self.masks.drops_attribute(&pair.key);
+                map.values.into_iter().filter(is_kept).map(entry).collect()
+            }))
             .or(value.bytes_value.map(|bytes| BASE64.encode(bytes).into()))
             .unwrap_or(Value::Null)
     }
@@ -121,6 +122,7 @@ impl Normaliser<'_> {
     }
 
     pub fn attributes(&mut self, mut pairs: Vec<KeyValue>) -> Attributes {
+        pairs.retain(|pair| !self.masks.drops_attribute(&pair.key));
         if pairs.len() > MAX_ATTRIBUTES {
             let reason = "attributes past a record's 10000, which were dropped";
             self.intake

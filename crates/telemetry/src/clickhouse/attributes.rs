@@ -6,6 +6,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use sitrep_model::{Attributes, Resource, attribute};
+use sitrep_otlp::conventions::gen_ai::{EVENT_NAME_KEY, describes_event};
 use sitrep_otlp::{MASKED, Masks};
 
 use super::identity::IdentityRow;
@@ -116,6 +117,7 @@ pub struct ResourceRows<Row> {
 pub fn attributes(raw: RawAttributes, masks: &Masks) -> Attributes {
     let mut flat = Vec::with_capacity(raw.len());
     flatten("", raw, &mut flat);
+    flat.retain(|(key, _)| !masks.drops_attribute(key));
     // The exporter has lost the types, and a number or a flag is no secret, whatever its name.
     let is_text = |value: &str| !matches!(value, "true" | "false") && value.parse::<f64>().is_err();
     let masked = |(key, value): (String, String)| {
@@ -127,6 +129,21 @@ pub fn attributes(raw: RawAttributes, masks: &Masks) -> Attributes {
         (key, value)
     };
     flat.into_iter().map(masked).collect()
+}
+
+/// Does the same for a span's event, or for a log record with its message as the name. One that carries a prompt or a
+/// completion keeps only the attributes that describe it.
+pub fn event_attributes(name: &str, raw: RawAttributes, masks: &Masks) -> Attributes {
+    let mut all = attributes(raw, masks);
+    if masks.empties_event(name) || emptied_event(&all, masks).is_some() {
+        all.retain(|(key, _)| describes_event(key));
+    }
+    all
+}
+
+/// Returns the name that an event has among its attributes, if its content is not to be shown.
+pub fn emptied_event<'a>(attributes: &'a Attributes, masks: &Masks) -> Option<&'a str> {
+    attribute(attributes, &[EVENT_NAME_KEY]).filter(|name| masks.empties_event(name))
 }
 
 /// Joins nested keys with dots again, as a JSON column nests at each dot of a key.

@@ -3,13 +3,14 @@
 use std::cmp::Reverse;
 
 use serde::Deserialize;
+use sitrep_otlp::conventions::gen_ai::{CONTENT_EVENTS, EVENT_NAME_KEY};
 use tokio::task::spawn_blocking;
 
 use super::attributes::{self, RawAttributes, ResourceRows};
 use super::client::ClickHouse;
 use super::identity::IdentityRow;
 use super::levels::level;
-use super::query::{Query, nanos, window_between};
+use super::query::{Query, literals, nanos, window_between};
 use super::schema::{Table, TableSchema};
 use crate::directory::Directory;
 use crate::endpoint::CachePolicy;
@@ -25,12 +26,18 @@ const ROUGH_SHAPE: &str = r"(replaceRegexpAll(extract(left(trimLeft(message), 40
 /// The matches are counted in so many parts of the window, which shows where a page ends.
 const PARTS: i64 = 2_000;
 
-fn message(logs: &TableSchema) -> &'static str {
-    if logs.has("EventName") {
-        "if(Body = '', EventName, Body)"
+/// Returns SQL for a log's message. An event that carries a prompt or a completion has only its name.
+fn message(source: &ClickHouse, logs: &TableSchema) -> String {
+    let (name, whole) = if logs.has("EventName") {
+        ("EventName".to_owned(), "if(Body = '', EventName, Body)")
     } else {
-        "Body"
+        (logs.attribute("LogAttributes", &[EVENT_NAME_KEY]), "Body")
+    };
+    if source.masks.keeps_llm_content() {
+        return whole.to_owned();
     }
+    let events = literals(&CONTENT_EVENTS);
+    format!("if(has({events}, {name}), {name}, {whole})")
 }
 
 /// Paging goes no further than this through lines that are the same in every column.
@@ -72,7 +79,11 @@ fn filter_for(
         None => {}
     }
     if query.text.is_some() {
-        conditions.push(source.text_search.condition(logs, message(logs), text));
+        conditions.push(
+            source
+                .text_search
+                .condition(logs, &message(source, logs), text),
+        );
     }
     if query.level.is_some() {
         conditions.push(format!("{} >= {{least:UInt8}}", level(logs)));
@@ -272,7 +283,7 @@ pub async fn read(
         identity = logs.identity(),
         time = nanos("Timestamp"),
         level = level(logs),
-        message = message(logs),
+        message = message(source, logs),
         name = logs.name(),
         process = logs.attributes_hash("ResourceAttributes"),
     );
@@ -291,14 +302,16 @@ pub async fn read(
         {
             let resource = attributes::resource(service, resource, &directory, &masks);
             for row in rows {
+                let own = attributes::event_attributes(&row.message, row.attributes, &masks);
+                let name = attributes::emptied_event(&own, &masks).map(str::to_owned);
                 let log = Log {
                     time: Time::from_nanos(row.time),
                     level: level_from_index(row.level),
                     resource: resource.clone(),
-                    message: masks.apply(row.message),
+                    message: name.unwrap_or_else(|| masks.apply(row.message)),
                     trace_id: row.trace_id.parse().ok(),
                     span_id: row.span_id.parse().ok(),
-                    attributes: attributes::attributes(row.attributes, &masks),
+                    attributes: own,
                 };
                 logs.push((row.place, log));
             }
@@ -346,7 +359,7 @@ pub async fn count(
          GROUP BY sender, severity, shown",
         identity = logs.identity(),
         most = LogCounts::MAX_SHAPES,
-        message = message(logs),
+        message = message(source, logs),
         time = nanos("Timestamp"),
     );
     let statement = bound

@@ -15,7 +15,7 @@ use super::schema::Table;
 use super::{NAME, counts, gauges};
 use crate::description::{Ingested, split_by_default};
 use crate::grouped::Computed;
-use crate::query::SeriesQuery;
+use crate::query::{Quantity, SeriesQuery};
 use crate::series_builder::{SeriesBuilder, Statistic};
 use crate::source::Measured;
 
@@ -78,6 +78,13 @@ pub async fn ingested(source: &ClickHouse, query: SeriesQuery<'_>, name: &str) -
     let mut builder = SeriesBuilder::new(NAME, query.window, query.now);
     let mut named = catalogue::read(source, query.service).await?;
     named.retain(|entry| entry.name == name);
+    if query.quantity == Quantity::HistogramSum {
+        let has_sum = |table| schema.table(table).is_ok_and(|it| it.has("Sum"));
+        named.retain(|entry| entry.statistic == Statistic::P95 && has_sum(entry.table));
+        for entry in &mut named {
+            entry.value_source = ValueSource::Column("Sum");
+        }
+    }
     let Some(newest) = named.last() else {
         return Ok(Computed::empty(builder));
     };

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use sitrep_model::{Level, OTHER_VALUES, Operator, Result};
 use sitrep_otlp::MASKED;
-use sitrep_otlp::conventions::{Derivation, Field, Key, USUAL_PORTS};
+use sitrep_otlp::conventions::{Derivation, Field, JOINED_BY, Key, USUAL_PORTS};
 
 use super::client::ClickHouse;
 use super::levels::level;
@@ -58,6 +58,9 @@ impl Compiler<'_> {
     }
 
     fn attribute(&mut self, column: &str, key: &str) -> String {
+        if self.source.masks.drops_attribute(key) {
+            return "''".to_owned();
+        }
         let stored = if self.table.is_json(column) {
             let path = self.parameter(key, "Identifier");
             format!("ifNull(toString({column}.{path}), '')")
@@ -107,6 +110,7 @@ impl Compiler<'_> {
         let inputs: Vec<String> = inputs.collect();
         let derived = match key.derivation {
             Derivation::None => return inputs.concat(),
+            Derivation::Joined => return format!("concat({})", inputs.join(&format!(", {}, ", literal(JOINED_BY)))),
             Derivation::Endpoint => {
                 "multiIf(it.2 != '', concat(it.1, if(it.1 = '', '', ' '), it.2),
                          it.4 != '', concat(it.3, if(it.3 = '', '', '/'), it.4), it.5 != '', it.5, it.6)"

@@ -135,8 +135,8 @@ impl SpanRow {
     fn into_span(self, resource: &Arc<Resource>, masks: &Masks) -> Option<Span> {
         let event = |event: EventRow| SpanEvent {
             time: Time::from_nanos(event.time),
+            attributes: attributes::event_attributes(&event.name, event.attributes, masks),
             name: masks.apply(event.name),
-            attributes: attributes::attributes(event.attributes, masks),
         };
         let link = |link: LinkRow| {
             Some(SpanLink {

@@ -11,7 +11,7 @@ use super::selection::keys_marked;
 use super::span_minutes::StepRow;
 use super::span_rules::{self, LENGTH};
 use crate::endpoint::CachePolicy;
-use crate::query::{MAX_SPAN_GROUPS, SeriesQuery, TRACE_MARGIN, step_for};
+use crate::query::{MAX_SPAN_GROUPS, Quantity, SeriesQuery, TRACE_MARGIN, step_for};
 use crate::series_builder::{SeriesBuilder, Statistic};
 use crate::sketch::GROWTH;
 use crate::source::Measured;
@@ -49,12 +49,25 @@ fn statement(source: &ClickHouse, query: SeriesQuery, kinds: &[OperationKind]) -
         let operation = span_rules::operation(traces, &relatives);
         (operation, span_rules::may_be_operation(traces))
     };
+    let number_in = |keys| {
+        let text = traces.attribute(traces.attributes_column(), keys);
+        format!("greatest(ifNotFinite(toFloat64OrZero({text}), 0), 0)")
+    };
+    let mut weight = span_rules::adjusted_count(traces);
+    let mut length = LENGTH.to_owned();
+    match query.quantity {
+        Quantity::AttributeSum(keys) => weight = format!("({weight}) * {}", number_in(keys)),
+        Quantity::AttributeSeconds(keys) => {
+            length = format!("least({}, 1e9) * 1e9", number_in(keys))
+        }
+        Quantity::Usual | Quantity::HistogramSum => {}
+    }
     // The copies of a span that was inserted twice fall into the same group.
     let mut bins = format!(
         "SELECT kind, label, began, bin, sum(spans * weight) AS total, sumIf(spans * weight, failed) AS errors,
                 maxForEach(marks) AS has_keys FROM (
              SELECT {operation} AS kind, {label} AS label, {step} AS began, {failed} AS failed, {weight} AS weight,
-                    toUInt16(ceil(log(greatest({LENGTH}, 1)) / log({GROWTH}))) AS bin,
+                    toUInt16(ceil(log(greatest({length}, 1)) / log({GROWTH}))) AS bin,
                     uniqExact(cityHash64(TraceId, SpanId)) AS spans, maxForEach({has_keys}) AS marks
              FROM {name} WHERE {counts_for} AND {within} AND {may_count} AND {is_selected}
              GROUP BY kind, label, began, failed, weight, bin)
@@ -64,7 +77,6 @@ fn statement(source: &ClickHouse, query: SeriesQuery, kinds: &[OperationKind]) -
         is_selected = selection.condition,
         step = step_start(&nanos("Timestamp")),
         failed = span_rules::failed(traces),
-        weight = span_rules::adjusted_count(traces),
         name = traces.name(),
         counts_for = traces.counts_for(query),
         within = traces.within("window"),

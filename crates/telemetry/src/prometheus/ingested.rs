@@ -13,7 +13,7 @@ use super::promql::SeriesSet;
 use super::{NAME, counts, gauges};
 use crate::description::{Ingested, split_by_default};
 use crate::grouped::Computed;
-use crate::query::SeriesQuery;
+use crate::query::{Quantity, SeriesQuery};
 use crate::series_builder::{SeriesBuilder, Statistic};
 
 /// Returns the metrics that the names of series make up. A histogram's three are one metric.
@@ -46,6 +46,10 @@ async fn statistic_for(source: &Prometheus, catalogue: &Catalogue, name: &str) -
 }
 
 pub async fn series(source: &Prometheus, query: SeriesQuery<'_>, name: &str) -> Result<Computed> {
+    let name = &match query.quantity {
+        Quantity::HistogramSum => format!("{name}_sum"),
+        _ => name.to_owned(),
+    };
     let catalogue = &source.catalogue(query.service).await?;
     let statistic = statistic_for(source, catalogue, name).await;
     let mut builder = SeriesBuilder::new(NAME, query.window, query.now);

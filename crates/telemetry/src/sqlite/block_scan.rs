@@ -16,7 +16,7 @@ use crate::selection::KeyTest;
 /// The code of empty text, which a row has if it lacks the key.
 const ABSENT: u32 = 0;
 /// The most inputs that any key is derived from.
-const MAX_INPUTS: usize = 8;
+const MAX_INPUTS: usize = 9;
 
 /// A key's value for each of some rows. One text can have several codes.
 pub struct Values {

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use indexmap::{IndexMap, IndexSet};
-use sitrep_model::{ErrorCode, OTHER_VALUES, Problem, Result, Time, TimeDelta};
-use sitrep_otlp::conventions::OperationKind;
+use sitrep_model::{ErrorCode, OTHER_VALUES, Problem, Result, Time, TimeDelta, decimal};
+use sitrep_otlp::conventions::{Key, OperationKind};
 
 use super::StoredQuery;
 use super::block_scan::Values;
@@ -17,7 +17,7 @@ use super::scanner::{self, ListedBlock, Scanner};
 use super::span_columns::{DURATIONS, SpanBlock, SpanTraits};
 use super::span_rollups::Rollup;
 use crate::matches::MAX_VALUES;
-use crate::query::{MAX_SPAN_GROUPS, step_for};
+use crate::query::{MAX_SPAN_GROUPS, Quantity, step_for};
 use crate::series_builder::Statistic;
 use crate::source::Measured;
 
@@ -102,10 +102,20 @@ impl SpanScan<'_> {
             durations = Some(scan.sections.integers(DURATIONS, catalogue.rows)?);
         }
 
+        let mut numbers = None;
+        if let Quantity::AttributeSum(keys) | Quantity::AttributeSeconds(keys) = query.quantity {
+            numbers = Some(scan.values(&Key::first_of(keys), &rows)?);
+        }
+        let number_at = |position: usize| {
+            let numbers = numbers.as_ref()?;
+            let number = decimal(numbers.texts.get(numbers.codes[position]))?;
+            (number.is_finite() && number >= 0.0).then_some(number)
+        };
+
         let templates = scan.template_of_rows()?;
         let kinds: Vec<Option<OperationKind>> = catalogue.templates.iter().map(kind_of).collect();
         let mut groups: Vec<Option<u32>> = vec![None; values.texts.len()];
-        for (row, code) in rows.iter().zip(&values.codes) {
+        for (position, (row, code)) in rows.iter().zip(&values.codes).enumerate() {
             let row = *row as usize;
             let template = templates[row] as usize;
             let Some(kind) = kinds[template] else {
@@ -114,8 +124,15 @@ impl SpanScan<'_> {
             let group = *groups[*code as usize]
                 .get_or_insert_with(|| self.group(found, values.texts.get(*code)));
             let traits = catalogue.templates[template].traits;
-            let weight = traits.weight();
-            let duration = durations.as_ref().map(|it| it.get(row) as i64);
+            let mut weight = traits.weight();
+            let mut duration = durations.as_ref().map(|it| it.get(row) as i64);
+            match query.quantity {
+                Quantity::AttributeSum(_) => weight *= number_at(position).unwrap_or(0.0),
+                Quantity::AttributeSeconds(_) => {
+                    duration = Some((number_at(position).unwrap_or(0.0) * 1e9) as i64);
+                }
+                Quantity::Usual | Quantity::HistogramSum => {}
+            }
             found.groups[group as usize] += match query.statistic {
                 Statistic::ErrorRate if !traits.failed => 0.0,
                 _ => weight * duration.unwrap_or(1) as f64,

@@ -3,7 +3,7 @@
 use sitrep_model::{Time, Window};
 
 use super::{NAME, service_keys};
-use crate::query::SeriesQuery;
+use crate::query::{Quantity, SeriesQuery};
 use crate::selection::Selection;
 use crate::series_builder::{SeriesBuilder, Statistic};
 use crate::standard;
@@ -19,6 +19,7 @@ pub struct StoredQuery {
     pub statistic: Statistic,
     pub selection: Selection,
     pub all_spans: bool,
+    pub quantity: Quantity,
 }
 
 impl From<SeriesQuery<'_>> for StoredQuery {
@@ -32,6 +33,7 @@ impl From<SeriesQuery<'_>> for StoredQuery {
             statistic,
             selection: query.selection.clone(),
             all_spans: query.all_spans,
+            quantity: query.quantity,
         }
     }
 }

@@ -1,5 +1,6 @@
-//! Six scenarios in which a deployment comes shortly before the fault, and has nothing to do with it.
+//! Seven scenarios in which a deployment comes shortly before the fault, and has nothing to do with it.
 
+pub mod assistant;
 pub mod cluster;
 mod parameters;
 mod requests;
@@ -131,6 +132,11 @@ fn is_fixed_by(parameters: &Parameters, call: &ActionCall) -> bool {
                 && arguments["key"] == "pool_size"
                 && at_least("value", 20.0)
         }
+        (ScenarioId::ModelChange, "set_config") => {
+            arguments["service"] == api
+                && arguments["key"] == "model_version"
+                && arguments["value"] == 1
+        }
         (ScenarioId::TelemetryGap, "restart_collector") => arguments["service"] == api,
         _ => false,
     }
@@ -157,6 +163,9 @@ pub fn telemetry(
             .any(|(time, call)| *time <= minute && is_fixed_by(parameters, call))
             || is_rolled_back(parameters, releases, minute);
         requests::write(&mut writer, parameters, minute, is_fixed);
+        if parameters.id == ScenarioId::ModelChange {
+            assistant::write(&mut writer, parameters, minute, is_fixed);
+        }
     }
     writer.finish()
 }

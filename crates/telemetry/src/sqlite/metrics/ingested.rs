@@ -12,6 +12,7 @@ use super::levels::{Gauge, Levels};
 use super::streams::{Stream, StreamCache};
 use crate::description::{Ingested, split_by_default};
 use crate::grouped::Computed;
+use crate::query::Quantity;
 use crate::series_builder::{LOOKBACK, SeriesBuilder, Statistic, ensure_few_cells};
 use crate::sqlite::writer::Transaction;
 use crate::sqlite::{StoredQuery, codec};
@@ -123,7 +124,14 @@ impl Reader<'_> {
         }
         let builder = &mut variant.builder;
         let state = self.senders.entry(stream.sender).or_default();
-        state.advance(counter(stream), points, |increase| {
+        let adds_values = self.query.quantity == Quantity::HistogramSum;
+        state.advance(counter(stream), points, |mut increase| {
+            if adds_values {
+                let Some(sum) = increase.buckets.take().and_then(|it| it.sum) else {
+                    return;
+                };
+                increase.value = sum;
+            }
             increase.spread(builder.window, builder.step, |start, share| {
                 let aggregate = builder.in_group(&group, start);
                 aggregate.count += increase.value * share;
