@@ -11,7 +11,7 @@ use sitrep_otlp::Masks;
 use sitrep_telemetry::{RemoteSources, SqliteStore};
 
 use crate::access::Access;
-use crate::alerts::{AlertDependencies, Alerts, Rule};
+use crate::alerts::{AlertDependencies, Alerts};
 use crate::briefs::Briefs;
 use crate::changes::Changes;
 use crate::clusters::Clusters;
@@ -31,6 +31,7 @@ use crate::presence::Presence;
 use crate::priority::ApprovalPriority;
 use crate::report::{ParquetTables, ReportDependencies, Reports};
 use crate::repositories::{GitHub, Repositories};
+use crate::rules::{Rule, RuleDependencies, Rules};
 use crate::signatures::{SignatureDependencies, Signatures};
 use crate::sitrep::Sitrep;
 use crate::slos::Slos;
@@ -234,6 +235,7 @@ fn build(settings: Settings, mode: ActiveMode, time: TimeSource, stores: Stores)
         telemetry.clone(),
         changes.clone(),
         clusters.clone(),
+        approvals.clone(),
     );
     let incidents = Arc::new(Incidents::new(db.clone(), telemetry.clone(), only_incident));
     let briefs = Arc::new(Briefs::new(
@@ -245,12 +247,20 @@ fn build(settings: Settings, mode: ActiveMode, time: TimeSource, stores: Stores)
         db.clone(),
         AlertDependencies {
             owners: settings.owners,
-            configured_rules: settings.rules,
             briefs: briefs.clone(),
             incidents: incidents.clone(),
             telemetry: telemetry.clone(),
         },
     ));
+    let rules = Rules::new(
+        db.clone(),
+        RuleDependencies {
+            configured: settings.rules,
+            alerts: alerts.clone(),
+            briefs: briefs.clone(),
+            telemetry: telemetry.clone(),
+        },
+    );
     let slos = Arc::new(Slos::new(db.clone(), alerts.clone(), telemetry.clone()));
     let dashboards = Dashboards::new(db.clone(), telemetry.clone());
     let hypotheses = Arc::new(Hypotheses::new(
@@ -365,6 +375,7 @@ fn build(settings: Settings, mode: ActiveMode, time: TimeSource, stores: Stores)
         recoveries,
         reports,
         repositories,
+        rules,
         signatures,
         slos,
         storage,

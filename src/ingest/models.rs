@@ -6,14 +6,15 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use sitrep_analysis::llm::{ModelHistory, Replacement};
 use sitrep_model::format::clip;
 use sitrep_model::{
-    Actor, Batch, ChangeKind, Clock, ErrorCode, MINUTE, ModelChange, Origin, Release, Result,
-    ServiceId, Time, TimeDelta, Window,
+    Actor, Approval, Batch, ChangeKind, Clock, ErrorCode, MINUTE, ModelChange, Origin, Release,
+    Result, Service, ServiceId, Time, TimeDelta, Window,
 };
 use sitrep_otlp::conventions::gen_ai::ModelCall;
 use sitrep_otlp::conventions::service_id;
 
 use crate::changes::{Changes, NewChange};
 use crate::fingerprint::fingerprint;
+use crate::gate::Approvals;
 use crate::telemetry::Telemetry;
 
 const MAX_HISTORIES: usize = 1_000;
@@ -26,6 +27,29 @@ const STEPS_KEPT: usize = 120;
 const MAX_IMPORTED_STEPS: usize = 50_000;
 /// A late span can move a change's time, and a pipeline may have reported it too.
 const SAME_CHANGE: TimeDelta = TimeDelta::minutes(10);
+/// The time after a rollback or an action in which a change of model is taken for its result.
+const EFFECT_TIME: TimeDelta = TimeDelta::minutes(5);
+const REQUESTS_READ: u32 = 50;
+
+/// Checks whether a request that Sitrep ran accounts for a change at `time`. As a change of its own, that would take
+/// the credit for the recovery.
+fn is_result_of(request: &Approval, service: &Service, time: Time) -> bool {
+    let Some(sent_at) = request.state.sent_at() else {
+        return false;
+    };
+    let recovery = request.recovery();
+    let began_at = recovery.map_or(sent_at, |it| it.began_at);
+    let finished_at = recovery.map_or(sent_at, |it| it.finished_at);
+    let mut watched = request.conditions.criteria.iter();
+    let is_rolled_back = request
+        .plan()
+        .is_some_and(|plan| plan.step(&service.name).is_some());
+    (began_at..=finished_at + EFFECT_TIME).contains(&time)
+        && service
+            .environment
+            .includes(request.environment().unwrap_or_default())
+        && (is_rolled_back || watched.any(|it| it.check.service == service.name))
+}
 
 /// The calls among which one model can replace another.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -85,14 +109,20 @@ struct State {
 pub(super) struct ModelTracker {
     telemetry: Arc<Telemetry>,
     changes: Arc<Changes>,
+    approvals: Arc<Approvals>,
     state: Mutex<State>,
 }
 
 impl ModelTracker {
-    pub fn new(telemetry: Arc<Telemetry>, changes: Arc<Changes>) -> ModelTracker {
+    pub fn new(
+        telemetry: Arc<Telemetry>,
+        changes: Arc<Changes>,
+        approvals: Arc<Approvals>,
+    ) -> ModelTracker {
         ModelTracker {
             telemetry,
             changes,
+            approvals,
             state: Mutex::default(),
         }
     }
@@ -169,6 +199,13 @@ impl ModelTracker {
             .of_kinds(&service.environment, &kinds, Some(&service.name), near, 50)
             .await?;
         if others.items.iter().any(|it| it.release.version == version) {
+            return Ok(());
+        }
+        let requests = self.approvals.decided(REQUESTS_READ).await?;
+        if requests
+            .iter()
+            .any(|it| is_result_of(it, &service, found.time))
+        {
             return Ok(());
         }
         let message = match &scope.alias {

@@ -21,6 +21,7 @@ use super::versions::VersionTracker;
 use crate::allocator::ReleaseOnDrop;
 use crate::changes::Changes;
 use crate::clusters::Clusters;
+use crate::gate::Approvals;
 use crate::priority::ApprovalPriority;
 use crate::telemetry::Telemetry;
 
@@ -150,11 +151,12 @@ impl Ingest {
         telemetry: Arc<Telemetry>,
         changes: Arc<Changes>,
         clusters: Arc<Clusters>,
+        approvals: Arc<Approvals>,
     ) -> Ingest {
         Ingest {
             store,
             flags: FlagTracker::new(telemetry.clone(), changes.clone()),
-            models: ModelTracker::new(telemetry.clone(), changes.clone()),
+            models: ModelTracker::new(telemetry.clone(), changes.clone(), approvals),
             versions: VersionTracker::new(telemetry.clone(), changes),
             lateness: Arc::default(),
             telemetry,

@@ -9,6 +9,7 @@ use sitrep_model::{
 };
 use sitrep_telemetry::{EVERYTHING, LogQuery};
 
+use super::alerts::brief_notes;
 use super::charts::{add_changes, charts, mark_changes, suspected_changes};
 use super::infrastructure;
 use super::log_lines::log_line;
@@ -121,10 +122,10 @@ pub async fn overview(
             return Ok(None);
         };
         let directory = sitrep.telemetry.directory(&subject.environment).await?;
-        match directory.find(name) {
+        Result::<_>::Ok(match directory.find(name) {
             Some(service) => llm_table::read(sitrep, frame, service).await,
-            None => Ok(None),
-        }
+            None => None,
+        })
     };
     let (llm, tables, pods, charts, error_logs, brief_and_recall, records, changes) = tokio::join!(
         Box::pin(llm),
@@ -169,7 +170,12 @@ pub async fn overview(
             partial: found.partial,
         }
     });
+    let brief_notes = match (subject.own_incident(), &brief) {
+        (Some(incident), Ok(brief)) => brief_notes(sitrep, frame.now, incident, brief).await?,
+        _ => Vec::new(),
+    };
     Ok(Overview {
+        brief_notes,
         map,
         tables: tables?,
         pods: pods?,

@@ -109,7 +109,7 @@ impl Tool for GetService {
             Box::pin(service_parts::read(context, &service, window)),
             Box::pin(sitrep.telemetry.llm_usage(now, &service, window, &focus)),
         );
-        let (mut llm, llm_hint) = match tolerate_source_error(llm)? {
+        let (mut llm, llm_hint) = match llm {
             Ok(usage) => (usage, None),
             Err(problem) => (
                 None,

@@ -53,8 +53,9 @@ fn Sections(
     incident: Memo<Option<Incident>>,
 ) -> impl IntoView {
     let computed = memo(overview, |it| (it.brief.clone(), it.recall.clone()));
+    let notes = memo(overview, |it| it.brief_notes.clone());
     let brief = move || match computed.get() {
-        (Ok(computed), recall) => brief(computed, recall, &frame.read()),
+        (Ok(computed), recall) => brief(computed, recall, &notes.read(), &frame.read()),
         (Err(problem), _) => failed("Brief", "It could not be computed", &problem),
     };
     let charts = move || {

@@ -65,7 +65,8 @@ pub async fn demo(config: Config, scenario: Option<ScenarioId>) -> anyhow::Resul
         .memories
         .remember_resolved(sitrep.clock().data_time)
         .await?;
-    let background = Background::start(&sitrep);
+    let mut background = Background::start(&sitrep);
+    background.evaluate_rules();
     let server = guest_server(&config, sitrep, &background).await?;
     let shutdown = shutdown_signal()?;
     println!("The demo is at {url}\nAll of its data is synthetic. Press Ctrl+C to stop.");
@@ -90,7 +91,8 @@ pub async fn lab(config: Config) -> anyhow::Result<()> {
         ..Settings::default()
     };
     let sitrep = Arc::new(Sitrep::open(&folder.path, settings).await?);
-    let background = Background::start(&sitrep);
+    let mut background = Background::start(&sitrep);
+    background.evaluate_rules();
     let server = guest_server(&config, sitrep.clone(), &background)
         .await?
         .with_lab(lab.clone());
@@ -262,7 +264,7 @@ pub async fn serve(config: Config) -> anyhow::Result<()> {
 async fn start_background(config: &Config, sitrep: &Arc<Sitrep>) -> anyhow::Result<Background> {
     let mut background = Background::start(sitrep);
     background.check_sources().await;
-    background.evaluate_rules(config.rules.clone());
+    background.evaluate_rules();
     background.regroup_alerts();
     background.read_commits();
     background.watch_clusters(&config.kubernetes);

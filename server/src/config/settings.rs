@@ -8,10 +8,10 @@ use anyhow::Context;
 use ipnet::IpNet;
 use serde::{Deserialize, Deserializer, de};
 use sitrep_core::alerts::AlertSettings;
-use sitrep_core::alerts::Rule;
 use sitrep_core::investigator::{Endpoint, ModelSettings};
 use sitrep_core::report::{ParquetTables, TableSettings};
 use sitrep_core::repositories::{GitHub, GitHubSettings};
+use sitrep_core::rules::Rule;
 use sitrep_core::telemetry::LlmSettings;
 use sitrep_executors::{
     ClusterSettings, EXECUTORS, ManagedService, ServiceKey, Upstream, UpstreamSettings,

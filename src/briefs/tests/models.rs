@@ -351,7 +351,8 @@ async fn an_agent_that_loops_is_blamed_also_for_the_rate_limits_that_it_runs_int
 
 #[tokio::test]
 async fn a_change_of_model_is_the_cause_of_what_goes_wrong_on_the_new_model() {
-    let faults: [(fn(Run, f64) -> Run, &str); 4] = [
+    type Fault = fn(Run, f64) -> Run;
+    let faults: [(Fault, &str); 4] = [
         (
             |run, draw| Run {
                 is_cut_off: draw < 0.5,

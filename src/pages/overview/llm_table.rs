@@ -1,12 +1,9 @@
 //! The table of a service's calls to language models.
 
 use sitrep_model::page::{AnnotatedTable, Frame, RequestTable, TableCell, TableColumn, TableRow};
-use sitrep_model::{
-    HealthStatus, LlmUsage, Matcher, ModelUsage, Operator, Result, Service, View, format,
-};
+use sitrep_model::{HealthStatus, LlmUsage, Matcher, ModelUsage, Operator, Service, View, format};
 
 use crate::sitrep::Sitrep;
-use crate::telemetry::tolerate_source_error;
 
 const ROWS_SHOWN: usize = 30;
 const ABSENT: &str = "–";
@@ -129,11 +126,7 @@ fn fill(AnnotatedTable { table, footnotes }: &mut AnnotatedTable, usage: LlmUsag
 }
 
 /// Returns `None` for a service that called no model.
-pub async fn read(
-    sitrep: &Sitrep,
-    frame: &Frame,
-    service: &Service,
-) -> Result<Option<AnnotatedTable>> {
+pub async fn read(sitrep: &Sitrep, frame: &Frame, service: &Service) -> Option<AnnotatedTable> {
     let usage = sitrep
         .telemetry
         .llm_usage(frame.now, service, frame.window, &frame.view);
@@ -148,12 +141,12 @@ pub async fn read(
         },
         footnotes: Vec::new(),
     };
-    match tolerate_source_error(usage.await)? {
-        Ok(None) => return Ok(None),
+    match usage.await {
+        Ok(None) => return None,
         Ok(Some(usage)) => fill(&mut annotated, usage),
         Err(problem) => annotated
             .footnotes
             .push(format!("They could not be read. {problem}")),
     }
-    Ok(Some(annotated))
+    Some(annotated)
 }

@@ -9,7 +9,7 @@ use sitrep_model::{LlmUsage, MINUTE, Result, Service, Time, View, Window};
 use super::figures::{Notes, Pair};
 use super::reading::{Cell, Reader, Readings, has_call_metrics};
 use super::rows::{Aliases, Row, rows};
-use crate::telemetry::{Deadline, Telemetry, tolerate_source_error};
+use crate::telemetry::{Deadline, Telemetry};
 
 /// Spans that are at least this share of the metrics' calls are taken to be all of them.
 const NEARLY_ALL: f64 = 0.9;
@@ -105,14 +105,14 @@ impl Telemetry {
             deadline.bound(reader.spans())
         );
         let mut problems = Vec::new();
-        let mut or_empty = |signal, read| {
-            Result::<_>::Ok(tolerate_source_error(read)?.unwrap_or_else(|problem| {
+        let mut or_empty = |signal, read: Result<Readings>| {
+            read.unwrap_or_else(|problem| {
                 problems.push((signal, problem));
                 Readings::default()
-            }))
+            })
         };
-        let metrics = or_empty("metrics", metrics)?;
-        let spans = or_empty("spans", spans)?;
+        let metrics = or_empty("metrics", metrics);
+        let spans = or_empty("spans", spans);
         let Some(mut usage) = combine(metrics, spans, &self.settings.prices, base, window) else {
             let Some((_, problem)) = problems.pop() else {
                 return Ok(None);

@@ -97,6 +97,8 @@ pub struct Overview {
     /// The brief's service map, if there is a brief.
     pub map: Option<MapDrawing>,
     pub recall: Recall,
+    /// Further lines of the brief, each with its label: the error budgets spent, and a rule that Sitrep suggests.
+    pub brief_notes: Vec<(String, Claim)>,
     /// The memory of this incident, once it is resolved.
     pub memory: Option<IncidentMemory>,
     /// The incident's signature, once it has been derived.
