@@ -23,6 +23,7 @@ pub mod pages;
 pub mod presence;
 pub mod report;
 pub mod repositories;
+pub mod rules;
 pub mod signatures;
 pub mod slos;
 pub mod storage;

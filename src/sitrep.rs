@@ -23,6 +23,7 @@ use crate::notify::Notifications;
 use crate::presence::Presence;
 use crate::report::Reports;
 use crate::repositories::Repositories;
+use crate::rules::Rules;
 use crate::signatures::Signatures;
 use crate::slos::Slos;
 use crate::storage::Storage;
@@ -56,6 +57,7 @@ pub struct Sitrep {
     pub recoveries: Arc<Recoveries>,
     pub reports: Reports,
     pub repositories: Repositories,
+    pub rules: Rules,
     pub signatures: Arc<Signatures>,
     pub slos: Arc<Slos>,
     pub storage: Storage,

@@ -162,6 +162,7 @@ impl Storage {
              DELETE FROM deployed_commits; DELETE FROM commit_ranges; DELETE FROM signatures; DELETE FROM signature_verdicts;
              DELETE FROM attachments; DELETE FROM diffs; DELETE FROM environments; DELETE FROM known_services; DELETE FROM unplaced_releases;
              DELETE FROM unplaced_incidents;
+             DELETE FROM rules; DELETE FROM rule_searches; DELETE FROM silences; DELETE FROM slos; DELETE FROM slo_counts;
              DELETE FROM dashboards; DELETE FROM dashboard_versions; DELETE FROM dashboard_proposals;
              DELETE FROM demo_clock; DELETE FROM evidence_bases;
              DELETE FROM evidence_expiry;",

@@ -29,6 +29,7 @@ mod workspace;
 /// Every server function, for the server's table of routes and rights.
 #[cfg(feature = "ssr")]
 pub mod functions {
+    pub use crate::alerts::functions::*;
     pub use crate::dashboards::functions::*;
     pub use crate::pages::functions::*;
     pub use crate::panel::functions::*;

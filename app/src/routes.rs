@@ -4,6 +4,7 @@ use leptos::prelude::*;
 use leptos_router::components::{Route, Routes};
 use leptos_router::path;
 
+use crate::alerts::{AlertsPage, RulePage, SloPage};
 use crate::console::ConsolePage;
 use crate::dashboards::{DashboardPage, DashboardsPage};
 use crate::pages::{
@@ -32,6 +33,11 @@ pub fn Pages() -> impl IntoView {
             <Route path=path!("/dashboards/add") view=DashboardPage />
             <Route path=path!("/dashboards/:id") view=DashboardPage />
             <Route path=path!("/dashboards/proposals/:id") view=DashboardPage />
+            <Route path=path!("/alerts") view=AlertsPage />
+            <Route path=path!("/alerts/rules/new") view=RulePage />
+            <Route path=path!("/alerts/rules/:id") view=RulePage />
+            <Route path=path!("/alerts/slos/new") view=SloPage />
+            <Route path=path!("/alerts/slos/:id") view=SloPage />
             <Route path=path!("/approvals") view=QueuePage />
             <Route path=path!("/approvals/:id") view=RequestPage />
             <Route path=path!("/connect") view=ConnectPage />

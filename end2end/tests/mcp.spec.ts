@@ -140,7 +140,7 @@ test("the console takes a token, and Settings has the lines to paste", async ({ 
   await page.getByRole("link", { name: "Settings" }).click();
   await expect(page.getByText(`claude mcp add --transport http sitrep`)).toContainText(`${served.url}/mcp`);
   await page.getByRole("link", { name: "Try it in the console" }).click();
-  await expect(page.getByText(/13 tools/)).toBeVisible();
+  await expect(page.getByText(/14 tools/)).toBeVisible();
   const token = served.run("token", "create", "--role", "agent", "--scopes", "read");
   await page.getByLabel("Token", { exact: true }).fill(token);
   await button(page, "Connect").click();
@@ -154,5 +154,5 @@ test("the console takes a token, and Settings has the lines to paste", async ({ 
   await page.getByLabel("Token", { exact: true }).clear();
   await expect(page.getByText(/9 tools/)).toBeHidden();
   await button(page, "Connect").click();
-  await expect(page.getByText(/13 tools/)).toBeVisible();
+  await expect(page.getByText(/14 tools/)).toBeVisible();
 });

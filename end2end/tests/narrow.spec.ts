@@ -47,7 +47,16 @@ for (const width of [390, 900]) {
       const paths = [
         ...tabs.map((tab) => `${INCIDENT}?tab=${tab}`),
         ...["/", "/incidents", "/services", "/dependencies", "/explore", "/approvals", `/approvals/${approval_id}`],
-        ...[`${INCIDENT}/report`, "/infrastructure", "/dashboards", "/console", "/audit", "/settings"],
+        ...[
+          `${INCIDENT}/report`,
+          "/infrastructure",
+          "/dashboards",
+          "/alerts",
+          "/alerts/rules/new",
+          "/console",
+          "/audit",
+          "/settings",
+        ],
       ];
       const found = [];
       for (const path of paths) {

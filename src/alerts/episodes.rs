@@ -28,6 +28,13 @@ struct Episode {
     resolved_at: Option<Time>,
 }
 
+impl Episode {
+    /// Checks whether it fires, and a silence has kept it out of any incident.
+    fn is_held(&self) -> bool {
+        self.incident_id.is_none() && self.resolved_at.is_none()
+    }
+}
+
 /// What a report does to the alert's newest episode.
 #[derive(Debug, PartialEq)]
 enum Transition {
@@ -111,19 +118,28 @@ pub(super) async fn would_begin(
     report: &Alert,
 ) -> Result<bool> {
     let known = newest_episode(db, now, report).await?;
-    Ok(transition(report, known.as_ref()) == Transition::Begin)
+    Ok(match transition(report, known.as_ref()) {
+        Transition::Refresh => known.is_some_and(|known| known.is_held()),
+        other => other == Transition::Begin,
+    })
 }
 
-/// Applies one report to the alert's episodes.
+/// Applies one report to the alert's episodes. A silenced alert has no `placement`, and its new episode gets no incident.
 pub(super) async fn apply(
     tx: &mut Transaction,
     clock: Clock,
     environment: &Environment,
-    placement: &mut Placement,
+    placement: Option<&mut Placement>,
     report: &Alert,
 ) -> Result<Applied> {
     let known = newest_episode(&mut **tx, clock.data_time, report).await?;
     let transition = transition(report, known.as_ref());
+    if transition == Transition::Refresh
+        && placement.is_some()
+        && let Some(held) = known.as_ref().filter(|known| known.is_held())
+    {
+        return release(tx, clock, environment, placement, held, report).await;
+    }
     let incident_id = match (&transition, known) {
         (Transition::Begin, earlier) => {
             if let Some(earlier) = earlier
@@ -148,6 +164,30 @@ pub(super) async fn apply(
     Ok(Applied {
         changed: matches!(transition, Transition::Begin | Transition::End),
         incident_id,
+    })
+}
+
+/// Begins an episode anew, now that its silence is over.
+async fn release(
+    tx: &mut Transaction,
+    clock: Clock,
+    environment: &Environment,
+    placement: Option<&mut Placement>,
+    held: &Episode,
+    report: &Alert,
+) -> Result<Applied> {
+    sqlx::query("DELETE FROM alerts WHERE number = ?")
+        .bind(held.number)
+        .execute(&mut **tx)
+        .await
+        .map_err(store_error)?;
+    let report = Alert {
+        started_at: held.started_at,
+        ..report.clone()
+    };
+    Ok(Applied {
+        changed: true,
+        incident_id: begin(tx, clock, environment, placement, &report).await?,
     })
 }
 
@@ -227,14 +267,15 @@ async fn begin(
     tx: &mut Transaction,
     clock: Clock,
     environment: &Environment,
-    placement: &mut Placement,
+    placement: Option<&mut Placement>,
     report: &Alert,
 ) -> Result<Option<IncidentId>> {
     let started_at = start_of(report, clock.data_time);
     let ongoing = find_ongoing(tx, environment, &report.service).await?;
-    let (incident, reason) = match (ongoing, report.resolved_at) {
-        (ongoing, Some(end)) => (ongoing.filter(|incident| incident.opened_at <= end), None),
-        (ongoing, None) => {
+    let (incident, reason) = match (placement, report.resolved_at) {
+        (None, _) => (None, None),
+        (Some(_), Some(end)) => (ongoing.filter(|incident| incident.opened_at <= end), None),
+        (Some(placement), None) => {
             let (incident, reason) = match ongoing {
                 Some(ongoing) => {
                     note_return(tx, clock, &ongoing.id, report).await?;

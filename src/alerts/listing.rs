@@ -1,7 +1,7 @@
 //! Reading stored alerts, and who owns their services.
 
 use sitrep_model::{
-    Alert, AlertList, AlertSource, AlertingService, Environment, IncidentId, Result,
+    Alert, AlertList, AlertSource, AlertingService, Environment, IncidentId, Result, Time,
 };
 use sitrep_sqlite::{RowExt, Sql, store_error};
 use sqlx::Row;
@@ -11,6 +11,12 @@ use sqlx::types::Json;
 use super::service::Alerts;
 
 const MAX_SERVICES: u32 = 500;
+
+pub(crate) struct FiringAlert {
+    pub alert: Alert,
+    /// The id and the title of its incident. A silenced alert has none.
+    pub incident: Option<(IncidentId, String)>,
+}
 
 pub(super) fn alert_from(row: SqliteRow) -> sqlx::Result<Alert> {
     Ok(Alert {
@@ -93,6 +99,46 @@ impl Alerts {
             .fetch_all(self.db.reader())
             .await
             .map_err(store_error)
+    }
+
+    /// Lists the first alerts that fire, of all sources and the most severe first, and counts all of them.
+    pub(crate) async fn all_firing(&self, limit: u32) -> Result<(Vec<FiringAlert>, usize)> {
+        let read = |row: SqliteRow| {
+            let total: i64 = row.try_get("total")?;
+            let id: Option<IncidentId> = row.optional("whole")?;
+            let incident = id.zip(row.try_get("title")?);
+            let alert = alert_from(row)?;
+            Ok((FiringAlert { alert, incident }, total as usize))
+        };
+        let rows = sqlx::query(
+            "SELECT alerts.*, whole.id AS whole, whole.title, count(*) OVER () AS total FROM alerts
+             LEFT JOIN incidents AS part ON part.id = incident_id
+             LEFT JOIN incidents AS whole ON whole.id = coalesce(part.merged_into, part.id)
+             WHERE resolved_at IS NULL ORDER BY incident_id IS NULL, alerts.severity, started_at DESC, number LIMIT ?",
+        );
+        let rows = rows.bind(limit).try_map(read).fetch_all(self.db.reader());
+        let rows = rows.await.map_err(store_error)?;
+        let total = rows.first().map_or(0, |(_, total)| *total);
+        Ok((rows.into_iter().map(|(alert, _)| alert).collect(), total))
+    }
+
+    /// Lists the episodes of one alert that went on after `since`, oldest first.
+    pub(crate) async fn episodes_of(
+        &self,
+        source: AlertSource,
+        identity: &str,
+        since: Time,
+    ) -> Result<Vec<Alert>> {
+        sqlx::query(
+            "SELECT * FROM alerts WHERE source = ? AND identity = ? AND coalesce(resolved_at > ?, true) ORDER BY started_at",
+        )
+        .bind(Sql(source))
+        .bind(identity)
+        .bind(Sql(since))
+        .try_map(alert_from)
+        .fetch_all(self.db.reader())
+        .await
+        .map_err(store_error)
     }
 
     /// Lists PagerDuty's ids for the newest of an incident's pages that are not resolved.

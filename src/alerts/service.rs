@@ -6,20 +6,15 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use serde::Serialize;
 use sitrep_analysis::grouping::Topology;
-use sitrep_model::{
-    Actor, Alert, AlertSource, Clock, Environment, EventBody, IncidentId, Result, Time,
-};
+use sitrep_model::{Actor, Alert, Clock, Environment, EventBody, IncidentId, Result, Time};
 use sitrep_telemetry::Directory;
 
 use super::episodes;
 use super::grouping::{self, Placement};
 use super::labels::{candidate_names, kubernetes_namespace};
-use super::late_data::LateData;
-use super::minutes::Silences;
-use super::rules::Rule;
+use super::silences;
 use super::topologies::Topologies;
 use crate::briefs::Briefs;
-use crate::checks::Evaluator;
 use crate::environments::Environments;
 use crate::events::{NewEvent, append};
 use crate::incidents::Incidents;
@@ -82,7 +77,7 @@ fn with_known_name(directory: &Directory, alert: &Alert) -> Alert {
 /// Returns the alert with the environment that its labels mean, where the telemetry calls that something else.
 fn in_known_environment(known: &Environments, alert: &Alert) -> Alert {
     let environment = match &alert.environment {
-        stated if alert.source == AlertSource::Rule => stated.clone(),
+        stated if alert.source.is_own() => stated.clone(),
         Some(name) if known.is_alias_of_default(name) => None,
         Some(name) => Some(name.clone()),
         None => kubernetes_namespace(alert).and_then(|namespace| known.named_in(namespace)),
@@ -96,8 +91,6 @@ fn in_known_environment(known: &Environments, alert: &Alert) -> Alert {
 pub(crate) struct AlertDependencies {
     /// The owner that the settings give each service.
     pub owners: BTreeMap<String, String>,
-    /// The rules of the settings file.
-    pub configured_rules: Vec<Rule>,
     pub briefs: Arc<Briefs>,
     pub incidents: Arc<Incidents>,
     pub telemetry: Arc<Telemetry>,
@@ -106,9 +99,6 @@ pub(crate) struct AlertDependencies {
 pub struct Alerts {
     pub(super) db: WorkspaceDb,
     pub(super) deps: AlertDependencies,
-    pub(super) evaluator: Evaluator,
-    pub(super) silences: Silences,
-    pub(super) late_data: LateData,
     pub(super) topologies: Topologies,
 }
 
@@ -116,9 +106,6 @@ impl Alerts {
     pub(crate) fn new(db: WorkspaceDb, deps: AlertDependencies) -> Alerts {
         Alerts {
             db,
-            evaluator: Evaluator::new(deps.telemetry.clone()),
-            silences: Silences::default(),
-            late_data: LateData::default(),
             topologies: Topologies::new(deps.briefs.clone()),
             deps,
         }
@@ -169,9 +156,15 @@ impl Alerts {
         received: &mut Received,
     ) -> Result<()> {
         let now = clock.data_time;
+        let silences = silences::active(self.db.reader(), now).await?;
+        let is_silenced = |report: &Alert| {
+            let mut all = silences.iter();
+            all.any(|silence| silences::covers(silence, environment, report))
+        };
         let mut arriving = Vec::new();
         for (position, report) in reports.iter().enumerate() {
             if report.resolved_at.is_none()
+                && !is_silenced(report)
                 && episodes::would_begin(self.db.reader(), now, report).await?
             {
                 arriving.push((position, report));
@@ -203,8 +196,9 @@ impl Alerts {
             }
             let mut entries: BTreeMap<EntryKey, Entry> = BTreeMap::new();
             for report in part {
+                let placement = (!is_silenced(report)).then_some(&mut placement);
                 let applied =
-                    episodes::apply(&mut tx, clock, environment, &mut placement, report).await?;
+                    episodes::apply(&mut tx, clock, environment, placement, report).await?;
                 match (applied.changed, report.resolved_at) {
                     (false, _) => received.repeated += 1,
                     (true, None) => received.fired += 1,
@@ -244,5 +238,21 @@ impl Alerts {
             self.db.commit(tx).await?;
         }
         Ok(())
+    }
+
+    /// Ends alerts that nothing evaluates any longer.
+    pub(crate) async fn withdraw(
+        &self,
+        clock: Clock,
+        alerts: Vec<&Alert>,
+        why: &str,
+    ) -> Result<()> {
+        let ended = |alert: &Alert| Alert {
+            summary: Some(format!("{} ({why})", alert.headline())),
+            resolved_at: Some(clock.data_time),
+            ..alert.clone()
+        };
+        let reports = Vec::from_iter(alerts.into_iter().map(ended));
+        self.receive(clock, &reports).await.map(drop)
     }
 }

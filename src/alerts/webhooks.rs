@@ -177,6 +177,6 @@ fn time(text: Option<String>) -> Result<Option<Time>, String> {
     Ok(given.filter(|time| *time > Time::MIN))
 }
 
-pub(super) fn is_web_link(url: &str) -> bool {
+pub(crate) fn is_web_link(url: &str) -> bool {
     (url.starts_with("https://") || url.starts_with("http://")) && url.len() <= MAX_LINK
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use sitrep_analysis::health::may_be_chance;
 use sitrep_model::{
     Check, CheckResult, Comparator, Environment, Failures, Filter, MINUTE, Metric, NoFigure,
-    Series, Share, Time, TimeDelta, Window, format,
+    Problem, Series, Share, Time, TimeDelta, Window, format,
 };
 use sitrep_telemetry::Selection;
 
@@ -115,6 +115,16 @@ impl Evaluator {
         subject: Subject<'_>,
         window: Window,
     ) -> Result<Series, NoFigure> {
+        let series = self.read(now, subject, window).await;
+        series.map_err(|problem| NoFigure::Other(problem.message))
+    }
+
+    pub async fn read(
+        &self,
+        now: Time,
+        subject: Subject<'_>,
+        window: Window,
+    ) -> Result<Series, Problem> {
         let read = async {
             let service = self
                 .telemetry
@@ -143,9 +153,7 @@ impl Evaluator {
             zeros.overall = zeros.overall.map(|_| 0.0);
             Ok(zeros)
         };
-        within_time_limit(read)
-            .await
-            .map_err(|problem| NoFigure::Other(problem.message))
+        within_time_limit(read).await
     }
 
     /// Returns the check's result, and how much of the window has data.

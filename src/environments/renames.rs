@@ -13,26 +13,35 @@ use sqlx::types::Json;
 use super::board_renames::rename_in_boards;
 use super::resolution::Environments;
 
-const TABLES: [&str; 6] = [
+const TABLES: [&str; 7] = [
     "incidents",
     "alerts",
     "releases",
     "adjustments",
     "reports",
     "deployed_commits",
+    "silences",
 ];
 
 const INCIDENTS_ENVIRONMENT: &str = "(SELECT environment FROM incidents WHERE id = incident_id)";
+const RULES_ENVIRONMENT: &str = "coalesce(definition ->> 'environment', '')";
 const REQUESTS_ENVIRONMENT: &str = "coalesce(plan ->> 'environment', '')";
 
 /// The JSON columns that name services: the table, the column, and the row's environment.
-const DOCUMENTS: [(&str, &str, &str); 6] = [
+const DOCUMENTS: [(&str, &str, &str); 9] = [
     ("hypotheses", "results", INCIDENTS_ENVIRONMENT),
     ("memories", "signature", INCIDENTS_ENVIRONMENT),
     ("memories", "correction", INCIDENTS_ENVIRONMENT),
     ("signatures", "signature", INCIDENTS_ENVIRONMENT),
     ("approvals", "plan", REQUESTS_ENVIRONMENT),
     ("approvals", "recovery", REQUESTS_ENVIRONMENT),
+    ("rules", "definition", RULES_ENVIRONMENT),
+    ("rules", "proposal", RULES_ENVIRONMENT),
+    (
+        "slos",
+        "indicator",
+        "coalesce(indicator ->> 'environment', '')",
+    ),
 ];
 
 /// The keys in those documents whose values are names of services, or lists that start with them.

@@ -107,7 +107,7 @@ impl Gate {
                     .targets
                     .draft_command(&service, target.map(String::as_str))
                     .await?;
-                if self.deps.targets.last_inspected(&service).is_some() {
+                if self.deps.targets.keeps_history(&service) {
                     ensure_own_address(&steps, &command)?;
                 }
                 let mut step = PlanStep::new(command);

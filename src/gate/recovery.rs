@@ -64,7 +64,7 @@ impl Recoveries {
                 continue;
             };
             // Telemetry can know the restored version by another name than its executor does.
-            let has_own_names = self.targets.last_inspected(&service).is_some();
+            let has_own_names = self.targets.keeps_history(&service);
             let is_restored = has_own_names
                 && release.origin == Origin::Telemetry
                 && earlier

@@ -109,7 +109,7 @@ impl Recoveries {
             let service = &self.targets.service_of(rollback).await?;
             let versions = self.telemetry.sources().versions(&service.ids).await?;
             let mut history = Vec::new();
-            if self.targets.last_inspected(service).is_none() {
+            if !self.targets.keeps_history(service) {
                 let deployments = self.changes.history(service).await?;
                 history.extend(deployments.into_iter().map(|deployment| deployment.release));
                 history.retain(|release| release.time < began_at);

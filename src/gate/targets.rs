@@ -275,6 +275,12 @@ impl Targets {
         self.allowed_state(service, inspected, &self.changes.history(service).await?)
     }
 
+    /// Checks whether the service's deploy system has its own history, with its own names for versions.
+    pub(super) fn keeps_history(&self, service: &Service) -> bool {
+        self.managed(service)
+            .is_ok_and(|managed| managed.executor.keeps_history())
+    }
+
     /// Returns what the service's deploy system said last, if it has one that keeps a history.
     pub fn last_inspected(&self, service: &Service) -> Option<Result<DeploymentState>> {
         let state = self

@@ -18,6 +18,7 @@ impl Gate {
         match targets.last_inspected(service) {
             // The last inspection may be from before the rollback, so it only prompts a new one.
             Some(last) => Ok(runs_it(last) && runs_it(targets.current_state(service).await)),
+            None if targets.keeps_history(service) => Ok(false),
             // The rollback was itself recorded as a deployment, so a newer one came after it.
             None => {
                 let history = self.deps.recoveries.changes.history(service).await?;
@@ -32,8 +33,8 @@ impl Gate {
     async fn last_seen(&self, service: &Service, version: &str) -> Result<Option<Time>> {
         let versions = self.deps.telemetry.sources().versions(&service.ids).await;
         let versions = tolerate_source_error(versions)?.unwrap_or_default();
-        let sightings = versions.iter().filter(|seen| seen.version == version);
-        Ok(sightings.map(|seen| seen.last_seen).max())
+        let seen = versions.iter().find(|seen| seen.version == version);
+        Ok(seen.map(|seen| seen.last_seen))
     }
 
     /// Returns a time at which the version that a step removed ran again, if it has.

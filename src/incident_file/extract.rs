@@ -26,7 +26,8 @@ const KEPT_AFTER: TimeDelta = TimeDelta::minutes(30);
 const OTHERS_NAMED: usize = 5;
 
 /// The rows to copy. It is an allowlist, so people, credentials, passkeys and any table added later stay behind.
-/// `?1` is JSON: the incident, its environment, the others that are recalled for it or only named, and the request that it shares.
+/// `?1` is JSON: the incident, its environment, the others that are recalled for it or only named, the request that it
+/// shares, and the objectives whose budget it spent.
 const WORKSPACE: &[Extract] = &[
     ("incidents", "?1 ->> 'id' IN (id, merged_into) OR id IN (SELECT value FROM json_each(?1, '$.recalled') UNION SELECT value FROM json_each(?1, '$.named'))"),
     ("memories", "incident_id = ?1 ->> 'id' OR incident_id IN (SELECT value FROM json_each(?1, '$.recalled'))"),
@@ -36,6 +37,8 @@ const WORKSPACE: &[Extract] = &[
     ("hypotheses", OF_OUR_PARTS),
     ("signatures", OF_OUR_PARTS),
     ("signature_verdicts", OF_OUR_PARTS),
+    ("slos", "id IN (SELECT value FROM json_each(?1, '$.slos'))"),
+    ("slo_counts", "slo_id IN (SELECT id FROM main.slos) AND ?1 NOTNULL"),
     ("report_entries", OURS),
     ("report_changes", OURS),
     ("report_drafts", OURS),
@@ -122,8 +125,13 @@ pub async fn extract(
         .await?
         .map(|approval| approval.id);
 
+    let brief = sitrep.memories.onset_brief(now, &incident).await?;
+    let spends = sitrep.slos.spent_by(now, &incident, Some(&brief)).await?;
+    let slos = Vec::from_iter(spends.iter().map(|spend| &spend.slo_id));
+
     let chosen = json!({
         "id": incident_id, "environment": environment.stored_as, "recalled": recalled, "named": named, "request": request,
+        "slos": slos,
     });
     let remote_signals = sitrep.telemetry.sources().remote_signals();
     if !remote_signals.is_empty() {

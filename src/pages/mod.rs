@@ -1,5 +1,6 @@
 //! What each page is drawn from. A page's reads use the same services as the tools, and do not fill the log.
 
+mod alerts;
 mod approvals;
 mod audit;
 mod charts;
@@ -23,6 +24,7 @@ mod tests;
 mod trace;
 mod workspace;
 
+pub use alerts::{alerts, rule, rule_preview, slo};
 pub use approvals::{queue, request};
 pub use audit::audit;
 pub use dashboards::{board, dashboards, slow_panels};

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use sitrep_model::alerting::BudgetSpend;
 use sitrep_model::{
     Actor, Approval, ApprovalStatus, Attempt, Brief, Cause, Conclusion, Deployment, ENDPOINT_KEY,
     Event, EventBody, Incident, MINUTE, Metric, RecoveryState, Result, Suspect, Time, TimeDelta,
@@ -34,6 +35,7 @@ pub struct Course {
     pub attempts: Vec<Attempt>,
     pub approvals: Vec<Approval>,
     pub detection: Detection,
+    pub budgets: Vec<BudgetSpend>,
     /// Whether a source failed to give the impacts or the attempts.
     pub is_partial: bool,
 }
@@ -215,12 +217,14 @@ impl Reports {
         let mut changed = vec![incident.service.clone()];
         changed.extend(suspect_in(&brief).map(|suspect| suspect.service.clone()));
         let attempts = tolerate_source_error(memories.attempts(now, incident, &changed).await)?;
+        let budgets = self.deps.slos.spent_by(now, incident, Some(&brief)).await?;
         let mut course = Course {
             incident: incident.clone(),
             now,
             brief,
             impacts,
             endpoints,
+            budgets,
             is_partial: lacks_impacts || attempts.is_err(),
             attempts: attempts.unwrap_or_default(),
             approvals: self.deps.approvals.attempts(&incident.id).await?,

@@ -1,5 +1,6 @@
 //! Writes the draft's text for a reader who was not there. Each paragraph links to what shows it.
 
+use sitrep_model::alerting::BudgetSpend;
 use sitrep_model::format::{capitalised, clip, duration, grouped, near, value};
 use sitrep_model::{
     Attempt, Cause, ChangeKind, Claim, Conclusion, Deployment, Metric, Milestone, Origin, Place,
@@ -259,21 +260,28 @@ impl Course {
         ))
     }
 
+    fn budgets_spent(&self) -> Option<String> {
+        let claim =
+            |spend: &BudgetSpend| Claim::new(&spend.text, Place::Slo(spend.slo_id.clone()).path());
+        let spends = Vec::from_iter(self.budgets.iter().map(claim));
+        (!spends.is_empty()).then(|| format!("Error budgets:\n\n{}", claims(&spends)))
+    }
+
     pub fn impact(&self) -> String {
-        let Some(first) = self.impacts.first() else {
-            let Claim {
-                text,
-                link: address,
-            } = &self.brief.lead.impact;
-            return format!(
-                "As of {}: {}",
-                self.at(self.brief.window.to),
-                link(text, address)
-            );
-        };
-        let mut parts = vec![self.impact_of_first(first)];
-        parts.extend(self.endpoint_table());
-        parts.extend(self.other_services_table());
+        let mut parts = Vec::new();
+        if let Some(first) = self.impacts.first() {
+            parts.push(self.impact_of_first(first));
+            parts.extend(self.endpoint_table());
+            parts.extend(self.other_services_table());
+        } else {
+            let impact = &self.brief.lead.impact;
+            let as_of = self.at(self.brief.window.to);
+            parts.push(format!(
+                "As of {as_of}: {}",
+                link(&impact.text, &impact.link)
+            ));
+        }
+        parts.extend(self.budgets_spent());
         parts.join("\n\n")
     }
 

@@ -1,23 +1,15 @@
-//! Service level objectives.
+//! Service level objectives: their lasting counts, error budgets and burn-rate alerts.
 
-use std::sync::Arc;
+mod budget;
+mod burn;
+mod counting;
+mod counts;
+mod service;
+mod spending;
 
-use crate::alerts::Alerts;
-use crate::telemetry::Telemetry;
-use crate::workspace_db::WorkspaceDb;
+#[cfg(test)]
+mod tests;
 
-pub struct Slos {
-    db: WorkspaceDb,
-    alerts: Arc<Alerts>,
-    telemetry: Arc<Telemetry>,
-}
-
-impl Slos {
-    pub(crate) fn new(db: WorkspaceDb, alerts: Arc<Alerts>, telemetry: Arc<Telemetry>) -> Slos {
-        Slos {
-            db,
-            alerts,
-            telemetry,
-        }
-    }
-}
+pub(crate) use budget::{Budget, share_text};
+pub(crate) use burn::{BurnState, Urgency};
+pub use service::Slos;

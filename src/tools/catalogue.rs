@@ -34,6 +34,7 @@ static TOOLS: &[Registration] = &[
     register::<super::get_report::GetReport>(),
     register::<super::propose_report_edits::ProposeReportEdits>(),
     register::<super::query_data::QueryData>(),
+    register::<super::propose_alert_rule::ProposeAlertRule>(),
     register::<super::propose_dashboard::ProposeDashboard>(),
 ];
 

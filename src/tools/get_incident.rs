@@ -25,6 +25,7 @@ const ALERTS_SHOWN: usize = 5;
 const HYPOTHESES_SHOWN: usize = 5;
 const OTHER_INCIDENTS_SHOWN: usize = 5;
 const ACTIONS_SHOWN: u32 = 3;
+const BUDGETS_SHOWN: usize = 2;
 const REASONS_SHOWN: usize = 3;
 /// A longer link would crowd the brief out of the result.
 const MAX_RUNBOOK: usize = 200;
@@ -146,6 +147,9 @@ impl Tool for GetIncident {
                 Recall::default(),
             ),
         };
+        let full_brief = outcome.shared().ok().map(|shared| &shared.brief);
+        let mut error_budgets = sitrep.slos.spent_by(now, &incident, full_brief).await?;
+        error_budgets.truncate(BUDGETS_SHOWN);
         let latest_approval = sitrep
             .approvals
             .latest_rollback(context.environment(), Some(&incident.id))
@@ -186,6 +190,7 @@ impl Tool for GetIncident {
             health: health_summary(&health),
             approval: approval.as_ref().and_then(RollbackSummary::of),
             brief,
+            error_budgets,
             hypotheses: hypotheses
                 .iter()
                 .rev()

@@ -72,7 +72,11 @@ impl Listings {
         let has_monitoring = match page {
             Some(place) => place.is_of_monitoring(),
             // A demo that nobody has touched has exactly the twelve.
-            None => !sitrep.mode.is_demo() || !sitrep.dashboards.list().await?.is_empty(),
+            None => {
+                !sitrep.mode.is_demo()
+                    || !sitrep.dashboards.list().await?.is_empty()
+                    || !sitrep.rules.list().await?.is_empty()
+            }
         };
         let mut offered = self.offered(sitrep, rights).await?;
         if has_monitoring {

@@ -28,6 +28,7 @@ pub(crate) mod get_report;
 pub(crate) mod get_service;
 pub(crate) mod get_trace;
 pub(crate) mod list_actions;
+pub(crate) mod propose_alert_rule;
 pub(crate) mod propose_dashboard;
 pub(crate) mod propose_remediation_options;
 pub(crate) mod propose_report_edits;

@@ -9,7 +9,7 @@ use super::functions::load_slow_panels;
 use crate::reply::flatten;
 use crate::state::Navigator;
 use crate::ui::{Cursor, MetricChart, WhenSome, keyed, memo};
-use crate::workspace::functions::parts::{
+use crate::workspace::parts::{
     DensityChart, column_heads, group_rows, legend, log_row, table_body, tally, trace_rows,
 };
 

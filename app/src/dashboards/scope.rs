@@ -5,7 +5,7 @@ use sitrep_model::page::{BoardPage, ShownVariable};
 use sitrep_model::{ANY_VALUE, BoardView};
 
 use crate::ui::{FilterForm, Rows, Select, apply, environment_links, memo};
-use crate::workspace::functions::parts::WindowPicker;
+use crate::workspace::parts::WindowPicker;
 
 pub(super) fn suggestions(id: String, values: Signal<Vec<String>>) -> AnyView {
     let option = |value: String| view! { <option value=value></option> };

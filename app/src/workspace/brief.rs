@@ -62,22 +62,23 @@ fn symptom(symptom: &Symptom, end: Time) -> AnyView {
     .into_any()
 }
 
-fn lead(brief: &Brief) -> AnyView {
-    let lines = [
+fn lead(brief: &Brief, notes: &[(String, Claim)]) -> AnyView {
+    let mut lines = vec![
         ("Impact", &brief.lead.impact),
         ("Likely cause", &brief.lead.cause),
         ("Next step", &brief.lead.next_step),
     ];
-    let line = |(label, claim): (&'static str, &Claim)| {
+    lines.extend(notes.iter().map(|(label, claim)| (label.as_str(), claim)));
+    let line = |(label, claim): (&str, &Claim)| {
         view! {
-            <dt>{label}</dt>
+            <dt>{label.to_owned()}</dt>
             <dd>{link(claim, brief.window.to)}</dd>
         }
     };
-    view! { <dl class="lead">{lines.map(line).collect_view()}</dl> }.into_any()
+    view! { <dl class="lead">{lines.into_iter().map(line).collect_view()}</dl> }.into_any()
 }
 
-pub fn brief(brief: Brief, recall: Recall, frame: &Frame) -> AnyView {
+pub fn brief(brief: Brief, recall: Recall, notes: &[(String, Claim)], frame: &Frame) -> AnyView {
     let end = brief.window.to;
     let class = match brief.verdict {
         Conclusion::SuspectFound => "tag found",
@@ -136,7 +137,7 @@ pub fn brief(brief: Brief, recall: Recall, frame: &Frame) -> AnyView {
                     "Compared with"<a href=calm.href()>{zone().window(brief.baseline, end)}</a>
                 </div>
             </header>
-            {lead(&brief)}
+            {lead(&brief, notes)}
             <div class="halves">{why}{symptoms}</div>
             {others.collect_view()}
             {gaps}

@@ -22,17 +22,6 @@ use crate::codec::JsonReply;
 use crate::pages::functions::IncidentReply;
 use crate::reply::{Answer, Done, Given, ReadAnswer, Redirect, Reply};
 
-/// The components with which a dashboard's panels are drawn too.
-pub(crate) mod parts {
-    pub use crate::workspace::density::DensityChart;
-    pub use crate::workspace::groups::{group_rows, legend};
-    pub use crate::workspace::listing::tally;
-    pub use crate::workspace::log_row::{column_heads, log_row};
-    pub use crate::workspace::tables::table_body;
-    pub use crate::workspace::toolbar::WindowPicker;
-    pub use crate::workspace::traces::trace_rows;
-}
-
 #[cfg(feature = "ssr")]
 const MAX_LEFT_OUT: usize = 100;
 

@@ -28,8 +28,6 @@ fn has_ended(page: &Workspace) -> bool {
 
 #[component]
 pub fn Heading(page: Memo<Workspace>) -> impl IntoView {
-    // For the tabs that follow the heading.
-    provide_context(crate::dashboards::Offers(page));
     let incident = memo(page, |page| page.incident.clone());
     let badge = view! {
         <WhenSome value=move || incident.get() let:incident>

@@ -36,10 +36,22 @@ mod waterfall;
 pub use alerts::alert_tally;
 pub use figures::figures;
 
+/// The components with which a dashboard's panels are drawn too.
+pub(crate) mod parts {
+    pub use super::density::DensityChart;
+    pub use super::groups::{group_rows, legend};
+    pub use super::listing::tally;
+    pub use super::log_row::{column_heads, log_row};
+    pub use super::tables::table_body;
+    pub use super::toolbar::WindowPicker;
+    pub use super::traces::trace_rows;
+}
+
 use leptos::prelude::*;
 use sitrep_model::page::{Frame, TabContent, Workspace};
 use sitrep_model::{ErrorCode, HOUR, MINUTE, Problem, Tab, Window};
 
+use crate::dashboards::Offers;
 use crate::state::zone;
 use crate::ui::{Card, Empty, FormAction, Page, WhenSome, memo, use_page};
 use actions::RunAction;
@@ -67,6 +79,7 @@ pub fn WorkspacePage() -> impl IntoView {
 
 #[component]
 fn Layout(page: Memo<Workspace>) -> impl IntoView {
+    provide_context(Offers(page));
     let frame = memo(page, |page| page.frame.clone());
     let failure = move || {
         Some(tab_failure(

@@ -31,6 +31,11 @@ pub trait Executor: Send + Sync {
         TimeDelta::minutes(10)
     }
 
+    /// Whether the deploy system has its own history of versions, which `inspect` returns.
+    fn keeps_history(&self) -> bool {
+        false
+    }
+
     /// Asks the deploy system what the service runs. With `None`, the gate uses Sitrep's own record of deployments.
     async fn inspect(&self, _service: &str) -> Result<Option<DeploymentState>, ExecutorError> {
         Ok(None)

@@ -193,6 +193,10 @@ impl<C: Controller> Executor for GitOps<C> {
         self.workload.default_rollout_timeout()
     }
 
+    fn keeps_history(&self) -> bool {
+        self.workload.keeps_history()
+    }
+
     async fn inspect(&self, service: &str) -> Result<Option<DeploymentState>, ExecutorError> {
         let Some(mut state) = self.workload.inspect(service).await? else {
             return Ok(None);

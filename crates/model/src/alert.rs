@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-use crate::{Attributes, Severity, Time};
+use crate::{Attributes, Severity, Time, attribute};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -11,6 +11,8 @@ pub enum AlertSource {
     PagerDuty,
     /// One of Sitrep's own threshold rules.
     Rule,
+    /// The burn rate of a service level objective.
+    Slo,
 }
 
 impl AlertSource {
@@ -20,7 +22,13 @@ impl AlertSource {
             AlertSource::Grafana => "Grafana",
             AlertSource::PagerDuty => "PagerDuty",
             AlertSource::Rule => "Threshold rule",
+            AlertSource::Slo => "SLO",
         }
+    }
+
+    /// Checks whether Sitrep itself evaluates such alerts.
+    pub fn is_own(self) -> bool {
+        matches!(self, AlertSource::Rule | AlertSource::Slo)
     }
 }
 
@@ -60,6 +68,14 @@ impl Alert {
         } else {
             "firing"
         }
+    }
+
+    /// Returns the id of the rule or the objective that fired it.
+    pub fn fired_by(&self) -> Option<&str> {
+        if !self.source.is_own() {
+            return None;
+        }
+        attribute(&self.labels, &["rule", "slo"])
     }
 
     pub fn headline(&self) -> &str {

@@ -6,6 +6,7 @@ use crate::{Actor, Filter, IncidentId, Metric, NoteId, SECOND, Share, Tab, Time,
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub enum Comparator {
     Above,
     Below,

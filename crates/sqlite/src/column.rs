@@ -3,10 +3,11 @@
 
 use serde::Serialize;
 use serde::de::{DeserializeOwned, IntoDeserializer};
+use sitrep_model::alerting::RuleStatus;
 use sitrep_model::{
     AlertSource, ApprovalId, ApprovalStatus, AuthMethod, ChangeKind, ChangeSetId, DeploymentId,
-    EvidenceId, IncidentId, IncidentStatus, NoteId, Origin, PersonId, ReviewStatus, Role, Severity,
-    StreamKind, Time, TimeDelta,
+    EvidenceId, IncidentId, IncidentStatus, NoteId, Origin, PersonId, ReviewStatus, Role, RuleId,
+    Severity, SloId, StreamKind, Time, TimeDelta,
 };
 use sqlx::encode::IsNull;
 use sqlx::error::BoxDynError;
@@ -128,9 +129,9 @@ columns!(Time => i64, |time| time.nanos(), |nanos| Ok(Time::from_nanos(nanos)));
 columns!(TimeDelta => i64, |length| length.nanos(), |nanos| Ok(TimeDelta::from_nanos(nanos)));
 columns!(PersonId => i64, |id| id.0, |id| Ok(PersonId(id)));
 columns!(Severity => i64, |severity| *severity as i64, severity_from_number);
-columns!(ApprovalId, ChangeSetId, DeploymentId, EvidenceId, IncidentId, NoteId => String, ToString::to_string, |text| Ok(text.into()));
+columns!(ApprovalId, ChangeSetId, DeploymentId, EvidenceId, IncidentId, NoteId, RuleId, SloId => String, ToString::to_string, |text| Ok(text.into()));
 columns!(
-    AlertSource, ApprovalStatus, AuthMethod, ChangeKind, IncidentStatus, Origin, ReviewStatus, Role, StreamKind
+    AlertSource, ApprovalStatus, AuthMethod, ChangeKind, IncidentStatus, Origin, ReviewStatus, Role, RuleStatus, StreamKind
     => String, variant_name, variant_from_name
 );
 

@@ -1,5 +1,6 @@
 //! The work that no request starts: named tasks under one supervisor.
 
+mod alerting_tasks;
 mod gate_tasks;
 mod schedule;
 mod status;

@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use sitrep_core::Sitrep;
-use sitrep_core::alerts::Rule;
 use sitrep_core::investigator::Investigator;
 use sitrep_executors::ClusterSettings;
 use sitrep_model::{Result, Severity};
@@ -12,11 +11,12 @@ use sitrep_telemetry::Retention;
 use tokio::sync::watch;
 use tokio::time::timeout;
 
+use super::alerting_tasks::CountObjectives;
 use super::gate_tasks::{InspectDeployments, ListUpstreams};
 use super::supervisor::Supervisor;
 use super::task::OnShutdown::{self, Cancel, Finish};
 use super::task::Periodic;
-use super::telemetry_tasks::{CheckSources, EvaluateRules, TestHypotheses, WatchTelemetry};
+use super::telemetry_tasks::{CheckSources, TestHypotheses, WatchTelemetry};
 use super::workspace_tasks::{
     BriefIncidents, DeliverNotices, DeriveSignatures, FinishDrafts, InvestigateAlerts,
     PollEventsAndPresence, RememberIncidents,
@@ -29,6 +29,8 @@ const PLAN_INTERVAL: Duration = Duration::from_secs(5);
 const COMPACTION_INTERVAL: Duration = Duration::from_secs(1);
 /// Longer than a usual export interval, so that a chunk is not rewritten for every point.
 const METRIC_COMPACTION_INTERVAL: Duration = Duration::from_secs(30);
+const RULE_INTERVAL: Duration = Duration::from_secs(10);
+const SUGGESTION_INTERVAL: Duration = Duration::from_secs(5);
 const GROUPING_INTERVAL: Duration = Duration::from_secs(20);
 const COMMIT_INTERVAL: Duration = Duration::from_secs(2);
 const ACTION_ITEM_INTERVAL: Duration = Duration::from_secs(2);
@@ -136,13 +138,25 @@ impl Background {
         background
     }
 
-    /// Starts to evaluate the alert rules. With no rules, it still ends the alerts of those that were removed.
-    pub fn evaluate_rules(&mut self, rules: Vec<Rule>) {
-        self.supervisor.spawn(
-            "rules",
+    /// Starts to evaluate rules and objectives, to end silences, and to suggest rules after incidents.
+    pub fn evaluate_rules(&mut self) {
+        self.periodic("rules", RULE_INTERVAL, Cancel, |sitrep| async move {
+            sitrep.rules.evaluate(sitrep.clock()).await
+        });
+        self.periodic("silences", RULE_INTERVAL, Cancel, |sitrep| async move {
+            sitrep.alerts.release_silenced(sitrep.clock()).await
+        });
+        self.periodic("burn_rates", RULE_INTERVAL, Cancel, |sitrep| async move {
+            sitrep.slos.evaluate(sitrep.clock()).await
+        });
+        self.periodic(
+            "suggestions",
+            SUGGESTION_INTERVAL,
             Cancel,
-            EvaluateRules::new(self.sitrep.clone(), rules),
+            |sitrep| async move { sitrep.rules.suggest_next(sitrep.clock()).await.map(drop) },
         );
+        let counting = CountObjectives::new(self.sitrep.clone(), self.telemetry_changed.clone());
+        self.supervisor.spawn("slo_counts", Cancel, counting);
     }
 
     /// Starts to merge the new incidents that turn out to be one outage.

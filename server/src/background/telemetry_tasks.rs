@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use sitrep_core::Sitrep;
-use sitrep_core::alerts::{Rule, RuleVerdict};
 use sitrep_core::demo::Demo;
 use sitrep_model::{MINUTE, Problem, Result, Time};
 use tokio::sync::watch;
@@ -17,7 +16,6 @@ use super::task::Task;
 const DEMO_MINUTE: Duration = Duration::from_millis(200);
 /// Every open page reloads at each change, so a steady stream of telemetry signals only a few.
 const TELEMETRY_POLL_INTERVAL: Duration = Duration::from_secs(3);
-const RULE_INTERVAL: Duration = Duration::from_secs(10);
 const HYPOTHESIS_INTERVAL: Duration = Duration::from_secs(5);
 const SOURCE_INTERVAL: Duration = Duration::from_secs(15);
 
@@ -97,43 +95,6 @@ impl Task for TestHypotheses {
 
     async fn wait(&mut self, pause: Duration) {
         let _ = timeout(pause, self.telemetry_changed.changed()).await;
-    }
-}
-
-/// Evaluates the alert rules. It logs a rule without data once, as a misspelt name would otherwise just never fire.
-#[derive(Clone)]
-pub struct EvaluateRules {
-    sitrep: Arc<Sitrep>,
-    rules: Vec<Rule>,
-    previous: Vec<RuleVerdict>,
-}
-
-impl EvaluateRules {
-    pub fn new(sitrep: Arc<Sitrep>, rules: Vec<Rule>) -> EvaluateRules {
-        EvaluateRules {
-            sitrep,
-            rules,
-            previous: Vec::new(),
-        }
-    }
-}
-
-impl Task for EvaluateRules {
-    async fn step(&mut self) -> Result<Duration> {
-        let verdicts = self
-            .sitrep
-            .alerts
-            .evaluate_rules(self.sitrep.clock(), &self.rules)
-            .await?;
-        for (position, (rule, verdict)) in self.rules.iter().zip(&verdicts).enumerate() {
-            if let RuleVerdict::NoData(reason) = verdict
-                && self.previous.get(position) != Some(verdict)
-            {
-                tracing::warn!(target: "background", rule = rule.name(), reason, "a rule has no data");
-            }
-        }
-        self.previous = verdicts;
-        Ok(RULE_INTERVAL)
     }
 }
 

@@ -7,8 +7,8 @@ use std::path::Path;
 use anyhow::Context;
 use bytesize::ByteSize;
 use humantime_serde::re::humantime::format_duration;
-use sitrep_core::alerts::RuleVerdict;
 use sitrep_core::repositories::GitHub;
+use sitrep_core::rules::RuleVerdict;
 use sitrep_core::storage::{holds_stores, verify_stores};
 use sitrep_core::time_source::TimeSource;
 use sitrep_core::{Mode, Settings, Sitrep};
@@ -338,7 +338,7 @@ async fn describe_stores(sitrep: &Sitrep, config: &Config) -> anyhow::Result<()>
     }
     for rule in &config.rules {
         let state = match sitrep
-            .alerts
+            .rules
             .judge_rule(sitrep.clock().data_time, rule)
             .await
         {

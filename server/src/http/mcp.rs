@@ -16,7 +16,7 @@ use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 use rmcp::{ErrorData, RoleServer, ServerHandler};
 use serde_json::{Value, json};
 use sitrep_core::Sitrep;
-use sitrep_core::tools::{Caller, MAX_ARGUMENT_BYTES, served_descriptors, dispatch, is_a_tool};
+use sitrep_core::tools::{Caller, MAX_ARGUMENT_BYTES, dispatch, is_a_tool, served_descriptors};
 use sitrep_model::format::clip;
 use sitrep_model::{Actor, Descriptor, Principal, Problem, Rights};
 

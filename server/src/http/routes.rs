@@ -73,6 +73,7 @@ pub fn routes() -> Vec<Route> {
     tool_calls(&mut table);
     incident_work(&mut table);
     verifying_fixes(&mut table);
+    alerting(&mut table);
     boards(&mut table);
     requests(&mut table);
     administration(&mut table);
@@ -175,6 +176,20 @@ fn verifying_fixes(table: &mut Table) {
         Person(Manage),
         derive,
     );
+}
+
+fn alerting(table: &mut Table) {
+    table.shared::<SaveRule>("/api/rules", Manage);
+    table.shared::<ActOnRule>("/api/rules/{id}/{act}", Manage);
+    table.shared::<CreateSilence>("/api/silences", Manage);
+    table.shared::<EndSilence>("/api/silences/{id}/end", Manage);
+    table.shared::<CreateSlo>("/api/slos", Manage);
+    table.shared::<EditSlo>("/api/slos/{id}/edit", Manage);
+    table.shared::<RemoveSlo>("/api/slos/{id}/remove", Manage);
+    table.read::<LoadAlerts>(Read);
+    table.read::<LoadRule>(Read);
+    table.read::<LoadBacktest>(Read);
+    table.read::<LoadSlo>(Read);
 }
 
 fn boards(table: &mut Table) {

@@ -7,7 +7,7 @@ use axum::http::HeaderMap;
 use axum::{Extension, Json};
 use futures::StreamExt;
 use serde_json::{Value, json};
-use sitrep_core::tools::{Caller, MAX_ARGUMENT_BYTES, served_descriptors, dispatch};
+use sitrep_core::tools::{Caller, MAX_ARGUMENT_BYTES, dispatch, served_descriptors};
 use sitrep_model::{Actor, Principal, Rights, VIEW_HEADER, View, WEBMCP_HEADER};
 
 use super::reply::ApiError;

@@ -149,6 +149,10 @@ impl Executor for Processes {
         false
     }
 
+    fn keeps_history(&self) -> bool {
+        true
+    }
+
     async fn inspect(&self, service: &str) -> Result<Option<DeploymentState>, ExecutorError> {
         self.slots
             .lock()

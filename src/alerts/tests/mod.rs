@@ -1,3 +1,3 @@
 mod grouping;
-mod rules;
+mod silences;
 mod webhooks;

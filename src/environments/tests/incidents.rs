@@ -4,7 +4,6 @@ use serde_json::json;
 use sitrep_model::Severity;
 
 use super::support::*;
-use crate::alerts::{Rule, RuleVerdict};
 use crate::incidents::Declaration;
 use crate::testing::*;
 
@@ -88,22 +87,20 @@ async fn production_is_the_default_of_telemetry_that_names_no_environment() {
 async fn a_rule_and_a_hypothesis_measure_their_own_environment() {
     let live = Fixture::empty().await;
     serve_both(&live).await;
-    let rule = |fields| -> Rule {
-        serde_json::from_value(with(
-            json!({ "service": "api", "metric": "error_rate", "above": 20, "for": "3m" }),
-            fields,
-        ))
-        .unwrap()
-    };
-    let rules = [rule(json!({})), rule(json!({ "environment": "staging" }))];
-    assert_eq!(
+    for environment in [None, Some("staging")] {
+        let rule = json!({
+            "service": "api", "environment": environment, "metric": "error_rate", "op": "above", "value": 20,
+            "for_minutes": 3, "severity": "SEV-2",
+        });
+        let rule = serde_json::from_value(rule).unwrap();
         live.sitrep
-            .alerts
-            .evaluate_rules(live.clock(), &rules)
+            .rules
+            .save(live.clock(), &person(), None, None, rule)
             .await
-            .unwrap(),
-        [RuleVerdict::Within, RuleVerdict::Breached]
-    );
+            .unwrap();
+    }
+    live.sitrep.rules.evaluate(live.clock()).await.unwrap();
+    assert_eq!(live.sitrep.incidents.list().await.unwrap().len(), 1);
     let staging = live.sitrep.incidents.list().await.unwrap().remove(0);
     assert_eq!(staging.affected(), "api in staging");
 

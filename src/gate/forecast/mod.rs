@@ -97,7 +97,7 @@ impl Gate {
             command,
             sole_version: sole_version(command, history.first(), &versions),
             undone: history,
-            restores_config: self.deps.targets.last_inspected(&service).is_some(),
+            restores_config: self.deps.targets.keeps_history(&service),
             service,
             run,
         };

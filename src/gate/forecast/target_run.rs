@@ -68,14 +68,13 @@ impl TargetRun {
         let rollback = &command.rollback;
         let name = rollback.plain_target();
         let alone = last_deployed(command, history);
-        let sightings = versions
+        let sighting = versions
             .iter()
-            .filter(|seen| !rollback.keeps_version() && seen.version == name);
-        let seen = sightings.map(|seen| Window {
+            .find(|seen| !rollback.keeps_version() && seen.version == name);
+        let seen = sighting.map(|seen| Window {
             from: seen.first_seen.floor(MINUTE),
             to: seen.last_seen.floor(MINUTE) + MINUTE,
         });
-        let seen = seen.reduce(Window::union);
         Some(TargetRun {
             version: seen.map(|_| name.to_owned()),
             window: seen.or(alone)?,
@@ -105,10 +104,7 @@ pub(super) fn sole_version<'a>(
     newest: Option<&Deployment>,
     versions: &[VersionSeen],
 ) -> Option<&'a str> {
-    let last_seen = |name: &str| {
-        let sightings = versions.iter().filter(|seen| seen.version == name);
-        sightings.map(|seen| seen.last_seen).max()
-    };
+    let last_seen = |name: &str| Some(versions.iter().find(|seen| seen.version == name)?.last_seen);
     let live = command.rollback.from_version.as_str();
     let deployed = newest?.release.time;
     let live_for = last_seen(live)? - deployed;

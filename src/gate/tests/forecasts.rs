@@ -376,6 +376,10 @@ impl Executor for Revisions {
         "revisions"
     }
 
+    fn keeps_history(&self) -> bool {
+        true
+    }
+
     async fn inspect(&self, _: &str) -> Result<Option<DeploymentState>, ExecutorError> {
         let target = |version: &&str| Target {
             version: version.to_string(),

@@ -50,6 +50,10 @@ impl Executor for ApplicationRollback {
         ArgoCdSettings::NAME
     }
 
+    fn keeps_history(&self) -> bool {
+        true
+    }
+
     async fn inspect(&self, service: &str) -> Result<Option<DeploymentState>, ExecutorError> {
         Ok(Some(self.history(service).await?.state()))
     }

@@ -124,6 +124,10 @@ impl Executor for ArgoRollouts {
         cluster.address_of(&self.rollout.namespace, &self.rollout.name)
     }
 
+    fn keeps_history(&self) -> bool {
+        true
+    }
+
     async fn inspect(&self, _service: &str) -> Result<Option<DeploymentState>, ExecutorError> {
         Ok(Some(self.history().await?.state()))
     }

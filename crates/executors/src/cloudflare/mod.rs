@@ -178,6 +178,10 @@ impl Executor for Cloudflare {
         format!("{} {}", self.script_url, self.script)
     }
 
+    fn keeps_history(&self) -> bool {
+        true
+    }
+
     async fn inspect(&self, _service: &str) -> Result<Option<DeploymentState>, ExecutorError> {
         Ok(Some(self.history().await?.state))
     }

@@ -217,6 +217,10 @@ impl Executor for Helm {
         TimeDelta::from(self.timeout + DEFAULT_TIMEOUT)
     }
 
+    fn keeps_history(&self) -> bool {
+        true
+    }
+
     async fn inspect(&self, service: &str) -> Result<Option<DeploymentState>, ExecutorError> {
         Ok(Some(self.release.history(service).await?.state()))
     }

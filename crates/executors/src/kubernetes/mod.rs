@@ -113,6 +113,10 @@ impl Executor for Kubernetes {
         cluster.address_of(&self.deployment.namespace, &self.deployment.name)
     }
 
+    fn keeps_history(&self) -> bool {
+        true
+    }
+
     async fn inspect(&self, _service: &str) -> Result<Option<DeploymentState>, ExecutorError> {
         Ok(Some(self.history().await?.state()))
     }

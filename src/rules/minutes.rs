@@ -1,14 +1,11 @@
 //! Chooses the minutes that a rule judges: only those that every sender has reported, and for traffic also the silent ones.
 
-use std::collections::HashMap;
-use std::sync::{Mutex, PoisonError};
-
 use sitrep_model::{MINUTE, Point, Series, Time, TimeDelta, Window, format};
 
-use super::rules::Rule;
+use super::rule::Rule;
 
 /// A minute is judged this long after its end, once the senders' last batches of spans for it are in.
-const EVALUATION_DELAY: TimeDelta = TimeDelta::seconds(15);
+pub(super) const EVALUATION_DELAY: TimeDelta = TimeDelta::seconds(15);
 /// Metrics are exported once a minute by default. A longer silence than this counts as no data.
 const LONGEST_SILENCE: TimeDelta = TimeDelta::minutes(2);
 /// How long a rule waits for a sender that exports rarely.
@@ -17,7 +14,7 @@ const LONGEST_WAIT: TimeDelta = TimeDelta::minutes(25);
 /// Returns the window to read for a rule.
 pub(super) fn window(now: Time, rule: &Rule) -> Window {
     let end = (now - EVALUATION_DELAY).floor(MINUTE);
-    Window::ending(end, rule.duration + LONGEST_SILENCE + LONGEST_WAIT)
+    Window::ending(end, rule.duration() + LONGEST_SILENCE + LONGEST_WAIT)
 }
 
 /// When this process first evaluated a rule, and the time of its service's newest record then.
@@ -29,7 +26,7 @@ struct FirstLook {
 
 /// Tells a service's silence from the time in which Sitrep itself was down.
 #[derive(Default)]
-pub(super) struct Silences(Mutex<HashMap<String, FirstLook>>);
+pub(super) struct Uptime(Option<FirstLook>);
 
 /// What is known of the minutes in which a service sent nothing.
 #[derive(Clone, Copy)]
@@ -41,9 +38,14 @@ pub(super) struct Listening {
     first_record: Time,
 }
 
-impl Silences {
+impl Uptime {
     /// `dates` are those of the service's telemetry. Returns `None` unless silence breaches the rule.
-    pub fn listening(&self, now: Time, rule: &Rule, dates: Option<Window>) -> Option<Listening> {
+    pub fn listening(
+        &mut self,
+        now: Time,
+        rule: &Rule,
+        dates: Option<Window>,
+    ) -> Option<Listening> {
         if !rule.is_breached_by_silence() {
             return None;
         }
@@ -53,8 +55,7 @@ impl Silences {
         if reports && !rule.filter.is_empty() {
             return None;
         }
-        let mut looks = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let first = *looks.entry(rule.identity()).or_insert(FirstLook {
+        let first = *self.0.get_or_insert(FirstLook {
             at: now,
             newest_record,
         });
@@ -82,7 +83,8 @@ pub(super) fn settle(
         let mut silent = Vec::new();
         while minute < end {
             let counts = if Some(minute) < reported_until {
-                minute >= listening.since && series.points.iter().all(|(time, _)| *time != minute)
+                let position = series.points.binary_search_by_key(&minute, |point| point.0);
+                minute >= listening.since && position.is_err()
             } else {
                 has_stopped && listening.has_waited && !is_resuming
             };

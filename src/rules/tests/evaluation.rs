@@ -1,19 +1,19 @@
 //! Threshold rules, on a clock that the tests turn.
 
 use serde_json::{Value, json};
-use sitrep_model::{Clock, MINUTE, SECOND, Severity};
+use sitrep_model::{MINUTE, SECOND, Severity};
 
-use crate::alerts::{Rule, RuleVerdict};
+use crate::rules::{Rule, RuleRecord, RuleVerdict};
 use crate::sitrep::Sitrep;
 use crate::testing::*;
 
-fn try_rule(fields: Value) -> Result<Rule, String> {
+pub fn try_rule(fields: Value) -> Result<Rule, String> {
     let usual = json!({ "service": "api", "metric": "error_rate", "above": 20, "for": "3m" });
     serde_json::from_value(with(usual, fields)).map_err(|error| error.to_string())
 }
 
 /// A request in each minute from noon: `x` fails, `.` succeeds, and a space is a minute without any.
-async fn with_minutes(minutes: &str) -> Fixture {
+pub async fn with_minutes(minutes: &str) -> Fixture {
     let live = Fixture::empty().await;
     let requests = minutes
         .chars()
@@ -34,17 +34,9 @@ async fn with_minutes(minutes: &str) -> Fixture {
 /// Once `minute` is over.
 async fn evaluate(sitrep: &Sitrep, rules: &[Rule], minute: i64) -> Vec<RuleVerdict> {
     let now = NOON + (minute + 1) * MINUTE + 20 * SECOND;
-    sitrep
-        .alerts
-        .evaluate_rules(
-            Clock {
-                data_time: now,
-                ..sitrep.clock()
-            },
-            rules,
-        )
-        .await
-        .unwrap()
+    let clock = sitrep.clock().at(now);
+    let records = Vec::from_iter(rules.iter().cloned().map(RuleRecord::configured));
+    sitrep.rules.evaluate_these(clock, &records).await.unwrap()
 }
 
 /// `F` for each minute after which the rule's alert fires.

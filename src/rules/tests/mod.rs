@@ -1,0 +1,5 @@
+mod backtests;
+mod editing;
+mod evaluation;
+mod suggestions;
+mod support;

@@ -1,0 +1,58 @@
+//! Says what a backtest found.
+
+use sitrep_model::TimeDelta;
+use sitrep_model::alerting::{Backtest, TestedIncident};
+use sitrep_model::format::{count, duration};
+
+/// The live evaluation is up to this much later than a backtest, as it waits for every sender.
+const SAME_TIME: TimeDelta = TimeDelta::minutes(2);
+
+/// Says how the rule would have done in an incident, such as "12 min sooner than its first alert".
+pub(crate) fn catch_phrase(incident: &TestedIncident) -> String {
+    let Some(caught_at) = incident.caught_at else {
+        return "missed".to_owned();
+    };
+    let notice = if incident.was_declared {
+        "its declaration"
+    } else {
+        "its first alert"
+    };
+    match incident.sooner_by() {
+        Some(lead) if lead.abs() < SAME_TIME => format!("at about the time of {notice}"),
+        Some(lead) if lead > TimeDelta::ZERO => format!("{} sooner than {notice}", duration(lead)),
+        Some(lead) => format!("{} later than {notice}", duration(lead.abs())),
+        None if caught_at > incident.opened_at => {
+            format!(
+                "{} after its start",
+                duration(caught_at - incident.opened_at)
+            )
+        }
+        None => "by the time of its start".to_owned(),
+    }
+}
+
+pub(crate) fn backtest_summary(backtest: &Backtest) -> String {
+    let length = duration(backtest.window.length());
+    if backtest.points.is_empty() && backtest.firings.is_empty() {
+        return format!("The metric has no data in these {length}, so the rule is untested.");
+    }
+    let mut text = match backtest.firings.len() {
+        0 => format!("In {length} of data it would never have fired."),
+        total => format!(
+            "In {length} of data it would have fired {}, {} with no incident.",
+            count(total, "time"),
+            backtest.firings_without_incident()
+        ),
+    };
+    let caught = backtest
+        .incidents
+        .iter()
+        .filter(|it| it.caught_at.is_some());
+    text += &match backtest.incidents.as_slice() {
+        [] => String::new(),
+        [only] if only.caught_at.is_none() => " It misses the one incident.".to_owned(),
+        [only] => format!(" It catches the one incident {}.", catch_phrase(only)),
+        all => format!(" It catches {} of {} incidents.", caught.count(), all.len()),
+    };
+    text
+}
