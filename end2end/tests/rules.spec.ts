@@ -74,9 +74,9 @@ test("an agent proposes a rule and a board, a person edits and accepts both, and
 
   await page.getByLabel("For (minutes)").fill("4");
   await page.getByLabel("Title").fill("Payments are failing");
-  await expect(figure(page, "Would have fired")).toHaveText("1 time");
+  await expect(figure(page, "Would have fired")).toHaveText("Once");
   await page.reload();
-  await expect(figure(page, "Would have fired"), "the edit and its backtest survive a reload").toHaveText("1 time");
+  await expect(figure(page, "Would have fired"), "the edit and its backtest survive a reload").toHaveText("Once");
   expect(await violations(page)).toEqual([]);
   await button(page, "Accept").click();
   await expect(page.getByRole("heading", { level: 1 })).toHaveText("Payments are failing");
@@ -142,6 +142,7 @@ test("a rule starts from a chart with its filter, and its backtest catches the i
   await open(page, `${demo.url}${INCIDENT}?tab=metrics&metric=error_rate&filter=service.version%3Dv2.31`);
   await page.getByRole("link", { name: "Create alert rule" }).first().click();
   await expect(page.getByLabel("Filter")).toHaveValue('service.version="v2.31"');
+  await page.getByLabel("Bound (%)").fill("5");
   await expect(figure(page, "Incidents caught")).toHaveText("1 of 1");
   await page.getByLabel("Filter").fill("service.versoin=v2.31");
   await expect(page.locator(".track-record .notice")).toContainText("service.versoin");

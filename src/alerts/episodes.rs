@@ -1,7 +1,8 @@
 //! Stores each alert as episodes, from when it fires to when it resolves.
 
 use sitrep_model::{
-    Actor, Alert, Clock, Environment, EventBody, IncidentId, Result, Severity, Time, TimeDelta,
+    Actor, Alert, Clock, Environment, EventBody, IncidentId, NANOSECOND, Result, Severity, Time,
+    TimeDelta,
 };
 use sitrep_sqlite::{RowExt, Sql, Transaction, store_error};
 use sqlx::sqlite::SqliteRow;
@@ -26,13 +27,6 @@ struct Episode {
     severity: Severity,
     started_at: Time,
     resolved_at: Option<Time>,
-}
-
-impl Episode {
-    /// Checks whether it fires, and a silence has kept it out of any incident.
-    fn is_held(&self) -> bool {
-        self.incident_id.is_none() && self.resolved_at.is_none()
-    }
 }
 
 /// What a report does to the alert's newest episode.
@@ -112,15 +106,20 @@ async fn newest_episode(
     .map_err(store_error)
 }
 
-pub(super) async fn would_begin(
+/// Returns when the episode that a report begins starts, if it begins one. An alert that fired through a silence begins
+/// anew when that is over, so that its incident does not cover the planned work.
+pub(super) async fn beginning(
     db: impl SqliteExecutor<'_>,
     now: Time,
     report: &Alert,
-) -> Result<bool> {
+) -> Result<Option<Time>> {
     let known = newest_episode(db, now, report).await?;
-    Ok(match transition(report, known.as_ref()) {
-        Transition::Refresh => known.is_some_and(|known| known.is_held()),
-        other => other == Transition::Begin,
+    Ok(match (transition(report, known.as_ref()), known) {
+        (Transition::Begin, _) => Some(report.started_at),
+        (Transition::Refresh, Some(held)) if held.incident_id.is_none() => {
+            Some(now.max(held.started_at + NANOSECOND))
+        }
+        _ => None,
     })
 }
 
@@ -134,12 +133,6 @@ pub(super) async fn apply(
 ) -> Result<Applied> {
     let known = newest_episode(&mut **tx, clock.data_time, report).await?;
     let transition = transition(report, known.as_ref());
-    if transition == Transition::Refresh
-        && placement.is_some()
-        && let Some(held) = known.as_ref().filter(|known| known.is_held())
-    {
-        return release(tx, clock, environment, placement, held, report).await;
-    }
     let incident_id = match (&transition, known) {
         (Transition::Begin, earlier) => {
             if let Some(earlier) = earlier
@@ -164,30 +157,6 @@ pub(super) async fn apply(
     Ok(Applied {
         changed: matches!(transition, Transition::Begin | Transition::End),
         incident_id,
-    })
-}
-
-/// Begins an episode anew, now that its silence is over.
-async fn release(
-    tx: &mut Transaction,
-    clock: Clock,
-    environment: &Environment,
-    placement: Option<&mut Placement>,
-    held: &Episode,
-    report: &Alert,
-) -> Result<Applied> {
-    sqlx::query("DELETE FROM alerts WHERE number = ?")
-        .bind(held.number)
-        .execute(&mut **tx)
-        .await
-        .map_err(store_error)?;
-    let report = Alert {
-        started_at: held.started_at,
-        ..report.clone()
-    };
-    Ok(Applied {
-        changed: true,
-        incident_id: begin(tx, clock, environment, placement, &report).await?,
     })
 }
 
@@ -291,10 +260,10 @@ async fn begin(
     // It is stored with the merged part that is on its service, so that it leaves with that if the merge is undone.
     sqlx::query(
         "INSERT INTO alerts (incident_id, source, identity, name, service, severity, summary, description, value, labels,
-                             link, started_at, resolved_at, environment, reason, node, runbook, owner)
+                             link, started_at, resolved_at, environment, reason, node, runbook, owner, acknowledged_by)
          VALUES (coalesce((SELECT id FROM incidents AS part WHERE merged_into = ?1 AND service = ?5
                              AND service != (SELECT service FROM incidents WHERE id = ?1)), ?1),
-                 ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17, ?18)",
+                 ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17, ?18, ?19)",
     )
     .bind(Sql(&incident_id))
     .bind(Sql(report.source))
@@ -314,6 +283,7 @@ async fn begin(
     .bind(node_of(report))
     .bind(&report.runbook)
     .bind(&report.owner)
+    .bind(&report.acknowledged_by)
     .execute(&mut **tx)
     .await
     .map_err(store_error)?;

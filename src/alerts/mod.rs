@@ -4,6 +4,7 @@ mod episodes;
 mod grouping;
 mod labels;
 mod listing;
+mod log;
 pub mod pagerduty;
 mod service;
 mod settings;
@@ -17,7 +18,9 @@ pub mod webhooks;
 mod tests;
 
 pub(crate) use listing::FiringAlert;
+pub(crate) use log::log_alerting;
 pub(crate) use service::AlertDependencies;
 pub use service::{Alerts, Received};
 pub use settings::AlertSettings;
 pub use silences::NewSilence;
+pub(crate) use silences::covers;

@@ -129,9 +129,7 @@ impl Alerts {
     /// Stores a page. Its resolution also resolves the incident, unless another alert fires there or a request waits.
     pub async fn receive_page(&self, clock: Clock, Page { alert, step }: Page) -> Result<Received> {
         let received = self.receive(clock, std::slice::from_ref(&alert)).await?;
-        let Some(id) = received.incidents.first() else {
-            return Ok(received);
-        };
+        let id = received.incidents.first();
         match step {
             Step::AcknowledgedBy(name) => {
                 self.set_acknowledgement(clock, id, &alert, Some(name))
@@ -140,7 +138,7 @@ impl Alerts {
             Step::Triggered => self.set_acknowledgement(clock, id, &alert, None).await?,
             Step::Other => {}
         }
-        if let Some(ended) = alert.resolved_at {
+        if let (Some(id), Some(ended)) = (id, alert.resolved_at) {
             let mut tx = self.db.write().await?;
             resolve_if_quiet(
                 &mut tx,
@@ -158,7 +156,7 @@ impl Alerts {
     async fn set_acknowledgement(
         &self,
         clock: Clock,
-        incident_id: &IncidentId,
+        incident_id: Option<&IncidentId>,
         alert: &Alert,
         by: Option<String>,
     ) -> Result<()> {
@@ -176,7 +174,7 @@ impl Alerts {
         if let Some(by) = by.filter(|_| updated.rows_affected() > 0) {
             let summary = alert.headline().to_owned();
             let event = NewEvent {
-                incident_id: Some(incident_id),
+                incident_id,
                 actor: &Actor::Sitrep,
                 body: EventBody::AlertAcknowledged { summary, by },
             };

@@ -142,7 +142,7 @@ impl Alerts {
                     .iter()
                     .map(|report| with_known_name(&directory, report)),
             );
-            self.receive_in(clock, &environment, &named, &mut received)
+            self.receive_in(clock, &environment, named, &mut received)
                 .await?;
         }
         Ok(received)
@@ -152,7 +152,7 @@ impl Alerts {
         &self,
         clock: Clock,
         environment: &Environment,
-        reports: &[Alert],
+        mut reports: Vec<Alert>,
         received: &mut Received,
     ) -> Result<()> {
         let now = clock.data_time;
@@ -161,15 +161,17 @@ impl Alerts {
             let mut all = silences.iter();
             all.any(|silence| silences::covers(silence, environment, report))
         };
-        let mut arriving = Vec::new();
-        for (position, report) in reports.iter().enumerate() {
+        let mut positions = Vec::new();
+        for (position, report) in reports.iter_mut().enumerate() {
             if report.resolved_at.is_none()
                 && !is_silenced(report)
-                && episodes::would_begin(self.db.reader(), now, report).await?
+                && let Some(start) = episodes::beginning(self.db.reader(), now, report).await?
             {
-                arriving.push((position, report));
+                report.started_at = start;
+                positions.push(position);
             }
         }
+        let arriving = Vec::from_iter(positions.into_iter().map(|it| (it, &reports[it])));
         let alerts = Vec::from_iter(arriving.iter().map(|(_, report)| *report));
         let mut topology = None;
 
@@ -195,6 +197,7 @@ impl Alerts {
                     grouping::arrange(&mut tx, clock, environment, topology, unstored).await?;
             }
             let mut entries: BTreeMap<EntryKey, Entry> = BTreeMap::new();
+            let mut silenced = Vec::new();
             for report in part {
                 let placement = (!is_silenced(report)).then_some(&mut placement);
                 let applied =
@@ -205,6 +208,9 @@ impl Alerts {
                     (true, Some(_)) => received.resolved += 1,
                 }
                 received.incidents.extend(applied.incident_id.clone());
+                if applied.changed && applied.incident_id.is_none() && is_silenced(report) {
+                    silenced.push(report);
+                }
                 if applied.changed
                     && let Some(incident_id) = applied.incident_id
                 {
@@ -235,6 +241,7 @@ impl Alerts {
                 };
                 append(&mut tx, clock.at(entry.time), event).await?;
             }
+            silences::log_held(&mut tx, clock, &silenced).await?;
             self.db.commit(tx).await?;
         }
         Ok(())

@@ -2,8 +2,7 @@
 
 use sitrep_model::alerting::{Silence, filled};
 use sitrep_model::{
-    Actor, Alert, Clock, Environment, EventBody, MINUTE, Person, Problem, Result, Time, TimeDelta,
-    format,
+    Actor, Alert, Clock, Environment, MINUTE, Person, Problem, Result, Time, TimeDelta, format,
 };
 use sitrep_sqlite::{RowExt, Sql, Transaction, store_error};
 use sqlx::sqlite::SqliteRow;
@@ -11,9 +10,9 @@ use sqlx::types::Json;
 use sqlx::{Row, SqliteExecutor};
 
 use super::listing::alert_from;
+use super::log::log_alerting;
 use super::service::Alerts;
 use crate::environments::register;
-use crate::events::{NewEvent, append};
 use crate::workspace_db::next_id;
 
 const LONGEST: TimeDelta = TimeDelta::days(30);
@@ -52,20 +51,23 @@ pub(super) async fn active(db: impl SqliteExecutor<'_>, now: Time) -> Result<Vec
 }
 
 /// `environment` is the alert's.
-pub(super) fn covers(silence: &Silence, environment: &Environment, alert: &Alert) -> bool {
+pub(crate) fn covers(silence: &Silence, environment: &Environment, alert: &Alert) -> bool {
     let names_it = |name: &str| name == alert.name || Some(name) == alert.fired_by();
     silence.service == alert.service
         && environment.includes(silence.environment.as_deref().unwrap_or_default())
         && silence.alert.as_deref().is_none_or(names_it)
 }
 
-async fn log(tx: &mut Transaction, clock: Clock, person: &Person, text: String) -> Result<()> {
-    let event = NewEvent {
-        incident_id: None,
-        actor: &Actor::Person(person.clone()),
-        body: EventBody::AlertingChanged { text },
+/// Records the alerts of one message that fired or resolved while silenced.
+pub(super) async fn log_held(tx: &mut Transaction, clock: Clock, alerts: &[&Alert]) -> Result<()> {
+    let [first, others @ ..] = alerts else {
+        return Ok(());
     };
-    append(tx, clock, event).await.map(drop)
+    let mut text = format!("Silenced and {}: {}", first.status(), first.headline());
+    if !others.is_empty() {
+        text += &format!(", and {} more", others.len());
+    }
+    log_alerting(tx, clock, &Actor::Sitrep, None, text).await
 }
 
 impl NewSilence {
@@ -150,7 +152,7 @@ impl Alerts {
             silence.scope(),
             silence.reason
         );
-        log(&mut tx, clock, person, text).await?;
+        log_alerting(&mut tx, clock, &Actor::Person(person.clone()), None, text).await?;
         self.db.commit(tx).await?;
         Ok(silence)
     }
@@ -169,7 +171,7 @@ impl Alerts {
             return Err(Problem::not_found(message, "It may have ended already."));
         };
         let text = format!("Ended the silence of {}", silence.scope());
-        log(&mut tx, clock, person, text).await?;
+        log_alerting(&mut tx, clock, &Actor::Person(person.clone()), None, text).await?;
         self.db.commit(tx).await?;
         self.release_silenced(clock).await
     }

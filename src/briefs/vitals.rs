@@ -4,14 +4,20 @@ use futures::{StreamExt, TryStreamExt, stream};
 use sitrep_analysis::brief::{Shifted, Vitals};
 use sitrep_analysis::onset::{self, History, Shift};
 use sitrep_model::{
-    DAY, ErrorCode, HOUR, Metric, Result, Series, Service, Time, TimeDelta, Window,
+    DAY, ENDPOINT_KEY, ErrorCode, HOUR, Metric, Result, Series, Service, Time, TimeDelta, Window,
+    ratio,
 };
+use sitrep_telemetry::{EVERYTHING, GroupSeries, SeriesQuery};
 
-use crate::telemetry::Telemetry;
+use crate::telemetry::{Telemetry, tolerate_source_error};
 
 /// Long enough that an outage of an hour is still the smaller part of it.
 pub(super) const LOOKBACK: TimeDelta = TimeDelta::hours(3);
 const CONCURRENT_READS: usize = 3;
+/// An endpoint whose median has grown by less than this factor is as fast as it was.
+const SLOWER: f64 = 1.25;
+/// A smaller share of the requests cannot move a median.
+const STRAY_SHARE: f64 = 0.05;
 
 /// What the standard metrics say.
 #[derive(Default)]
@@ -126,7 +132,9 @@ impl MetricReader<'_> {
                 let has_it = |(other, tail): &(Metric, Shift)| {
                     *other == Metric::P95Latency && tail.since < shift.end && shift.since < tail.end
                 };
-                if metric != Metric::P50Latency || !found.iter().any(has_it) {
+                let is_no_symptom = metric == Metric::P50Latency
+                    && (found.iter().any(has_it) || self.is_only_the_mix(service, &shift).await?);
+                if !is_no_symptom {
                     found.push((metric.clone(), shift));
                 }
             }
@@ -144,6 +152,44 @@ impl MetricReader<'_> {
             others,
         });
         Ok(read)
+    }
+
+    async fn medians_by_endpoint(
+        self,
+        service: &Service,
+        window: Window,
+    ) -> Result<Vec<GroupSeries>> {
+        let query = SeriesQuery {
+            selection: &EVERYTHING.grouped_by(Some(ENDPOINT_KEY)),
+            ..SeriesQuery::new(&service.ids, &Metric::P50Latency, window, self.now)
+        };
+        let groups = self.telemetry.sources().series_by_group(query).await;
+        Ok(tolerate_source_error(groups)?.unwrap_or_default())
+    }
+
+    /// Checks whether the median rose though no endpoint became slower. Where about half of the requests go to a slow
+    /// endpoint, chance moves the median from the fast ones to the slow ones and back.
+    async fn is_only_the_mix(self, service: &Service, shift: &Shift) -> Result<bool> {
+        let shifted = Window {
+            from: shift.since,
+            to: shift.end,
+        };
+        let during = self.medians_by_endpoint(service, shifted).await?;
+        if during.len() < 2 {
+            return Ok(false);
+        }
+        let before = self
+            .medians_by_endpoint(service, Window::ending(shift.since, HOUR))
+            .await?;
+        let is_no_slower = |endpoint: &GroupSeries| {
+            let earlier = before.iter().find(|it| it.value == endpoint.value);
+            let usual = earlier.and_then(|it| it.series.overall);
+            ratio(endpoint.series.overall, usual).is_some_and(|ratio| ratio < SLOWER)
+        };
+        let requests = |endpoint: &GroupSeries| endpoint.count.unwrap_or(0.0);
+        let others = during.iter().filter(|it| !is_no_slower(it));
+        Ok(others.map(requests).sum::<f64>()
+            < STRAY_SHARE * during.iter().map(requests).sum::<f64>())
     }
 
     /// The search went by the median of the minutes. The brief gives the figure that their chart shows.

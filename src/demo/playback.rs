@@ -185,6 +185,7 @@ impl<'a> Demo<'a> {
         for story in scenario.incidents() {
             self.write_incident(clock, story).await?;
         }
+        sitrep.rules.skip_ended_incidents().await?;
         self.attach_orders(clock).await?;
         sitrep.briefs.clear_cache().await;
         self.save(FROZEN_AT, scenario).await

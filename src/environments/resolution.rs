@@ -98,7 +98,7 @@ impl Environments {
 
     /// Returns the name to store with a record that names no environment, if it is not to follow the default. While only
     /// staging reports, such a record is staging's, and must not become production's once that reports too.
-    pub(super) fn name_for_unnamed(&self) -> Option<String> {
+    pub(crate) fn name_for_unnamed(&self) -> Option<String> {
         let name = self.of(None).name?;
         (self.is_default_uncertain && is_non_production(&name)).then_some(name)
     }

@@ -1,12 +1,9 @@
 //! How an incident went: who was affected and how badly, what was tried, and when it began and ended.
 
-use std::collections::BTreeSet;
-
 use sitrep_model::alerting::BudgetSpend;
 use sitrep_model::{
-    Actor, Approval, ApprovalStatus, Attempt, Brief, Cause, Conclusion, Deployment, ENDPOINT_KEY,
-    Event, EventBody, Incident, MINUTE, Metric, RecoveryState, Result, Suspect, Time, TimeDelta,
-    Window,
+    Actor, Approval, ApprovalStatus, Attempt, Brief, Cause, Deployment, ENDPOINT_KEY, Event,
+    EventBody, Incident, MINUTE, Metric, RecoveryState, Result, Suspect, Time, TimeDelta, Window,
 };
 use sitrep_telemetry::{EVERYTHING, RequestFigures};
 
@@ -40,17 +37,9 @@ pub struct Course {
     pub is_partial: bool,
 }
 
-/// Returns the likeliest suspect that has to do with the incident's service.
-fn suspect_in(brief: &Brief) -> Option<&Suspect> {
-    if brief.verdict != Conclusion::SuspectFound {
-        return None;
-    }
-    brief.suspects.iter().find(|suspect| !suspect.unrelated)
-}
-
 impl Course {
     pub fn suspect(&self) -> Option<&Suspect> {
-        suspect_in(&self.brief)
+        self.brief.related_suspect()
     }
 
     pub fn blamed_change(&self) -> Option<&Deployment> {
@@ -95,24 +84,6 @@ impl Course {
     }
 }
 
-/// Names the incident's service, its suspect, and the services with symptoms that depend on either. Whatever else is
-/// wrong at the same time is another incident.
-fn involved_services(incident: &Incident, brief: &Brief) -> Vec<String> {
-    let suspect = suspect_in(brief).map(|suspect| suspect.service.as_str());
-    let mut reached = BTreeSet::from_iter(suspect.into_iter().chain([incident.service.as_str()]));
-    let edges = &brief.map.edges;
-    while let Some(edge) = edges
-        .iter()
-        .find(|edge| reached.contains(edge.to.as_str()) && !reached.contains(edge.from.as_str()))
-    {
-        reached.insert(&edge.from);
-    }
-    reached.retain(|service| {
-        *service == incident.service || brief.symptoms.iter().any(|it| it.service == *service)
-    });
-    reached.into_iter().map(str::to_owned).collect()
-}
-
 fn detection_of(incident: &Incident, events: &[Event]) -> Detection {
     let first = events.iter().find(|event| {
         matches!(
@@ -133,7 +104,7 @@ fn detection_of(incident: &Incident, events: &[Event]) -> Detection {
 impl Reports {
     async fn impacts(&self, now: Time, incident: &Incident, brief: &Brief) -> Result<Vec<Impact>> {
         let mut services = Vec::new();
-        for name in involved_services(incident, brief) {
+        for name in brief.involved_with(&incident.service) {
             let environment = incident.environment.as_deref();
             services.push(
                 self.deps
@@ -215,7 +186,11 @@ impl Reports {
             None => Vec::new(),
         };
         let mut changed = vec![incident.service.clone()];
-        changed.extend(suspect_in(&brief).map(|suspect| suspect.service.clone()));
+        changed.extend(
+            brief
+                .related_suspect()
+                .map(|suspect| suspect.service.clone()),
+        );
         let attempts = tolerate_source_error(memories.attempts(now, incident, &changed).await)?;
         let budgets = self.deps.slos.spent_by(now, incident, Some(&brief)).await?;
         let mut course = Course {

@@ -3,16 +3,17 @@
 use std::sync::Arc;
 
 use sitrep_model::alerting::{Backtest, Firing};
-use sitrep_model::{HOUR, MINUTE, Problem, Result, Series, Signal, Time, Window};
+use sitrep_model::{MINUTE, Problem, Result, Series, Time, Window};
 use sitrep_telemetry::Selection;
 use tokio::task::spawn_blocking;
 
 use super::history::{Freshness, History};
 use super::incidents::{self, PastIncident};
 use super::judge::{Judge, Reading, Transition};
-use super::minutes::{self, EVALUATION_DELAY};
+use super::minutes;
 use super::rule::Rule;
 use super::service::Rules;
+use crate::checks::SETTLING_TIME;
 use crate::telemetry::KeyScope;
 
 impl History {
@@ -53,7 +54,7 @@ impl History {
         let mut firings: Vec<Firing> = Vec::new();
         let mut end = whole.from + MINUTE;
         while end <= whole.to {
-            let now = end + EVALUATION_DELAY;
+            let now = end + SETTLING_TIME;
             let open = firings.last_mut().filter(|firing| firing.ongoing);
             let reading = self.reading_at(now, rule);
             match (judge.judge(now, rule, reading, open.is_some()).1, open) {
@@ -81,6 +82,7 @@ impl History {
             window: self.series.window,
             is_cut: self.is_cut,
             unit: self.series.unit.clone(),
+            basis: self.series.basis.clone(),
             points: self.series.points.clone(),
             incidents: incidents::match_firings(&mut firings, past),
             firings,
@@ -102,7 +104,7 @@ impl Rules {
             .environment_of(rule.environment.as_deref())
             .await?;
         let window = history.series.window;
-        let past = incidents::during(&self.db, now, &environment, &rule.service, window).await?;
+        let past = incidents::during(&self.db, now, &environment, rule, window).await?;
         Ok((history, past))
     }
 
@@ -117,14 +119,12 @@ impl Rules {
         let service = telemetry
             .recorded_service(rule.environment.as_deref(), &rule.service)
             .await?;
-        let scope = KeyScope {
-            now,
-            environment: &service.environment,
-            service: Some(&service),
-            signal: Signal::Metrics,
-            metric: &rule.metric,
-            window: Window::ending(backtest.window.to, HOUR),
-        };
+        let scope = KeyScope::of_metric(now, &service, &rule.metric, backtest.window.to);
+        let unconfirmed = backtest
+            .incidents
+            .iter()
+            .filter(|it| it.is_unconfirmed)
+            .count();
         let has_data = !backtest.points.is_empty();
         let selection = Selection::new(&rule.filter, None)?;
         let unknown_key =
@@ -134,6 +134,12 @@ impl Rules {
             None if !has_data => {
                 Some("Nothing stored has this metric and matches the filter.".to_owned())
             }
+            None if backtest.firing_time() > backtest.window.length() / 2 => {
+                Some("This rule would be firing for most of the time.".to_owned())
+            }
+            None if unconfirmed > 0 => Some(format!(
+                "Of these incidents, {unconfirmed} had only an alert on this metric and nobody worked on them. They may have been false alarms."
+            )),
             None if backtest.is_cut => {
                 Some("Older data is left out, as it could not be read in time.".to_owned())
             }

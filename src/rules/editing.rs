@@ -6,17 +6,22 @@ use sitrep_model::{Actor, Clock, Person, Problem, Result, RuleId};
 use super::rule::Rule;
 use super::service::{RuleRecord, Rules, find};
 use super::store::{self, Saving};
+use crate::environments::Environments;
 
 /// Each is evaluated every ten seconds.
 const MAX_RULES: usize = 200;
 
 /// Fails if another rule has the same condition. The two would share one alert.
-pub(super) fn ensure_new(all: &[RuleRecord], rule: &Rule, own: Option<&RuleId>) -> Result<()> {
-    let identity = rule.identity();
+pub(super) fn ensure_new(
+    all: &[RuleRecord],
+    rule: &Rule,
+    own: Option<&RuleId>,
+    environments: &Environments,
+) -> Result<()> {
     let mut others = all
         .iter()
         .filter(|it| it.is_adopted() && Some(&it.id) != own);
-    match others.find(|other| other.rule.identity() == identity) {
+    match others.find(|other| rule.is_like(&other.rule, environments)) {
         Some(other) => Err(Problem::conflict(
             format!("{} already has that condition", other.id),
             "Use that rule, or choose another bound or duration.",
@@ -48,7 +53,7 @@ fn editable<'a>(all: &'a [RuleRecord], id: &RuleId, seen: Option<u32>) -> Result
         )),
         Some(change) if seen.is_some_and(|seen| seen != change.revision) => Err(Problem::conflict(
             format!("{} changed this rule meanwhile", change.by.name()),
-            "Look at it as it is now, and try again.",
+            "Reload the page to see it as it is now. What you typed stays.",
         )),
         Some(_) => Ok(record),
     }
@@ -65,7 +70,9 @@ impl Rules {
         telemetry.ensure_metric(&service, &rule.metric).await?;
         Rule::new(RuleDefinition {
             service: service.name,
-            environment: environment.name_in_url(),
+            environment: environment
+                .name_in_url()
+                .or(environments.name_for_unnamed()),
             ..rule.definition().clone()
         })
     }
@@ -95,10 +102,11 @@ impl Rules {
         {
             rule = self.resolve(rule.definition().clone()).await?;
         }
+        let environments = self.deps.telemetry.environments().await?;
         let mut tx = self.db.write().await?;
         let all = self.with_configured(store::list(&mut *tx).await?);
         let known = id.map(|id| editable(&all, id, revision)).transpose()?;
-        ensure_new(&all, &rule, id)?;
+        ensure_new(&all, &rule, id, &environments)?;
         let (status, verb) = match known {
             Some(known) if known.is_adopted() => (known.status, "Edited"),
             Some(known) if known.rule == rule => (RuleStatus::Active, "Accepted"),
@@ -130,6 +138,7 @@ impl Rules {
         note: Option<String>,
     ) -> Result<()> {
         let actor = Actor::Person(person.clone());
+        let environments = self.deps.telemetry.environments().await?;
         let mut tx = self.db.write().await?;
         let all = self.with_configured(store::list(&mut *tx).await?);
         let known = editable(&all, id, None)?;
@@ -140,7 +149,7 @@ impl Rules {
                 return self.db.commit(tx).await;
             }
             (RuleAction::Accept, RuleStatus::Proposed | RuleStatus::Rejected) => {
-                ensure_new(&all, &known.rule, Some(id))?;
+                ensure_new(&all, &known.rule, Some(id), &environments)?;
                 ensure_room(&all)?;
                 (RuleStatus::Active, "Accepted")
             }

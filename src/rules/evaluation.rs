@@ -1,13 +1,18 @@
 //! Evaluates the rules as time goes by. A rule's only lasting state is its alert, so a restart changes nothing.
 
+use futures::future::join_all;
 use indexmap::IndexMap;
 use sitrep_model::alerting::RuleStatus;
 use sitrep_model::{Alert, AlertSource, Clock, MINUTE, Result, Time, Window, format};
+use tokio::sync::Semaphore;
 
 use super::judge::{Reading, Transition};
 use super::minutes;
 use super::rule::{Rule, RuleVerdict};
 use super::service::{RuleRecord, Rules};
+
+/// So that a rule with a slow query does not hold up the others.
+const CONCURRENT_READS: usize = 4;
 
 impl Rules {
     /// Fires and resolves the alerts of all active rules.
@@ -36,11 +41,17 @@ impl Rules {
             .filter(|it| !by_identity.contains_key(&it.identity));
         let why = "its rule was changed, paused or removed";
         let withdrawn = alerts.withdraw(clock, orphans.collect(), why).await;
-        let mut verdicts = Vec::new();
+        let readers = Semaphore::new(CONCURRENT_READS);
+        let mut evaluations = Vec::new();
         for (identity, record) in &by_identity {
             let alert = firing.iter().find(|alert| alert.identity == *identity);
-            verdicts.push(self.evaluate_one(clock, record, alert).await);
+            let readers = &readers;
+            evaluations.push(async move {
+                let _permit = readers.acquire().await;
+                Box::pin(self.evaluate_one(clock, record, alert)).await
+            });
         }
+        let verdicts = join_all(evaluations).await;
         withdrawn?;
         verdicts.into_iter().collect()
     }

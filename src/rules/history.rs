@@ -9,19 +9,18 @@ use sitrep_model::{
 };
 use tokio::time::Instant;
 
-use super::minutes;
 use super::rule::Rule;
 use super::service::Rules;
-use crate::checks::Subject;
+use crate::checks::{LONGEST_BY_MINUTE, Subject, settled_until};
 use crate::fingerprint::fingerprint;
 
 const LONGEST: TimeDelta = TimeDelta::days(30);
-/// The longest window whose series has a point for each minute.
-const PART: TimeDelta = TimeDelta::hours(6);
 /// After this long no older part is read.
 const READING_TIME: Duration = Duration::from_secs(8);
 /// Long enough for a silence after the last record to be judged.
 const AFTER_LAST_RECORD: TimeDelta = TimeDelta::minutes(10);
+/// A histogram's first point counts the requests of the interval before it.
+const BEFORE_FIRST_RECORD: TimeDelta = TimeDelta::minutes(16);
 const HISTORIES_KEPT: usize = 8;
 const KEPT_FOR: TimeDelta = TimeDelta::minutes(1);
 
@@ -73,7 +72,7 @@ impl Rules {
     async fn read_minutes(&self, now: Time, subject: Subject<'_>, whole: Window) -> Result<Series> {
         let deadline = Instant::now() + READING_TIME;
         let part_before = |to: Time| Window {
-            from: whole.from.max(to - PART),
+            from: whole.from.max(to - LONGEST_BY_MINUTE),
             to,
         };
         let mut series = self
@@ -89,6 +88,7 @@ impl Rules {
             };
             if series.points.is_empty() {
                 series.unit = older.unit;
+                series.basis = older.basis;
             }
             series.points.splice(0..0, older.points);
             series.window.from = window.from;
@@ -118,10 +118,10 @@ impl Rules {
                 "There is nothing to test a rule on.",
             ));
         };
-        let newest = minutes::window(now, rule).to;
-        let end = newest.min(dates.to.ceil(MINUTE) + AFTER_LAST_RECORD);
+        let end = settled_until(now).min(dates.to.ceil(MINUTE) + AFTER_LAST_RECORD);
+        let first_record = dates.from.floor(MINUTE);
         let whole = Window {
-            from: dates.from.floor(MINUTE).clamp(end - LONGEST, end - MINUTE),
+            from: (first_record - BEFORE_FIRST_RECORD).clamp(end - LONGEST, end - MINUTE),
             to: end,
         };
         let key = fingerprint(&(
@@ -137,18 +137,25 @@ impl Rules {
             return Ok(history);
         }
         let subject = rule.subject(&environment);
-        let series = self.read_minutes(now, subject, whole).await?;
-        let mut reported = Vec::new();
-        if rule.metric == Metric::RequestRate && !rule.filter.is_empty() {
-            let all_requests = Subject {
-                filter: &Filter::NONE,
-                ..subject
-            };
+        let all_requests = Subject {
+            filter: &Filter::NONE,
+            ..subject
+        };
+        let reported = async {
+            if rule.metric != Metric::RequestRate || rule.filter.is_empty() {
+                return Ok(Vec::new());
+            }
             let traffic = self.read_minutes(now, all_requests, whole).await?;
-            reported.extend(traffic.points.iter().map(|(minute, _)| *minute));
-        }
+            Ok(traffic.points.iter().map(|(minute, _)| *minute).collect())
+        };
+        let (mut series, reported) =
+            tokio::try_join!(self.read_minutes(now, subject, whole), reported)?;
+        let first_point = series.points.first().map_or(end, |(minute, _)| *minute);
+        let start = first_record.min(first_point).min(series.window.to - MINUTE);
+        let is_cut = series.window.from > whole.from.max(first_record);
+        series.window.from = series.window.from.max(start);
         let history = Arc::new(History {
-            is_cut: series.window.from > whole.from,
+            is_cut,
             series,
             dates,
             reported,

@@ -3,9 +3,8 @@
 use sitrep_model::{MINUTE, Point, Series, Time, TimeDelta, Window, format};
 
 use super::rule::Rule;
+use crate::checks::settled_until;
 
-/// A minute is judged this long after its end, once the senders' last batches of spans for it are in.
-pub(super) const EVALUATION_DELAY: TimeDelta = TimeDelta::seconds(15);
 /// Metrics are exported once a minute by default. A longer silence than this counts as no data.
 const LONGEST_SILENCE: TimeDelta = TimeDelta::minutes(2);
 /// How long a rule waits for a sender that exports rarely.
@@ -13,8 +12,10 @@ const LONGEST_WAIT: TimeDelta = TimeDelta::minutes(25);
 
 /// Returns the window to read for a rule.
 pub(super) fn window(now: Time, rule: &Rule) -> Window {
-    let end = (now - EVALUATION_DELAY).floor(MINUTE);
-    Window::ending(end, rule.duration() + LONGEST_SILENCE + LONGEST_WAIT)
+    Window::ending(
+        settled_until(now),
+        rule.duration() + LONGEST_SILENCE + LONGEST_WAIT,
+    )
 }
 
 /// When this process first evaluated a rule, and the time of its service's newest record then.
@@ -97,7 +98,8 @@ pub(super) fn settle(
         series.points.sort_by_key(|(minute, _)| *minute);
     }
     let Some(&newest) = series.points.last() else {
-        return Err("Nothing reported it in that time".to_owned());
+        let length = format::duration(series.window.length());
+        return Err(format!("Nothing has reported it in the last {length}"));
     };
     let until = newest.0 + MINUTE;
     if end - until > LONGEST_SILENCE {

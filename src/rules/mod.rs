@@ -25,4 +25,4 @@ pub use rule::{Rule, RuleVerdict};
 pub(crate) use service::RuleDependencies;
 pub use service::{RuleRecord, Rules};
 pub(crate) use thresholds::starting_bound;
-pub(crate) use wording::{backtest_summary, catch_phrase};
+pub(crate) use wording::{backtest_summary, catch_phrase, times};

@@ -18,20 +18,20 @@ impl Rules {
         actor: &Actor,
         rule: &Rule,
         reason: String,
+        backtest: String,
         incident_id: Option<IncidentId>,
     ) -> Result<RuleRecord> {
+        let environments = self.deps.telemetry.environments().await?;
         let mut tx = self.db.write().await?;
         let all = self.with_configured(store::list(&mut *tx).await?);
-        let identity = rule.identity();
-        let is_same =
-            |it: &RuleProposal| Rule::stored(it.as_proposed.clone()).identity() == identity;
+        let is_same = |it: &RuleProposal| rule.is_like(&it.as_proposed, &environments);
         if let Some(earlier) = all
             .iter()
             .find(|it| it.proposal.as_ref().is_some_and(is_same))
         {
             return Ok(earlier.clone());
         }
-        ensure_new(&all, rule, None)?;
+        ensure_new(&all, rule, None, &environments)?;
         if all
             .iter()
             .filter(|it| it.status == RuleStatus::Proposed)
@@ -46,6 +46,7 @@ impl Rules {
         let proposal = RuleProposal {
             by: actor.clone(),
             reason,
+            backtest,
             as_proposed: rule.definition().clone(),
             incident_id,
             note: None,

@@ -13,6 +13,7 @@ use sitrep_telemetry::Selection;
 use super::settings::RuleSettings;
 use crate::alerts::webhooks::is_web_link;
 use crate::checks::Subject;
+use crate::environments::Environments;
 use crate::fingerprint::fingerprint;
 
 const MAX_RUNBOOK: usize = 2_000;
@@ -157,6 +158,16 @@ impl Rule {
             Some(environment) => fingerprint(&(condition, environment)),
             None => fingerprint(&condition),
         }
+    }
+
+    /// Checks whether it has this condition, under any name of the environment.
+    pub(super) fn is_like(&self, other: &RuleDefinition, environments: &Environments) -> bool {
+        let renamed = Rule(RuleDefinition {
+            environment: self.environment.clone(),
+            ..other.clone()
+        });
+        renamed.identity() == self.identity()
+            && environments.is_same(self.environment.as_deref(), other.environment.as_deref())
     }
 
     /// Checks whether a minute without any request is past the bound. Other metrics have no value then.

@@ -1,7 +1,7 @@
 //! The SQL of rules.
 
 use sitrep_model::alerting::{RuleChange, RuleProposal, RuleStatus};
-use sitrep_model::{Actor, Clock, EventBody, Result, RuleId};
+use sitrep_model::{Actor, Clock, Result, RuleId};
 use sitrep_sqlite::{RowExt, Sql, Transaction, store_error};
 use sqlx::sqlite::SqliteRow;
 use sqlx::types::Json;
@@ -9,8 +9,8 @@ use sqlx::{Row, SqliteExecutor};
 
 use super::rule::Rule;
 use super::service::RuleRecord;
+use crate::alerts::log_alerting;
 use crate::environments::register;
-use crate::events::{NewEvent, append};
 use crate::workspace_db::next_id;
 
 /// So many rejected proposals are remembered, so that they are not proposed again.
@@ -111,13 +111,9 @@ async fn log(
     verb: &str,
 ) -> Result<()> {
     let text = format!("{verb} {}: {}", record.id, record.rule.name());
-    let event = NewEvent {
-        incident_id: record
-            .proposal
-            .as_ref()
-            .and_then(|it| it.incident_id.as_ref()),
-        actor,
-        body: EventBody::AlertingChanged { text },
-    };
-    append(tx, clock, event).await.map(drop)
+    let incident_id = record
+        .proposal
+        .as_ref()
+        .and_then(|it| it.incident_id.as_ref());
+    log_alerting(tx, clock, actor, incident_id, text).await
 }

@@ -1,10 +1,10 @@
 //! After an incident that a person had to declare, or that was noticed late, finds the rule that would have caught it.
 
 use sitrep_model::alerting::{Backtest, RuleDefinition, RuleStatus, TestedIncident};
-use sitrep_model::format::{self, clip};
+use sitrep_model::format::clip;
 use sitrep_model::{
-    Actor, Clock, Comparator, ErrorCode, Filter, Incident, IncidentId, Metric, Place, Problem,
-    Result, Symptom, Time, TimeDelta, View,
+    Actor, Clock, Comparator, ErrorCode, Filter, Incident, IncidentId, MINUTE, Metric, Place,
+    Problem, Result, Symptom, Time, TimeDelta, View,
 };
 use sitrep_sqlite::{Sql, store_error};
 use tokio::task::spawn_blocking;
@@ -13,7 +13,7 @@ use super::history::Freshness;
 use super::rule::Rule;
 use super::service::{RuleRecord, Rules};
 use super::thresholds::bounds_between;
-use super::wording::catch_phrase;
+use super::wording::{backtest_summary, catch_phrase};
 use crate::incidents::{Subject, incident_from};
 
 /// An alert that a rule would have beaten by less was not late.
@@ -23,7 +23,7 @@ const ONE_FALSE_ALARM_IN: TimeDelta = TimeDelta::days(7);
 /// An incident in which nothing has happened for longer gets no suggestion.
 const RECENT: TimeDelta = TimeDelta::days(7);
 /// Without this much data before the incident, a rule has no calm to be tested on.
-const LEAST_CALM: TimeDelta = TimeDelta::minutes(15);
+const LEAST_CALM: TimeDelta = TimeDelta::minutes(5);
 /// In minutes, in the order in which they are preferred.
 const DURATIONS: [u32; 4] = [3, 5, 10, 2];
 const SYMPTOMS_TRIED: usize = 4;
@@ -32,7 +32,7 @@ struct Candidate {
     rule: Rule,
     false_alarms: usize,
     tested: TestedIncident,
-    tested_on: TimeDelta,
+    summary: String,
 }
 
 /// Returns how the rule does in the incident, if that is better than how the incident was noticed.
@@ -41,8 +41,11 @@ fn improvement(backtest: &Backtest, id: &IncidentId) -> Option<TestedIncident> {
     let first = backtest
         .firings
         .iter()
-        .find(|it| it.incident_id.as_ref() == Some(id))?;
-    let has_calm = first.from - backtest.window.from >= LEAST_CALM;
+        .find(|it| it.incident_id.as_ref() == Some(id) && it.to > tested.opened_at)?;
+    let minutes_before = backtest
+        .points
+        .partition_point(|(minute, _)| *minute < first.from);
+    let has_calm = MINUTE * minutes_before as i64 >= LEAST_CALM;
     let is_better = tested.was_declared || tested.sooner_by() >= Some(LATE);
     (has_calm && is_better).then(|| tested.clone())
 }
@@ -87,13 +90,13 @@ impl Rules {
         };
         let (history, past) = self.past_of(now, first, Freshness::Current).await?;
         let id = incident.id.clone();
-        let tested_on = history.series.window.length();
+        let tested_on = MINUTE * history.series.points.len() as i64;
         let candidate = move |rule: Rule| {
             let backtest = history.backtest(&rule, &past);
             Some(Candidate {
                 tested: improvement(&backtest, &id)?,
                 false_alarms: backtest.firings_without_incident(),
-                tested_on,
+                summary: backtest_summary(&backtest),
                 rule,
             })
         };
@@ -107,10 +110,12 @@ impl Rules {
 
     /// Checks whether a rule that exists or waits would have fired about as soon.
     async fn is_covered(&self, now: Time, candidate: &Candidate) -> Result<bool> {
+        let environments = self.deps.telemetry.environments().await?;
         for RuleRecord { rule, status, .. } in self.list().await? {
-            let is_rival =
-                rule.service == candidate.rule.service && rule.metric == candidate.rule.metric;
-            if !is_rival || status == RuleStatus::Rejected {
+            let own = &candidate.rule;
+            let is_rival = (&rule.service, &rule.metric) == (&own.service, &own.metric)
+                && environments.is_same(rule.environment.as_deref(), own.environment.as_deref());
+            if !is_rival || !matches!(status, RuleStatus::Active | RuleStatus::Proposed) {
                 continue;
             }
             let backtest = self.backtest(now, &rule, Freshness::Recent).await?;
@@ -140,13 +145,8 @@ impl Rules {
         let view = View::at(Place::Incident(incident.id.clone()));
         let subject = Subject::of_incident(now, view, environment, incident.clone());
         let brief = self.deps.briefs.of(now, &subject).await?;
-        let is_involved = |service: &String| {
-            let mut suspects = brief.suspects.iter();
-            *service == incident.service
-                || suspects.any(|it| !it.unrelated && it.service == *service)
-        };
-        let mut symptoms = brief.symptoms.clone();
-        symptoms.retain(|it| it.metric.is_derived() && is_involved(&it.service));
+        let mut symptoms = brief.symptoms_of(incident);
+        symptoms.retain(|symptom| symptom.metric.is_derived());
         // People are paged for what users see, before anything that may only be its cause.
         symptoms.sort_by_key(|it| {
             let is_indirect = matches!(it.metric, Metric::DbLatency | Metric::RequestRate);
@@ -159,19 +159,29 @@ impl Rules {
             if self.is_covered(now, &best).await? {
                 return Ok(());
             }
+            let title = clip(&incident.title, 80);
             let reason = format!(
-                "This rule would have caught “{}” {}. In {} of data it has {}.",
-                clip(&incident.title, 80),
-                catch_phrase(&best.tested),
-                format::duration(best.tested_on),
-                format::count(best.false_alarms, "false alarm"),
+                "This rule would have caught “{title}” {}.",
+                catch_phrase(&best.tested)
             );
             let id = Some(incident.id.clone());
-            self.propose(clock, &Actor::Sitrep, &best.rule, reason, id)
+            self.propose(clock, &Actor::Sitrep, &best.rule, reason, best.summary, id)
                 .await?;
             break;
         }
         Ok(())
+    }
+
+    /// Suggests nothing for the incidents that have ended so far, so that a demo starts with nothing waiting.
+    pub(crate) async fn skip_ended_incidents(&self) -> Result<()> {
+        let mut tx = self.db.write().await?;
+        sqlx::query(
+            "INSERT OR IGNORE INTO rule_searches SELECT id FROM incidents WHERE ended_at NOTNULL",
+        )
+        .execute(&mut *tx)
+        .await
+        .map_err(store_error)?;
+        self.db.commit_without_events(tx).await
     }
 
     /// Looks for a rule for one incident that has ended, and returns whether there was such an incident.

@@ -2,10 +2,18 @@
 
 use sitrep_model::TimeDelta;
 use sitrep_model::alerting::{Backtest, TestedIncident};
-use sitrep_model::format::{count, duration};
+use sitrep_model::format::duration;
 
 /// The live evaluation is up to this much later than a backtest, as it waits for every sender.
 const SAME_TIME: TimeDelta = TimeDelta::minutes(2);
+
+pub(crate) fn times(number: usize) -> String {
+    match number {
+        0 => "never".to_owned(),
+        1 => "once".to_owned(),
+        _ => format!("{number} times"),
+    }
+}
 
 /// Says how the rule would have done in an incident, such as "12 min sooner than its first alert".
 pub(crate) fn catch_phrase(incident: &TestedIncident) -> String {
@@ -32,16 +40,16 @@ pub(crate) fn catch_phrase(incident: &TestedIncident) -> String {
 }
 
 pub(crate) fn backtest_summary(backtest: &Backtest) -> String {
-    let length = duration(backtest.window.length());
     if backtest.points.is_empty() && backtest.firings.is_empty() {
-        return format!("The metric has no data in these {length}, so the rule is untested.");
+        return "No stored data matches, so the rule is untested.".to_owned();
     }
+    let length = duration(backtest.time_with_data());
     let mut text = match backtest.firings.len() {
         0 => format!("In {length} of data it would never have fired."),
         total => format!(
-            "In {length} of data it would have fired {}, {} with no incident.",
-            count(total, "time"),
-            backtest.firings_without_incident()
+            "In {length} of data it would have fired {}, and {} with no incident.",
+            times(total),
+            times(backtest.firings_without_incident())
         ),
     };
     let caught = backtest

@@ -4,14 +4,19 @@ use sitrep_model::alerting::Slo;
 use sitrep_model::{Result, Time, TimeDelta, Window, format};
 use sitrep_sqlite::{Sql, store_error};
 
-use super::counting::counted_until;
 use super::counts::Counts;
 use super::service::Slos;
+use crate::checks::settled_until;
+
+/// For an estimate, a longer time without a request is missing data, and not a quiet night.
+const LONGEST_LULL: TimeDelta = TimeDelta::hours(16);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Budget {
     /// The part of the period since counting began.
     pub counted: Window,
+    /// That part without its long gaps.
+    pub with_traffic: TimeDelta,
     pub counts: Counts,
     /// The bad requests that a whole period allows. While less has been counted, the rest is taken to be as busy.
     pub allowed: f64,
@@ -22,6 +27,11 @@ impl Budget {
     /// Returns so many bad requests as a percentage of the budget.
     pub fn percent_for(&self, bad: f64) -> f64 {
         100.0 * bad / self.allowed
+    }
+
+    /// Checks whether the counted requests were worse than the objective.
+    pub fn is_missed(&self, slo: &Slo) -> bool {
+        self.counts.bad_share() > Some(slo.allowed_share())
     }
 
     pub fn left_percent(&self) -> f64 {
@@ -67,15 +77,23 @@ impl Slos {
         if counts.total <= 0.0 {
             return Ok(None);
         }
+        let is_estimated = length < slo.period();
+        let mut with_traffic = length;
+        if is_estimated {
+            with_traffic = self
+                .time_with_traffic(&slo.id, counted, LONGEST_LULL)
+                .await?;
+        }
         Ok(Some(Budget {
             counted,
+            with_traffic,
             counts,
-            allowed: slo.allowed_share() * counts.total * slo.period().ratio(length),
-            is_estimated: length < slo.period(),
+            allowed: slo.allowed_share() * counts.total * slo.period().ratio(with_traffic),
+            is_estimated,
         }))
     }
 
     pub(crate) async fn budget(&self, now: Time, slo: &Slo) -> Result<Option<Budget>> {
-        self.budget_until(slo, counted_until(now)).await
+        self.budget_until(slo, settled_until(now)).await
     }
 }

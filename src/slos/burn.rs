@@ -1,16 +1,21 @@
 //! Multi-window burn-rate alerts. The long window says that enough of the budget has gone, and the short one that it
 //! is still going.
 
+use futures::{StreamExt, stream};
 use sitrep_model::alerting::Slo;
 use sitrep_model::{Alert, AlertSource, Clock, Result, Severity, Time, TimeDelta, Window, format};
 
-use super::counting::counted_until;
 use super::service::Slos;
+use crate::checks::settled_until;
 
 /// With fewer bad requests in the long window nothing fires, or one failure on a quiet night would page.
 const LEAST_BAD_REQUESTS: f64 = 5.0;
 /// A slow burn's short window holds an outage for this long, so it is no news after a fast burn.
 const AFTER_FAST_BURN: TimeDelta = TimeDelta::hours(6);
+
+const LATELY: TimeDelta = TimeDelta::minutes(30);
+/// So that an objective with a slow query does not hold up the others.
+const CONCURRENT_READS: usize = 4;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Urgency {
@@ -119,7 +124,7 @@ fn alert(slo: &Slo, state: &BurnState, started_at: Time) -> Alert {
 
 impl Slos {
     pub(crate) async fn burn_rates(&self, now: Time, slo: &Slo) -> Result<Vec<BurnState>> {
-        let end = counted_until(now);
+        let end = settled_until(now);
         let counted = self.counted_length(slo, end).await?;
         let mut states = Vec::new();
         for (urgency, long, short, spent) in WINDOWS {
@@ -154,6 +159,14 @@ impl Slos {
             .await
     }
 
+    /// Checks whether a slow burn is only that of an outage which is over, or which a fast burn has announced.
+    async fn is_echo(&self, slo: &Slo, state: &BurnState, end: Time) -> Result<bool> {
+        let lately = self.counts(&slo.id, Window::ending(end, LATELY)).await?;
+        let goes_on = lately.bad_share() > Some(state.threshold * slo.allowed_share());
+        let fast = self.episodes(slo, Urgency::Fast, end - AFTER_FAST_BURN);
+        Ok(!goes_on || !fast.await?.is_empty())
+    }
+
     async fn evaluate_one(&self, clock: Clock, slo: &Slo, firing: &[Alert]) -> Result<()> {
         let now = clock.data_time;
         self.count_recent(now, slo).await?;
@@ -161,7 +174,7 @@ impl Slos {
         if !slo.target.alerts || !slo.is_backfilled || self.counting_problem(&slo.id).is_some() {
             return Ok(());
         }
-        let end = counted_until(now);
+        let end = settled_until(now);
         let states = self.burn_rates(now, slo).await?;
         for urgency in Urgency::ALL {
             let own = || states.iter().filter(|state| state.urgency == urgency);
@@ -170,8 +183,7 @@ impl Slos {
             let identity = urgency.identity(slo);
             let report = match (firing.iter().find(|it| it.identity == identity), burning) {
                 (None, Some(state)) => {
-                    let fast = self.episodes(slo, Urgency::Fast, end - AFTER_FAST_BURN);
-                    if urgency == Urgency::Slow && !fast.await?.is_empty() {
+                    if urgency == Urgency::Slow && self.is_echo(slo, state, end).await? {
                         continue;
                     }
                     alert(slo, state, end)
@@ -197,10 +209,15 @@ impl Slos {
         };
         let orphans = firing.iter().filter(|alert| !is_evaluated(alert)).collect();
         let why = "its SLO was removed, or no longer alerts";
-        let mut outcome = self.alerts.withdraw(clock, orphans, why).await;
-        for slo in &slos {
-            outcome = outcome.and(self.evaluate_one(clock, slo, &firing).await);
-        }
-        outcome
+        let withdrawn = self.alerts.withdraw(clock, orphans, why).await;
+        let evaluations = Vec::from_iter(
+            slos.iter()
+                .map(|slo| self.evaluate_one(clock, slo, &firing)),
+        );
+        let outcomes: Vec<_> = stream::iter(evaluations)
+            .buffer_unordered(CONCURRENT_READS)
+            .collect()
+            .await;
+        withdrawn.and(outcomes.into_iter().collect())
     }
 }

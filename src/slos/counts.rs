@@ -1,6 +1,6 @@
 //! The SQL of an objective's counts. Counts are added up, and never their ratios.
 
-use sitrep_model::{Result, SloId, Time, TimeDelta, Window};
+use sitrep_model::{MINUTE, Result, SloId, Time, TimeDelta, Window};
 use sitrep_sqlite::{Sql, Transaction, store_error};
 use sitrep_telemetry::StepCounts;
 use sqlx::types::Json;
@@ -11,9 +11,6 @@ use super::service::Slos;
 pub(crate) struct Counts {
     pub total: f64,
     pub bad: f64,
-    /// The first and the last minute that had a request.
-    pub first: Option<Time>,
-    pub last: Option<Time>,
 }
 
 impl Counts {
@@ -72,23 +69,39 @@ pub(super) async fn finish_sweep(tx: &mut Transaction, id: &SloId, oldest: Time)
 
 impl Slos {
     pub(crate) async fn counts(&self, id: &SloId, window: Window) -> Result<Counts> {
-        let (total, bad, first, last): (f64, f64, Option<Sql<Time>>, Option<Sql<Time>>) =
-            sqlx::query_as(
-                "SELECT total(total), total(bad), min(minute), max(minute) FROM slo_counts
-             WHERE slo_id = ? AND minute >= ? AND minute < ?",
-            )
+        let (total, bad) = sqlx::query_as(
+            "SELECT total(total), total(bad) FROM slo_counts WHERE slo_id = ? AND minute >= ? AND minute < ?",
+        )
             .bind(Sql(id))
             .bind(Sql(window.from))
             .bind(Sql(window.to))
             .fetch_one(self.db.reader())
             .await
             .map_err(store_error)?;
-        Ok(Counts {
-            total,
-            bad,
-            first: first.map(|it| it.0),
-            last: last.map(|it| it.0),
-        })
+        Ok(Counts { total, bad })
+    }
+
+    /// Returns the time from the window's first request to its last, without the gaps that are longer than `lull`.
+    pub(super) async fn time_with_traffic(
+        &self,
+        id: &SloId,
+        window: Window,
+        lull: TimeDelta,
+    ) -> Result<TimeDelta> {
+        let length: Sql<TimeDelta> = sqlx::query_scalar(
+            "SELECT coalesce(sum(iif(gap <= ?4, gap, ?5)), ?5)
+             FROM (SELECT minute - lag(minute) OVER (ORDER BY minute) AS gap FROM slo_counts
+                   WHERE slo_id = ?1 AND minute >= ?2 AND minute < ?3)",
+        )
+        .bind(Sql(id))
+        .bind(Sql(window.from))
+        .bind(Sql(window.to))
+        .bind(Sql(lull))
+        .bind(Sql(MINUTE))
+        .fetch_one(self.db.reader())
+        .await
+        .map_err(store_error)?;
+        Ok(length.0)
     }
 
     /// Counts the bad requests in each step of the window that had any request.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use sitrep_model::alerting::{Indicator, Slo, SloTarget, filled};
-use sitrep_model::{Actor, Clock, EventBody, Incident, Person, Problem, Result, SloId};
+use sitrep_model::{Actor, Clock, Incident, Person, Problem, Result, SloId};
 use sitrep_sqlite::{RowExt, Sql, Transaction, store_error};
 use sitrep_telemetry::Selection;
 use sqlx::sqlite::SqliteRow;
@@ -11,9 +11,8 @@ use sqlx::types::Json;
 use sqlx::{Row, SqliteExecutor};
 
 use super::counting::Progress;
-use crate::alerts::Alerts;
+use crate::alerts::{Alerts, log_alerting};
 use crate::environments::register;
-use crate::events::{NewEvent, append};
 use crate::telemetry::Telemetry;
 use crate::workspace_db::{WorkspaceDb, next_id};
 
@@ -76,12 +75,7 @@ async fn log(
     slo: &Slo,
 ) -> Result<()> {
     let text = format!("{verb} {}: {}", slo.id, slo.statement());
-    let event = NewEvent {
-        incident_id: None,
-        actor: &Actor::Person(person.clone()),
-        body: EventBody::AlertingChanged { text },
-    };
-    append(tx, clock, event).await.map(drop)
+    log_alerting(tx, clock, &Actor::Person(person.clone()), None, text).await
 }
 
 pub struct Slos {
@@ -135,12 +129,22 @@ impl Slos {
         indicator.service = service.await?.name;
 
         let mut tx = self.db.write().await?;
-        if list(&mut *tx).await?.len() >= MAX_SLOS {
+        let all = list(&mut *tx).await?;
+        if all.len() >= MAX_SLOS {
             let message = format!("There are {MAX_SLOS} SLOs, which is the most");
             return Err(Problem::conflict(message, "Remove one first."));
         }
         let stored_as = register(&mut tx, environment.name_in_url().as_deref()).await?;
         indicator.environment = filled(Some(stored_as));
+        let is_same = |slo: &&Slo| {
+            slo.indicator == indicator
+                && (slo.target.objective, slo.target.period_days)
+                    == (target.objective, target.period_days)
+        };
+        if let Some(twin) = all.iter().find(is_same) {
+            let message = format!("{} already has that objective", twin.id);
+            return Err(Problem::conflict(message, "Use that one."));
+        }
         let id = next_id(&mut tx, "slo").await?;
         let slo = sqlx::query("INSERT INTO slos VALUES (?, ?, ?, 1, false) RETURNING *")
             .bind(id)

@@ -3,8 +3,8 @@
 use sitrep_model::alerting::{BudgetSpend, Slo};
 use sitrep_model::{Brief, Incident, MINUTE, Result, Time, Window, format};
 
-use super::counting::counted_until;
 use super::service::Slos;
+use crate::checks::settled_until;
 
 impl Slos {
     async fn spent_in(&self, slo: &Slo, window: Window) -> Result<Option<BudgetSpend>> {
@@ -22,7 +22,7 @@ impl Slos {
             budget.left_text()
         );
         if budget.is_estimated {
-            let length = format::duration(budget.counted.length());
+            let length = format::duration(budget.with_traffic);
             text += &format!(", estimated from {length} of traffic");
         }
         Ok(Some(BudgetSpend {
@@ -59,21 +59,14 @@ impl Slos {
         let end = incident.ended_at.map_or(now, |end| end.ceil(MINUTE));
         let mut window = Window {
             from: incident.opened_at.floor(MINUTE),
-            to: end.min(counted_until(now)),
+            to: end.min(settled_until(now)),
         };
         let alerting = self.alerts.services_of(&incident.id).await?;
         let mut services = Vec::from_iter(alerting.into_iter().map(|it| it.name));
         services.push(incident.service.clone());
-        for symptom in brief.iter().flat_map(|brief| &brief.symptoms) {
-            // A brief can be of another window than the incident's.
-            if symptom.since < end
-                && symptom
-                    .until
-                    .is_none_or(|until| until >= incident.opened_at)
-            {
-                services.push(symptom.service.clone());
-                window.from = window.from.min(symptom.since);
-            }
+        for symptom in brief.iter().flat_map(|brief| brief.symptoms_of(incident)) {
+            services.push(symptom.service.clone());
+            window.from = window.from.min(symptom.since);
         }
         let mut spends = Vec::new();
         for slo in &slos {

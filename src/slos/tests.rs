@@ -278,3 +278,49 @@ async fn an_objective_that_cannot_work_says_why() {
         );
     }
 }
+
+#[tokio::test]
+async fn an_objective_that_is_created_after_an_outage_does_not_alert_for_it() {
+    let live = Fixture::empty().await;
+    send(&live, 0..400, |minute| {
+        if (190..220).contains(&minute) { 200 } else { 0 }
+    })
+    .await;
+    let slo = create(&live, 400, "", None).await;
+    let burn = live
+        .sitrep
+        .slos
+        .burn_rates(after(400).data_time, &slo)
+        .await
+        .unwrap();
+    assert_eq!(burn[3].is_burning(), Some(true));
+    assert!(firing(&live, 400).await.is_empty());
+}
+
+#[tokio::test]
+async fn a_gap_in_the_data_does_not_shrink_an_estimated_budget() {
+    let live = Fixture::empty().await;
+    let later = 6 * 1440;
+    send(&live, later..later + 20, |minute| {
+        u64::from(minute == later) * 432
+    })
+    .await;
+    let slo = create(&live, later + 300, "", None).await;
+    let now = after(later + 300).data_time;
+    let left = async || {
+        json!(
+            live.sitrep
+                .slos
+                .budget(now, &slo)
+                .await
+                .unwrap()
+                .unwrap()
+                .left_percent()
+        )
+    };
+    assert_near(&left().await, 99.0, 1e-6);
+    send(&live, 0..5, |_| 0).await;
+    while live.sitrep.slos.sweep(now).await.unwrap() {}
+    assert_eq!(totals(&live, &slo).await.0, 25_000.0);
+    assert_near(&left().await, 99.0, 1e-6);
+}

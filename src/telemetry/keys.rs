@@ -57,6 +57,25 @@ pub(crate) struct KeyScope<'a> {
     pub window: Window,
 }
 
+impl<'a> KeyScope<'a> {
+    /// Returns the scope of one service's metric, in the hour before `end`.
+    pub fn of_metric(
+        now: Time,
+        service: &'a Service,
+        metric: &'a Metric,
+        end: Time,
+    ) -> KeyScope<'a> {
+        KeyScope {
+            now,
+            environment: &service.environment,
+            service: Some(service),
+            signal: Signal::Metrics,
+            metric,
+            window: Window::ending(end, sitrep_model::HOUR),
+        }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub(crate) struct KeySummary {
     pub key: String,

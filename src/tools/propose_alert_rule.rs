@@ -28,6 +28,7 @@ pub struct ProposeAlertRule {
     /// error_rate (percent), p50_latency, p95_latency, p99_latency (ms), db_latency (p95, ms), request_rate (a minute), or any ingested metric's name.
     #[schemars(with = "String")]
     metric: Metric,
+    /// The side of the bound on which the rule fires.
     op: Comparator,
     /// The bound, in the metric's unit.
     value: f64,
@@ -105,7 +106,14 @@ impl Tool for ProposeAlertRule {
         // Tested first, so that a rule which cannot be tested is not filed.
         let mut backtest = rules.backtest(now, &rule, Freshness::Current).await?;
         let record = rules
-            .propose(*clock, &caller.actor, &rule, self.reason.0, None)
+            .propose(
+                *clock,
+                &caller.actor,
+                &rule,
+                self.reason.0,
+                backtest_summary(&backtest),
+                None,
+            )
             .await?;
         if record.rule.identity() != rule.identity() {
             backtest = rules.backtest(now, &record.rule, Freshness::Recent).await?;

@@ -89,6 +89,7 @@ pub async fn load_slo(url: String) -> ReadAnswer<SloPage> {
 }
 
 /// Without an id it creates a rule. With a proposal's id it accepts that proposal, as it is given here.
+#[allow(clippy::too_many_arguments, reason = "each is a field of the form")]
 #[server(prefix = "/ui", endpoint = "rules/save", output = JsonReply)]
 pub async fn save_rule(
     id: Option<RuleId>,
@@ -181,6 +182,7 @@ pub async fn end_silence(id: String) -> Answer<Done> {
     Ok(Done {})
 }
 
+#[allow(clippy::too_many_arguments, reason = "each is a field of the form")]
 #[server(prefix = "/ui", endpoint = "slos/create", output = JsonReply)]
 pub async fn create_slo(
     service: String,

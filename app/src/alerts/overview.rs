@@ -109,7 +109,7 @@ fn silence_form((scope, choices): (SilenceScope, ServiceChoices)) -> AnyView {
                 <Hidden name="alert" value=scope.alert.unwrap_or_default() />
                 {service}
                 {select_field("For", "minutes", lengths, "60")}
-                <label class="reason">
+                <label>
                     "Reason"<input name="reason" required maxlength="500" autocomplete="off" />
                 </label>
                 <div class="wide buttons">

@@ -14,7 +14,7 @@ use super::track_record::track_record;
 use crate::browser::requests::fields_of;
 use crate::browser::{draft, elements, find, sleep};
 use crate::reply::flatten;
-use crate::state::zone;
+use crate::state::{barred_from, zone};
 use crate::ui::{
     Card, Confirm, ConfirmButton, Empty, Form, FormAction, Hidden, Page, PageHead, WhenSome,
     byline, environment_links, health_class, memo, options, use_page,
@@ -32,7 +32,7 @@ pub fn RulePage() -> impl IntoView {
     }
 }
 
-/// The form starts anew when this changes, and takes over what was typed as its draft.
+/// The form starts anew when this changes.
 fn form_key(data: &Data) -> String {
     format!("{} {:?}", draft_name(data), data.revision)
 }
@@ -71,6 +71,14 @@ fn Rule(data: Memo<Data>) -> impl IntoView {
             </div>
         })
     };
+    // While someone types, the form keeps the revision that they began with, so that the server can refuse a stale edit.
+    let start = Memo::new(move |last: Option<&Data>| {
+        let data = data.get();
+        match last {
+            Some(last) if last.id.is_some() && edited_fields().is_some() => last.clone(),
+            _ => data,
+        }
+    });
     let history = move || {
         let data = data.read();
         zone().localise(&data.history, data.now)
@@ -87,7 +95,7 @@ fn Rule(data: Memo<Data>) -> impl IntoView {
             </PageHead>
             {proposal}
             <p class="muted history">{history}</p>
-            <WhenSome value=move || Some(data.get()) key=form_key let:data>
+            <WhenSome value=move || Some(start.get()) key=form_key let:data>
                 <Editor data />
             </WhenSome>
         </div>
@@ -109,14 +117,14 @@ fn actions(data: Data) -> Option<AnyView> {
         .into_any()
     };
     let plain = |label: &'static str| view! { <button class="button">{label}</button> }.into_any();
-    let mut buttons = Vec::from_iter(
-        data.silence_link
-            .map(|href| view! {
-                <a class="button" href=href>
-                    "Silence"
-                </a>
-            }.into_any()),
-    );
+    let mut buttons = Vec::from_iter(data.silence_link.map(|href| {
+        view! {
+            <a class="button" href=href>
+                "Silence"
+            </a>
+        }
+        .into_any()
+    }));
     if data.revision.is_some() {
         buttons.extend(match status {
             RuleStatus::Proposed => Some(form("reject", rejection())),
@@ -267,6 +275,7 @@ fn form(data: Data, preview: Memo<RulePreview>) -> AnyView {
             <fieldset class="fields" disabled=is_read_only>
                 {fields}
             </fieldset>
+            {barred_from(Permission::Manage).map(|why| view! { <p class="muted">{why}</p> })}
             {(!is_read_only)
                 .then(|| {
                     view! {

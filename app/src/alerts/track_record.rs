@@ -2,7 +2,7 @@
 
 use leptos::prelude::*;
 use sitrep_model::alerting::{BoundChart, KeyFigure, TrackRecord};
-use sitrep_model::{Time, Window, format};
+use sitrep_model::{Time, Window};
 
 use crate::state::zone;
 use crate::ui::{Card, Scale, grid, health_class, percent, status_tables, time_axis};
@@ -27,10 +27,9 @@ fn chart(chart: &BoundChart) -> AnyView {
         }
     };
     let key = |class: &'static str, label: String| view! { <span class=class>{label}</span> };
-    let bound = format!("Bound: {}", format::value(chart.bound, &chart.unit));
     let mut keys = vec![
         key("key line", chart.caption.clone()),
-        key("key bound", bound),
+        key("key bound", chart.bound_label.clone()),
     ];
     if !chart.firings.is_empty() {
         keys.push(key("key firing", "Firing".to_owned()));

@@ -1,8 +1,10 @@
 //! What the evidence says about a window: what is broken, since when, and what is likeliest to be the cause.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
-use crate::{ChangeKind, Deployment, DeploymentId, Metric, ServiceMap, Time, Window};
+use crate::{ChangeKind, Deployment, DeploymentId, Incident, Metric, ServiceMap, Time, Window};
 
 /// A statement, with a link to the view that supports it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -73,6 +75,44 @@ pub struct Brief {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub lost_telemetry: Option<Claim>,
     pub map: ServiceMap,
+}
+
+impl Brief {
+    /// Returns the likeliest suspect that has to do with the incident's service.
+    pub fn related_suspect(&self) -> Option<&Suspect> {
+        if self.verdict != Conclusion::SuspectFound {
+            return None;
+        }
+        self.suspects.iter().find(|suspect| !suspect.unrelated)
+    }
+
+    /// Names the incident's service, its suspect, and the services with symptoms that depend on either. Whatever else is
+    /// wrong at the same time is another incident.
+    pub fn involved_with(&self, own: &str) -> Vec<String> {
+        let suspect = self.related_suspect().map(|it| it.service.as_str());
+        let mut reached = BTreeSet::from_iter(suspect.into_iter().chain([own]));
+        let edges = &self.map.edges;
+        while let Some(edge) = edges.iter().find(|edge| {
+            reached.contains(edge.to.as_str()) && !reached.contains(edge.from.as_str())
+        }) {
+            reached.insert(&edge.from);
+        }
+        reached.retain(|service| {
+            *service == own || self.symptoms.iter().any(|it| it.service == *service)
+        });
+        reached.into_iter().map(str::to_owned).collect()
+    }
+
+    /// Lists the symptoms of those services that lasted into the incident.
+    pub fn symptoms_of(&self, incident: &Incident) -> Vec<&Symptom> {
+        let involved = self.involved_with(&incident.service);
+        let belongs = |symptom: &&Symptom| {
+            involved.contains(&symptom.service)
+                && incident.ended_at.is_none_or(|end| symptom.since < end)
+                && symptom.until.is_none_or(|until| until > incident.opened_at)
+        };
+        self.symptoms.iter().filter(belongs).collect()
+    }
 }
 
 /// A signal that left its normal level.

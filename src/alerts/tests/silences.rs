@@ -84,7 +84,26 @@ async fn a_silenced_alert_opens_its_incident_once_the_silence_expires_and_only_i
         .of_incident(&"errors-on-api".into(), 9)
         .await
         .unwrap();
-    assert_eq!((listed.total, listed.items[0].started_at), (1, NOON));
+    assert_eq!((listed.total, listed.items[0].started_at), (1, NOON + HOUR));
+    let incident = live.sitrep.incidents.list().await.unwrap().remove(0);
+    assert_eq!(incident.opened_at, NOON + HOUR);
+
+    // Its sender still dates it from before the silence.
+    let later = clock.at(NOON + 2 * HOUR);
+    assert_eq!(
+        alerts
+            .receive(later, &[alert("Errors", None)])
+            .await
+            .unwrap()
+            .repeated,
+        1
+    );
+    let ended = Alert {
+        resolved_at: Some(later.data_time),
+        ..alert("Errors", None)
+    };
+    alerts.receive(later, &[ended]).await.unwrap();
+    assert_eq!(alerts.all_firing(9).await.unwrap().1, 0);
     assert_eq!(alerts.silences(NOON + HOUR).await.unwrap(), []);
 }
 

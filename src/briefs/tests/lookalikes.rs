@@ -185,3 +185,26 @@ async fn a_service_without_a_past_is_named_as_unchecked() {
         "new: 100% of 72 sampled requests fail, with no baseline to compare with."
     );
 }
+
+#[tokio::test]
+async fn a_median_that_moves_between_a_fast_and_a_slow_endpoint_is_no_symptom_unless_one_slows() {
+    for fast_one_slows in [false, true] {
+        let brief = brief_of(0, |trace, start, is_broken| {
+            let slow_requests = if is_broken && !fast_one_slows { 5 } else { 4 };
+            let fast_ms = if is_broken && fast_one_slows { 700 } else { 80 };
+            let request = |number: u64| {
+                let (route, ms) = if number < slow_requests { ("/ask", 1400) } else { ("/cart", fast_ms) };
+                let fields = json!({ "kind": 2, "name": route, "attributes": attributes(&[("http.route", route)]) });
+                ("api", with(span(trace + number, 1, 0, start, ms), fields))
+            };
+            (0..9).map(request).collect()
+        })
+        .await;
+        assert_eq!(
+            !brief.symptoms.is_empty(),
+            fast_one_slows,
+            "{:?}",
+            brief.symptoms
+        );
+    }
+}

@@ -11,7 +11,7 @@ use crate::ingest::Stored;
 use crate::startup::Settings;
 use crate::testing::*;
 
-const CONTENT_KEYS: [&str; 20] = [
+const CONTENT_KEYS: [&str; 25] = [
     "gen_ai.input.messages",
     "gen_ai.output.messages",
     "gen_ai.system_instructions",
@@ -32,10 +32,15 @@ const CONTENT_KEYS: [&str; 20] = [
     "embedding.embeddings.0.embedding.text",
     "retrieval.documents.0.document.content",
     "ai.prompt.messages",
+    "gcp.vertex.agent.llm_request",
+    "pydantic_ai.all_messages",
+    "final_result",
+    "tool_arguments",
+    "langfuse.observation.input",
 ];
 const PRIVATE: &str = "PRIVATE";
-/// The attributes above, two span events, and six log records.
-const PLACES: usize = CONTENT_KEYS.len() + 2 + 6;
+/// The attributes above, two span events, and seven log records.
+const PLACES: usize = CONTENT_KEYS.len() + 2 + 7;
 
 fn documents() -> [(Signal, Value); 2] {
     let mut pairs = Vec::from_iter(CONTENT_KEYS.map(|key| (key, PRIVATE)));
@@ -52,7 +57,9 @@ fn documents() -> [(Signal, Value); 2] {
         json!({ "attributes": attributes(&pairs), "events": events }),
     );
     let map = |pairs: &[(&str, &str)]| json!({ "kvlistValue": { "values": attributes(pairs) } });
+    let nested = |key: &str, value: Value| json!({ "kvlistValue": { "values": [{ "key": key, "value": value }] } });
     let records = [
+        json!({ "body": nested("gen_ai", nested("output", map(&[("messages", PRIVATE)]))) }),
         json!({ "eventName": "gen_ai.user.message", "body": map(&[("content", PRIVATE)]) }),
         json!({ "eventName": "gen_ai.choice", "body": map(&[("message", PRIVATE), ("finish_reason", "length")]) }),
         json!({ "attributes": attributes(&[("event.name", "gen_ai.tool.message")]), "body": { "stringValue": PRIVATE } }),
@@ -103,7 +110,7 @@ async fn stored(masks: Masks, is_import: bool) -> String {
         .await
         .unwrap()
         .items;
-    assert_eq!(logs.len(), 6);
+    assert_eq!(logs.len(), 7);
     format!("{trace:?} {logs:?}")
 }
 

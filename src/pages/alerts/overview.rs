@@ -3,19 +3,24 @@
 use sitrep_model::alerting::{AlertsPage, RuleStatus, Silence, SilenceRow, SilenceScope, Slo};
 use sitrep_model::page::{StatusCell, StatusTable};
 use sitrep_model::{
-    ALL_SERVICES, AlertSource, HealthStatus, Place, Result, Time, View, format, in_environment,
+    ALL_SERVICES, Alert, AlertSource, HealthStatus, Place, Result, Time, View, format,
+    in_environment,
 };
 
 use super::cells::{choices, link, moment, silence_link, state, table, text, verdict_state};
 use super::slo::budget_status;
-use crate::alerts::FiringAlert;
+use crate::alerts::{FiringAlert, covers};
 use crate::rules::{RuleRecord, RuleVerdict};
 use crate::sitrep::Sitrep;
 use crate::slos::share_text;
 
 const FIRING_SHOWN: u32 = 100;
 
-fn firing_row(FiringAlert { alert, incident }: &FiringAlert, now: Time) -> Vec<StatusCell> {
+fn firing_row(
+    FiringAlert { alert, incident }: &FiringAlert,
+    is_silenced: bool,
+    now: Time,
+) -> Vec<StatusCell> {
     let service = alert.service.clone() + &in_environment(alert.environment.as_deref());
     let origin = match (alert.source, alert.fired_by()) {
         (AlertSource::Slo, Some(id)) => Some(Place::Slo(id.into()).path()),
@@ -38,6 +43,14 @@ fn firing_row(FiringAlert { alert, incident }: &FiringAlert, now: Time) -> Vec<S
         ];
     };
     let key = alert.fired_by().unwrap_or(&alert.name);
+    let mut action = text("Silenced");
+    if !is_silenced {
+        action = link(
+            "Silence",
+            silence_link(alert.environment.clone(), &alert.service, key),
+            "",
+        );
+    }
     vec![
         name,
         state(HealthStatus::Critical, alert.severity.name()),
@@ -47,11 +60,7 @@ fn firing_row(FiringAlert { alert, incident }: &FiringAlert, now: Time) -> Vec<S
             Place::Incident(id.clone()).path(),
             "",
         ),
-        link(
-            "Silence",
-            silence_link(alert.environment.clone(), &alert.service, key),
-            "",
-        ),
+        action,
     ]
 }
 
@@ -59,21 +68,24 @@ fn proposal_row(record: &RuleRecord, now: Time) -> Option<Vec<StatusCell>> {
     let proposal = record.proposal.as_ref()?;
     let path = Place::Rule(record.id.clone()).path();
     Some(vec![
-        link(
-            record.rule.headline(),
-            path,
-            format::clip(&proposal.reason, 200),
-        ),
+        link(record.rule.headline(), path, &proposal.backtest),
         text(format::clip(&proposal.by.to_string(), 60)),
         text(moment(record.change.as_ref()?.time, now)),
     ])
 }
 
-fn rule_row(sitrep: &Sitrep, record: &RuleRecord) -> (HealthStatus, Vec<StatusCell>) {
+fn rule_row(
+    sitrep: &Sitrep,
+    record: &RuleRecord,
+    firing: &[FiringAlert],
+) -> (HealthStatus, Vec<StatusCell>) {
     let RuleRecord { id, rule, .. } = record;
     let verdict = sitrep.rules.last_verdict(rule);
+    let is_held =
+        |it: &FiringAlert| it.incident.is_none() && it.alert.fired_by() == Some(id.as_str());
     let (status, label) = match record.status {
         RuleStatus::Paused => (HealthStatus::NoData, "Paused"),
+        _ if firing.iter().any(is_held) => (HealthStatus::NoData, "Silenced"),
         _ => verdict_state(verdict.as_ref()),
     };
     let mut details = Vec::from_iter(rule.title.is_some().then(|| rule.name()));
@@ -119,8 +131,11 @@ async fn slo_row(sitrep: &Sitrep, now: Time, slo: &Slo) -> Result<Vec<StatusCell
         detail: if budget.is_estimated { "estimated" } else { "" }.to_owned(),
         ..text(format::capitalised(&budget.left_text()))
     };
-    let good = share_text(slo, budget.counts).unwrap_or_default();
-    Ok(vec![name, left, text(good)])
+    let good = StatusCell {
+        status: budget.is_missed(slo).then_some(HealthStatus::Degraded),
+        ..text(share_text(slo, budget.counts).unwrap_or_default())
+    };
+    Ok(vec![name, left, good])
 }
 
 fn silence_row(silence: &Silence, records: &[RuleRecord], slos: &[Slo]) -> SilenceRow {
@@ -174,7 +189,15 @@ pub async fn alerts(sitrep: &Sitrep, now: Time, view: &View) -> Result<AlertsPag
         shown if shown < firing_total => format!("The first {shown} of {firing_total}"),
         _ => String::new(),
     };
-    let rows = firing.iter().map(|it| firing_row(it, now)).collect();
+    let silences = sitrep.alerts.silences(now).await?;
+    let is_silenced = |alert: &Alert| {
+        let environment = environments.of(alert.environment.as_deref());
+        silences.iter().any(|it| covers(it, &environment, alert))
+    };
+    let rows = firing
+        .iter()
+        .map(|it| firing_row(it, is_silenced(&it.alert), now))
+        .collect();
     tables.extend(table(
         "Firing",
         note,
@@ -198,7 +221,7 @@ pub async fn alerts(sitrep: &Sitrep, now: Time, view: &View) -> Result<AlertsPag
     ));
 
     let adopted = records.iter().filter(|it| it.is_adopted());
-    let mut rules = Vec::from_iter(adopted.map(|it| rule_row(sitrep, it)));
+    let mut rules = Vec::from_iter(adopted.map(|it| rule_row(sitrep, it, &firing)));
     rules.sort_by_key(|(status, _)| *status);
     let has_rules = !rules.is_empty() || !slos.is_empty();
     let rows = rules.into_iter().map(|(_, cells)| cells).collect();
@@ -220,7 +243,6 @@ pub async fn alerts(sitrep: &Sitrep, now: Time, view: &View) -> Result<AlertsPag
         rows,
     ));
 
-    let silences = sitrep.alerts.silences(now).await?;
     let silencing = silence_scope(view, &records, &slos);
     let mut choices = choices(sitrep, &environment, Some(view)).await?;
     if silencing

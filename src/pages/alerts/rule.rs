@@ -12,7 +12,7 @@ use sitrep_model::{
 use sitrep_telemetry::step_for;
 
 use super::cells::{choices, link, moment, silence_link, state, table, text, verdict_state};
-use crate::rules::{Freshness, Rule, RuleRecord, RuleVerdict, catch_phrase, starting_bound};
+use crate::rules::{Freshness, Rule, RuleRecord, RuleVerdict, catch_phrase, starting_bound, times};
 use crate::sitrep::Sitrep;
 
 const ROWS_SHOWN: usize = 20;
@@ -42,6 +42,9 @@ fn chart(rule: &Rule, backtest: &Backtest) -> BoundChart {
     let axis = backtest.window;
     let step = step_for(axis);
     let mut caption = rule.metric.label().to_owned();
+    if !rule.metric.is_derived() {
+        caption = format::capitalised(&backtest.basis);
+    }
     if step > MINUTE {
         let side = match rule.op {
             Comparator::Above => "highest",
@@ -65,6 +68,7 @@ fn chart(rule: &Rule, backtest: &Backtest) -> BoundChart {
         step,
         points: worst_of_each(&backtest.points, axis.from, step, rule.op),
         bound: rule.value,
+        bound_label: format!("Bound: {}", format::value(rule.value, &backtest.unit)),
         firings,
         incidents: openings.filter(|time| axis.contains(*time)).collect(),
     }
@@ -77,11 +81,9 @@ fn figures(backtest: &Backtest) -> Vec<KeyFigure> {
         detail,
         status,
     };
-    let firing_time = backtest.firings.iter().map(|it| it.to - it.from);
-    let firing_time = firing_time.fold(TimeDelta::ZERO, |sum, length| sum + length);
     let in_all = match backtest.firings.len() {
         0 => String::new(),
-        _ => format!("for {} in all", format::duration(firing_time)),
+        _ => format!("for {} in all", format::duration(backtest.firing_time())),
     };
     let caught = Vec::from_iter(
         backtest
@@ -99,25 +101,27 @@ fn figures(backtest: &Backtest) -> Vec<KeyFigure> {
         ),
     };
     let false_alarms = backtest.firings_without_incident();
-    let minutes = MINUTE * backtest.points.len() as i64;
     vec![
         figure(
             "Would have fired",
-            format::count(backtest.firings.len(), "time"),
+            format::capitalised(&times(backtest.firings.len())),
             in_all,
             None,
         ),
         figure("Incidents caught", tally, latest, None),
         figure(
             "With no incident",
-            format::count(false_alarms, "time"),
+            format::capitalised(&times(false_alarms)),
             String::new(),
             (false_alarms > 0).then_some(HealthStatus::Degraded),
         ),
         figure(
             "Tested on",
-            format::duration(backtest.window.length()),
-            format!("{} with data", format::duration(minutes)),
+            format::duration(backtest.time_with_data()),
+            format!(
+                "with data, out of {}",
+                format::duration(backtest.window.length())
+            ),
             None,
         ),
     ]
@@ -133,6 +137,11 @@ fn latest_note(total: usize) -> String {
 fn tables(metric_view: &View, backtest: &Backtest, now: Time) -> Vec<StatusTable> {
     let incident_row = |incident: &TestedIncident| {
         let path = Place::Incident(incident.id.clone()).path();
+        let doubt = if incident.is_unconfirmed {
+            "Only this metric alerted, and nobody worked on it"
+        } else {
+            ""
+        };
         let outcome = match incident.caught_at {
             Some(_) => state(
                 HealthStatus::Healthy,
@@ -141,7 +150,7 @@ fn tables(metric_view: &View, backtest: &Backtest, now: Time) -> Vec<StatusTable
             None => state(HealthStatus::Degraded, "Missed"),
         };
         vec![
-            link(&incident.title, path, ""),
+            link(&incident.title, path, doubt),
             text(moment(incident.opened_at, now)),
             outcome,
         ]
@@ -208,8 +217,8 @@ async fn track_record(sitrep: &Sitrep, now: Time, rule: &Rule) -> Result<TrackRe
         ..View::at(Place::Service(rule.service.clone()))
     };
     let mut warning = sitrep.rules.caveat(now, rule, &backtest).await?;
-    if warning.is_none() && backtest.window.length() < SHORT {
-        warning = Some("Less than a day is stored, so the backtest has not seen this service's daily peak or its night.".to_owned());
+    if warning.is_none() && backtest.time_with_data() < SHORT {
+        warning = Some("Less than a day has data, so the backtest may not have seen this service's daily peak or its night.".to_owned());
     }
     let has_data = !backtest.points.is_empty() || !backtest.firings.is_empty();
     Ok(TrackRecord {
@@ -260,7 +269,9 @@ pub async fn rule_preview(
         Err(problem) => Err(problem),
     };
     let chart = record.as_ref().ok().and_then(|it| it.chart.as_ref());
-    let unit = chart.map_or(unit, |chart| &chart.unit).to_owned();
+    let unit = chart
+        .map_or(unit, |chart| &chart.unit)
+        .replace(['{', '}'], "");
     match record {
         Err(problem) if problem.code == ErrorCode::Internal => Err(problem),
         record => Ok(RulePreview {
@@ -323,7 +334,7 @@ fn history_of(record: &RuleRecord, now: Time) -> String {
     let (by, time) = (change.by.name(), moment(change.time, now));
     let mut text = match record.status {
         RuleStatus::Proposed => {
-            return "It does nothing until a person accepts it. You can edit it first.".to_owned();
+            return "It does nothing until a person accepts it. They can edit it first.".to_owned();
         }
         RuleStatus::Rejected => format!("Rejected by {by} at {time}."),
         RuleStatus::Paused | RuleStatus::Active => format!("Last changed by {by} at {time}."),

@@ -8,11 +8,12 @@ use sitrep_model::page::StatusTable;
 use sitrep_model::{
     Claim, HealthStatus, Metric, Place, Problem, Result, Tab, Time, View, Window, format,
 };
-use sitrep_telemetry::step_for;
+use sitrep_telemetry::{Selection, step_for};
 
 use super::cells::{choices, silence_link, state, table, text};
 use crate::sitrep::Sitrep;
 use crate::slos::{Budget, BurnState, Urgency, share_text};
+use crate::telemetry::KeyScope;
 
 /// With less of its budget left, in percent, an objective is at risk.
 const AT_RISK: f64 = 25.0;
@@ -50,7 +51,7 @@ fn figures(slo: &Slo, budget: &Budget, burn: &[BurnState]) -> Vec<KeyFigure> {
             "Good requests",
             share_text(slo, budget.counts).unwrap_or_default(),
             format!("the objective is {}%", slo.target.objective),
-            None,
+            budget.is_missed(slo).then_some(HealthStatus::Degraded),
         ),
         figure(
             "Burn rate, last hour",
@@ -60,7 +61,7 @@ fn figures(slo: &Slo, budget: &Budget, burn: &[BurnState]) -> Vec<KeyFigure> {
         ),
         figure(
             "Counted",
-            format::duration(budget.counted.length()),
+            format::duration(budget.with_traffic),
             format!("{} requests", whole(budget.counts.total)),
             None,
         ),
@@ -132,9 +133,24 @@ async fn chart(sitrep: &Sitrep, slo: &Slo, budget: &Budget) -> Result<BoundChart
         step,
         points,
         bound: 0.0,
+        bound_label: "None left".to_owned(),
         firings,
         incidents: Vec::new(),
     })
+}
+
+async fn why_no_requests(sitrep: &Sitrep, now: Time, indicator: &Indicator) -> Result<String> {
+    let telemetry = &sitrep.telemetry;
+    let service = telemetry
+        .recorded_service(indicator.environment.as_deref(), &indicator.service)
+        .await?;
+    let scope = KeyScope::of_metric(now, &service, &Metric::ErrorRate, service.seen.to.min(now));
+    let selection = Selection::new(&indicator.filter, None)?;
+    let hint = telemetry.unknown_key_hint(scope, &selection, false, std::iter::empty());
+    let hint = hint
+        .await?
+        .unwrap_or("Check the service and the filter.".to_owned());
+    Ok(format!("No request has matched in this period. {hint}"))
 }
 
 async fn track_record(sitrep: &Sitrep, now: Time, slo: &Slo) -> Result<TrackRecord> {
@@ -163,17 +179,17 @@ async fn track_record(sitrep: &Sitrep, now: Time, slo: &Slo) -> Result<TrackReco
     let budget = sitrep.slos.budget(now, slo).await?;
     let Some(budget) = budget.filter(|_| slo.is_backfilled) else {
         let why = if slo.is_backfilled {
-            "No request has matched in this period. Check the service and the filter."
+            why_no_requests(sitrep, now, indicator).await?
         } else {
-            "Counting the stored requests…"
+            "Counting the stored requests…".to_owned()
         };
-        record.warning.get_or_insert(why.to_owned());
+        record.warning.get_or_insert(why);
         return Ok(record);
     };
     if budget.is_estimated {
         record.warning.get_or_insert(format!(
-            "{} of the {} days is counted so far. The budget takes the rest to be as busy.",
-            format::duration(budget.counted.length()),
+            "{} of the {} days is counted so far. The budget takes the rest to be as busy, and the long windows take it to be good.",
+            format::duration(budget.with_traffic),
             slo.target.period_days
         ));
     }

@@ -173,7 +173,7 @@ async fn a_rule_of_the_settings_is_listed_and_backtested_but_cannot_be_changed()
         .await
         .unwrap();
     assert_eq!(page.revision, None);
-    assert_eq!(page.preview.record.unwrap().figures[0].value, "1 time");
+    assert_eq!(page.preview.record.unwrap().figures[0].value, "Once");
     let removed = rules
         .act(after(8), &person(), &id, RuleAction::Remove, None)
         .await;
@@ -186,4 +186,21 @@ async fn a_rule_of_the_settings_is_listed_and_backtested_but_cannot_be_changed()
             .message
             .contains("already has that condition")
     );
+}
+
+#[tokio::test]
+async fn a_condition_is_the_same_under_any_name_of_its_environment() {
+    let live = Fixture::empty().await;
+    let mut export = spans("api", [span(1, 1, 0, 0, 5)]);
+    let named = attributes(&[
+        ("service.name", "api"),
+        ("deployment.environment.name", "staging"),
+    ]);
+    export["resourceSpans"][0]["resource"]["attributes"] = named;
+    live.send(export).await;
+    assert_eq!(
+        create(&live, json!({})).await.rule.environment.as_deref(),
+        Some("staging")
+    );
+    assert_refused(&propose(&live, json!({})).await, "CONFLICT", "rule-1");
 }

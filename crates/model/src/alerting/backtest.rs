@@ -1,6 +1,6 @@
 use serde::Serialize;
 
-use crate::{IncidentId, Point, Time, TimeDelta, Window};
+use crate::{IncidentId, MINUTE, Point, Time, TimeDelta, Window};
 
 /// One time that a rule would have fired.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -24,6 +24,8 @@ pub struct TestedIncident {
     pub title: String,
     pub opened_at: Time,
     pub was_declared: bool,
+    /// Only rules on this same metric alerted in it, and no person did more than look at it and resolve it.
+    pub is_unconfirmed: bool,
     /// When its first alert fired or a person declared it. `None` if that was only after its end.
     pub noticed_at: Option<Time>,
     /// When the rule would first have fired for it.
@@ -44,6 +46,8 @@ pub struct Backtest {
     /// Whether older data was left out, as reading it took too long or failed.
     pub is_cut: bool,
     pub unit: String,
+    /// What the values are computed from, in words.
+    pub basis: String,
     /// The metric, one point for each minute that has data.
     pub points: Vec<Point>,
     /// Oldest first.
@@ -52,6 +56,15 @@ pub struct Backtest {
 }
 
 impl Backtest {
+    pub fn time_with_data(&self) -> TimeDelta {
+        MINUTE * self.points.len() as i64
+    }
+
+    pub fn firing_time(&self) -> TimeDelta {
+        let lengths = self.firings.iter().map(|it| it.to - it.from);
+        lengths.fold(TimeDelta::ZERO, |sum, length| sum + length)
+    }
+
     pub fn firings_without_incident(&self) -> usize {
         let unexplained = self.firings.iter().filter(|it| it.incident_id.is_none());
         unexplained.count()

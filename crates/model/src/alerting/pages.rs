@@ -53,6 +53,7 @@ pub struct BoundChart {
     pub step: TimeDelta,
     pub points: Vec<Point>,
     pub bound: f64,
+    pub bound_label: String,
     pub firings: Vec<Window>,
     pub incidents: Vec<Time>,
 }

@@ -57,6 +57,8 @@ pub enum RuleStatus {
 pub struct RuleProposal {
     pub by: Actor,
     pub reason: String,
+    /// What its backtest found when it was filed.
+    pub backtest: String,
     /// The rule before any person edited it.
     pub as_proposed: RuleDefinition,
     /// The incident after which Sitrep suggested it.

@@ -76,7 +76,7 @@ impl Slo {
             None => "succeed".to_owned(),
         };
         format!(
-            "{}% of the requests to {} {outcome}, over {} days",
+            "{}% of the requests to {} should {outcome}, over {} days",
             self.target.objective,
             self.subject(),
             self.target.period_days

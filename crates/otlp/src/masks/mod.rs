@@ -8,7 +8,7 @@ use std::sync::{LazyLock, OnceLock};
 
 use regex::{Regex, RegexBuilder};
 
-use crate::conventions::gen_ai::{CONTENT_EVENTS, is_content_key};
+use crate::conventions::gen_ai::{CONTENT_EVENTS, is_content_key, is_content_key_of_call};
 use patterns::Form;
 
 /// The text that replaces a secret.
@@ -104,6 +104,20 @@ impl Masks {
     /// Returns whether an attribute is left out altogether, as it holds a prompt or a completion.
     pub fn drops_attribute(&self, key: &str) -> bool {
         !self.keeps_llm_content && is_content_key(key)
+    }
+
+    /// Removes those of one record's attributes that hold a prompt or a completion.
+    pub fn drop_content<T>(&self, attributes: &mut Vec<T>, key_of: fn(&T) -> &str) {
+        if self.keeps_llm_content {
+            return;
+        }
+        let is_of_call = attributes
+            .iter()
+            .any(|it| key_of(it).starts_with("gen_ai."));
+        attributes.retain(|it| {
+            let key = key_of(it);
+            !(is_content_key(key) || is_of_call && is_content_key_of_call(key))
+        });
     }
 
     /// Returns whether an event of this name loses its body, and all attributes but those that describe it.

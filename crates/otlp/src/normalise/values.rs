@@ -46,6 +46,20 @@ impl Normaliser<'_> {
         format!("{}…", &text[..text.floor_char_boundary(MAX_TEXT_BYTES)])
     }
 
+    /// Removes the content from a map that spells the conventions' keys by nesting, as in `{"gen_ai": {"prompt": …}}`.
+    fn without_nested_content(&self, path: &str, mut value: Option<AnyValue>) -> Option<AnyValue> {
+        if let Some(map) = value.as_mut().and_then(|it| it.kvlist_value.as_mut())
+            && path.starts_with("gen_ai")
+        {
+            map.values.retain_mut(|pair| {
+                let path = format!("{path}.{}", pair.key);
+                pair.value = self.without_nested_content(&path, pair.value.take());
+                !self.masks.drops_attribute(&path)
+            });
+        }
+        value
+    }
+
     /// Converts a value to JSON, with its secrets masked.
     fn json(&self, value: AnyValue) -> Value {
         let double = |number: f64| {
@@ -59,7 +73,8 @@ impl Normaliser<'_> {
             let value = if self.is_secret(&pair) {
                 MASKED.into()
             } else {
-                pair.value.map_or(Value::Null, |value| self.json(value))
+                let value = self.without_nested_content(&pair.key, pair.value);
+                value.map_or(Value::Null, |value| self.json(value))
             };
             (pair.key, value)
         };
@@ -74,9 +89,9 @@ impl Normaliser<'_> {
                     .map(|value| self.json(value))
                     .collect()
             }))
-            .or(value.kvlist_value.map(|map| {
-                let is_kept = |pair: &KeyValue| !self.masks.drops_attribute(&pair.key);
-                map.values.into_iter().filter(is_kept).map(entry).collect()
+            .or(value.kvlist_value.map(|mut map| {
+                self.masks.drop_content(&mut map.values, |pair| &pair.key);
+                map.values.into_iter().map(entry).collect()
             }))
             .or(value.bytes_value.map(|bytes| BASE64.encode(bytes).into()))
             .unwrap_or(Value::Null)
@@ -122,7 +137,7 @@ impl Normaliser<'_> {
     }
 
     pub fn attributes(&mut self, mut pairs: Vec<KeyValue>) -> Attributes {
-        pairs.retain(|pair| !self.masks.drops_attribute(&pair.key));
+        self.masks.drop_content(&mut pairs, |pair| &pair.key);
         if pairs.len() > MAX_ATTRIBUTES {
             let reason = "attributes past a record's 10000, which were dropped";
             self.intake
@@ -135,7 +150,7 @@ impl Normaliser<'_> {
             let value = if self.is_secret(&pair) {
                 MASKED.to_owned()
             } else {
-                self.text(pair.value)
+                self.text(self.without_nested_content(&pair.key, pair.value))
             };
             attributes.push((
                 if pair.key.len() > MAX_NAME_CHARS {

@@ -117,7 +117,7 @@ pub struct ResourceRows<Row> {
 pub fn attributes(raw: RawAttributes, masks: &Masks) -> Attributes {
     let mut flat = Vec::with_capacity(raw.len());
     flatten("", raw, &mut flat);
-    flat.retain(|(key, _)| !masks.drops_attribute(key));
+    masks.drop_content(&mut flat, |(key, _)| key);
     // The exporter has lost the types, and a number or a flag is no secret, whatever its name.
     let is_text = |value: &str| !matches!(value, "true" | "false") && value.parse::<f64>().is_err();
     let masked = |(key, value): (String, String)| {

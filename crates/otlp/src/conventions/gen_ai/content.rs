@@ -90,6 +90,23 @@ fn content_keys_in(namespace: &str) -> &'static [&'static str] {
             "embedding",
             "embeddings",
         ],
+        // Google's Agent Development Kit.
+        "gcp" => &[
+            "vertex.agent.llm_request",
+            "vertex.agent.llm_response",
+            "vertex.agent.tool_call_args",
+            "vertex.agent.tool_response",
+            "vertex.agent.data",
+        ],
+        "pydantic_ai" => &["all_messages"],
+        "langfuse" => &[
+            "observation.input",
+            "observation.output",
+            "trace.input",
+            "trace.output",
+        ],
+        "lmnr" => &["span.input", "span.output"],
+        "mlflow" => &["spanInputs", "spanOutputs"],
         _ => &[],
     }
 }
@@ -106,6 +123,22 @@ pub fn is_content_key(key: &str) -> bool {
     content_keys_in(namespace).iter().any(covers)
         && !matches!(key, "gen_ai.prompt.name" | "gen_ai.prompt.version")
         && !key.ends_with(".finish_reason")
+}
+
+/// Checks whether an attribute holds content on a record that also has a key of the conventions. Pydantic AI and Logfire
+/// use these names, which on any other record mean something else.
+pub fn is_content_key_of_call(key: &str) -> bool {
+    matches!(
+        key,
+        "all_messages_events"
+            | "events"
+            | "final_result"
+            | "model_request_parameters"
+            | "request_data"
+            | "response_data"
+            | "tool_arguments"
+            | "tool_response"
+    )
 }
 
 /// Checks whether an attribute of one of [`CONTENT_EVENTS`] only describes the call. Libraries put the message under

@@ -10,6 +10,8 @@ pub use calls::{
     OPERATION, OUTPUT_TOKENS, PROVIDER, REQUEST_MODEL, RESPONSE_MODEL, agent_name, finish_reason,
     is_cut_off, is_model_operation, tool_name,
 };
-pub use content::{CONTENT_EVENTS, EVENT_NAME_KEY, describes_event, is_content_key};
+pub use content::{
+    CONTENT_EVENTS, EVENT_NAME_KEY, describes_event, is_content_key, is_content_key_of_call,
+};
 pub use groups::CallGroup;
 pub use metrics::{CallFigure, CallMetric};
