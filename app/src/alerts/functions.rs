@@ -1,5 +1,7 @@
 //! The server functions of these pages.
 
+#![expect(clippy::too_many_arguments, reason = "each is a field of a form")]
+
 use leptos::prelude::*;
 use serde::{Deserialize, Serialize};
 use sitrep_model::alerting::{AlertsPage, RuleAction, RulePage, RulePreview, SloPage};
@@ -89,7 +91,6 @@ pub async fn load_slo(url: String) -> ReadAnswer<SloPage> {
 }
 
 /// Without an id it creates a rule. With a proposal's id it accepts that proposal, as it is given here.
-#[allow(clippy::too_many_arguments, reason = "each is a field of the form")]
 #[server(prefix = "/ui", endpoint = "rules/save", output = JsonReply)]
 pub async fn save_rule(
     id: Option<RuleId>,
@@ -182,7 +183,6 @@ pub async fn end_silence(id: String) -> Answer<Done> {
     Ok(Done {})
 }
 
-#[allow(clippy::too_many_arguments, reason = "each is a field of the form")]
 #[server(prefix = "/ui", endpoint = "slos/create", output = JsonReply)]
 pub async fn create_slo(
     service: String,
