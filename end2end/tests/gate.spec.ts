@@ -185,7 +185,7 @@ test("with a passkey, an admin adds another, raises a role and makes a token", a
   await page.getByLabel("Token name").fill("Triage");
   await button(page, "Make a token").click();
   const token = await page.getByText(/^sitrep_agent_/).innerText();
-  expect((await served.call("get_investigation_context", {}, token)).tools).toHaveLength(14);
+  expect((await served.call("get_investigation_context", {}, token)).tools).toHaveLength(20);
   await page.getByLabel("Revoke: Triage").click();
   await page.getByRole("button", { name: /^Revoke Triage/ }).click();
   await expect

@@ -86,7 +86,7 @@ for (const [name, agent, connect] of clients) {
 test("a token sees its own tools, until it is revoked", async ({ served }) => {
   await expect(oldClient(served.url)).rejects.toThrow(/UNAUTHENTICATED/);
   const client = await oldClient(served.url, served.run("token", "create", "--role", "agent", "--scopes", "read"));
-  expect((await client.listTools()).tools).toHaveLength(9);
+  expect((await client.listTools()).tools).toHaveLength(11);
   const refused = await client.callTool({ name: "add_incident_note", arguments: { text: "Hello" } });
   expect(refused.structuredContent.error.code).toBe("FORBIDDEN");
   served.run("token", "revoke", /\d+/.exec(served.run("token", "list"))?.[0] ?? "");
@@ -140,19 +140,19 @@ test("the console takes a token, and Settings has the lines to paste", async ({ 
   await page.getByRole("link", { name: "Settings" }).click();
   await expect(page.getByText(`claude mcp add --transport http sitrep`)).toContainText(`${served.url}/mcp`);
   await page.getByRole("link", { name: "Try it in the console" }).click();
-  await expect(page.getByText(/14 tools/)).toBeVisible();
+  await expect(page.getByText(/20 tools/)).toBeVisible();
   const token = served.run("token", "create", "--role", "agent", "--scopes", "read");
   await page.getByLabel("Token", { exact: true }).fill(token);
   await button(page, "Connect").click();
-  await expect(page.getByText(/9 tools/)).toBeVisible();
+  await expect(page.getByText(/11 tools/)).toBeVisible();
   expect(await page.locator("main").textContent()).not.toContain(token);
 
   await page.getByRole("link", { name: "Settings" }).click();
   await page.getByRole("link", { name: "Try it in the console" }).click();
-  await expect(page.getByText(/9 tools/)).toBeVisible();
+  await expect(page.getByText(/11 tools/)).toBeVisible();
   await expect(page.getByLabel("Token", { exact: true }), "the token in use is still in its field").toHaveValue(token);
   await page.getByLabel("Token", { exact: true }).clear();
-  await expect(page.getByText(/9 tools/)).toBeHidden();
+  await expect(page.getByText(/11 tools/)).toBeHidden();
   await button(page, "Connect").click();
-  await expect(page.getByText(/14 tools/)).toBeVisible();
+  await expect(page.getByText(/20 tools/)).toBeVisible();
 });

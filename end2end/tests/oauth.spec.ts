@@ -125,5 +125,5 @@ test("the SDK v2 is known by its document, and someone without a passkey can ref
   await first.finishAuth(await answer(page, "Allow reading only"));
   const client = new v2.Client(US, { versionNegotiation: { mode: "auto" } });
   await client.connect(transport());
-  expect((await client.listTools()).tools).toHaveLength(9);
+  expect((await client.listTools()).tools).toHaveLength(11);
 });

@@ -173,7 +173,7 @@ test("a failure, a flood, a cut and a crash are each shown as what they are, and
   const jobs = Array.from({ length: 60 }, (_, index) => `job_${index} = "allowed"`).join(", ");
   const { agent, run, status } = await setUp(served, page, `${at(upstream)}\ntimeout = "6s"\ntools = { ${jobs} }`);
   const context = await agent("get_investigation_context");
-  expect([context.tools.length, context.actions_total]).toEqual([14, 60]);
+  expect([context.tools.length, context.actions_total]).toEqual([20, 60]);
   expect(context.actions[0]).toMatchObject({ server: "ops", kind: "operations" });
   expect(JSON.stringify(await agent("list_actions")).length).toBeLessThanOrEqual(4000);
   expect((await agent("list_actions", { query: "ops.job_59" })).actions[0].input_schema).toEqual(SCHEMA);

@@ -2,6 +2,7 @@
 
 use sitrep_model::{Descriptor, Permission, Place, Result, Rights, ScenarioId};
 
+use crate::mode::ActiveMode;
 use crate::sitrep::Sitrep;
 
 /// When a tool is offered. A tool that is not offered can still be called.
@@ -62,13 +63,18 @@ impl Listings {
         Ok(offered)
     }
 
-    /// Returns those, and the tools for dashboards and alerts if a caller on that page, or on none, has them.
+    /// Returns the tools of a caller on that page, or on none.
     pub async fn offered_at(
         &self,
         sitrep: &Sitrep,
         rights: Rights,
         page: Option<&Place>,
     ) -> Result<Vec<Descriptor>> {
+        // A client of a real server lists the tools once, and would never hear of those that become relevant later.
+        if page.is_none() && matches!(sitrep.mode, ActiveMode::Live) {
+            let allowed = self.0.iter().filter(|it| rights.allow(it.permission));
+            return Ok(allowed.map(|it| it.descriptor.clone()).collect());
+        }
         let has_monitoring = match page {
             Some(place) => place.is_of_monitoring(),
             // A demo that nobody has touched has exactly the twelve.

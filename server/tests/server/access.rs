@@ -213,9 +213,7 @@ async fn each_credential_is_offered_its_own_tools_and_refused_the_others() {
         .iter()
         .flat_map(|row| quoted(row[1]).map(|tool| (tool, row[0].trim_matches('`'))))
         .collect();
-    let mut all = sitrep_core::tools::descriptors(Rights::AGENT);
-    assert_eq!(all.len(), 12);
-    all.extend(sitrep_core::tools::monitoring_descriptors(Rights::AGENT));
+    let all = sitrep_core::tools::every_descriptor();
     for Holder {
         name,
         header,
@@ -232,11 +230,10 @@ async fn each_credential_is_offered_its_own_tools_and_refused_the_others() {
         ];
         let mut allowed = Vec::new();
         for tool in &all {
-            let action = if tool.annotations.read_only_hint {
-                "read"
-            } else {
-                named[tool.name.as_str()]
-            };
+            let stated = named.get(tool.name.as_str()).copied();
+            let action = stated
+                .or(tool.annotations.read_only_hint.then_some("read"))
+                .unwrap();
             let result = site
                 .send(&format!("POST /api/tools/{}", tool.name), &headers, "{}")
                 .await

@@ -245,7 +245,7 @@ fn the_terminal_manages_tokens_and_people_beside_a_server_and_no_secret_is_store
         .unwrap()
     };
     assert!(token.starts_with("sitrep_agent_"));
-    assert_eq!(tools().json()["tools"].as_array().unwrap().len(), 11);
+    assert_eq!(tools().json()["tools"].as_array().unwrap().len(), 14);
 
     let listed = run("token list").unwrap();
     assert!(
