@@ -172,6 +172,7 @@ def brief(run: Run) -> None:
 
 
 def dashboard(run: Run) -> None:
+    _ = run.plan
     say("Loading 24 hours")
     hours = run.work.rust("day")
     say("Timing the dashboard")
