@@ -8,7 +8,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 use sitrep_core::Sitrep;
 use sitrep_core::tools::{Caller, dispatch, every_descriptor};
-use sitrep_model::{Actor, Clock, Rights};
+use sitrep_model::{Actor, Clock, Rights, Time};
 use tempfile::TempDir;
 
 use crate::support::*;
@@ -250,6 +250,60 @@ async fn the_staging_data_in_a_store_of_format_1_is_separated() {
             (&json!(1), &json!(version))
         );
     }
+}
+
+/// This is the store of format 2's backup, after a person and an agent have set up alerting and a dashboard in it.
+#[tokio::test]
+async fn the_rules_slos_signatures_and_dashboards_of_format_2_open_whole() {
+    let release = Path::new(FORMATS).join("2");
+    let folder = restored_from(&release.join("definitions.tar.zst"));
+    let opened = Sitrep::open(&folder.path().join("data"), with_sql_worker()).await;
+    let opened = Arc::new(opened.unwrap());
+    let recorded_at: Time = "2027-01-04T22:15:52Z".parse().unwrap();
+    let then = Clock {
+        data_time: recorded_at,
+        wall_time: recorded_at,
+    };
+    let (incident, agent) = ("syntheticerrors-on-checkout", Actor::agent("Test"));
+
+    let saved = opened.rules.get(&"rule-1".into()).await.unwrap();
+    let definition = json!({
+        "service": "checkout", "metric": "error_rate", "filter": "service.endpoint=\"POST /cart\"",
+        "op": "above", "value": 12.5, "for_minutes": 3, "severity": "SEV-1",
+        "title": "Synthetic errors", "runbook": "https://wiki.example.com/checkout",
+    });
+    let actual = json!(saved.rule.definition());
+    assert_eq!(lacking("rule", &actual, &definition), [""; 0]);
+    assert!(saved.is_adopted());
+    let proposed = opened.rules.get(&"rule-2".into()).await.unwrap();
+    assert!(!proposed.is_adopted());
+    assert_eq!(proposed.proposal.unwrap().reason, "Synthetic reason");
+
+    let silences = opened.alerts.silences(recorded_at).await.unwrap();
+    assert_eq!(silences[0].service, "ledger");
+    assert_eq!(silences[0].reason, "Synthetic maintenance");
+
+    let caller = Caller::new(agent.clone(), Rights::READ_ONLY);
+    let arguments = json!({ "incident_id": incident }).to_string();
+    let result = dispatch(&opened, then, caller, "get_incident", arguments).await;
+    assert_eq!(result["error_budgets"][0]["left_percent"], 92.56);
+
+    let incident = incident.into();
+    let verification = opened
+        .signatures
+        .verify(then, &agent, &incident, "v2", None)
+        .await;
+    assert_eq!(json!(verification.unwrap())["verdict"], "back");
+
+    let board = "board-1".into();
+    let exported = opened.dashboards.export(&board).await.unwrap();
+    let exported: Value = serde_json::from_str(&exported).unwrap();
+    let file = std::fs::read(release.join("dashboard.json")).unwrap();
+    let file: Value = serde_json::from_slice(&file).unwrap();
+    assert_eq!(lacking("dashboard", &exported, &file), [""; 0]);
+    assert_eq!(opened.dashboards.history(&board).await.unwrap().len(), 2);
+    let waiting = opened.dashboards.pending_proposals().await.unwrap();
+    assert_eq!(waiting[0].reason, "Synthetic reason");
 }
 
 #[test]
