@@ -42,8 +42,10 @@ test("three services alert for one stalled database, and one Slack thread names 
     await expect.poll(() => slack.threads(), { timeout: MINUTE_MS }).toEqual([expect.arrayContaining([named])]);
 
     const token = served.run("token", "create", "--role", "agent");
-    const incident: Json = await served.call("get_incident", {}, token);
-    expect(incident).toMatchObject({ alerts_firing: 3, other_incidents: [] });
+    const readIncident = (): Promise<Json> => served.call("get_incident", {}, token);
+    // The later alerts wait a few seconds for the topology, so the first one's brief can reach Slack before they join.
+    await expect.poll(readIncident).toMatchObject({ alerts_firing: 3, other_incidents: [] });
+    const incident = await readIncident();
     expect(incident.brief.suspects[0]).toMatchObject({ kind: "database", service: expect.stringContaining("redis") });
     await expect
       .poll(() => slack.threads().map(([parent]) => parent))
