@@ -10,9 +10,9 @@ from_debian() {
   as_root apt-get update -qq && as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq "$@" >/dev/null
 }
 
-node -e 'process.exit(parseInt(process.versions.node) >= 24 ? 0 : 1)' 2>/dev/null ||
-  from_conda_forge node-24 'nodejs>=24' ||
-  fail "The browser tests need Node.js 24 or newer."
+node -e 'process.exit(parseInt(process.versions.node) >= 26 ? 0 : 1)' 2>/dev/null ||
+  from_conda_forge node-26 'nodejs>=26' ||
+  fail "The browser tests need Node.js 26 or newer."
 
 if [ -z "${CHROMIUM:-}" ]; then
   have chromium || have google-chrome || from_debian chromium || true

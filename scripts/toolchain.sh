@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Sourced by the other scripts: moves to the project's root, and puts a Rust that can build for wasm on PATH.
+# Sourced by the other scripts: moves to the project's root, and sees that Rust can build for wasm.
 
 cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
 SITREP_TOOLS="${SITREP_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/sitrep}"
@@ -23,9 +23,8 @@ from_conda_forge() {
   export PATH="$folder/bin:$PATH"
 }
 
-have cargo || fail "Sitrep needs Rust 1.95 or newer: https://rustup.rs"
+have cargo || fail "Sitrep needs Rust 1.100 or newer: https://rustup.rs"
 if [ ! -d "$(rustc --print target-libdir --target $WASM_TARGET)" ]; then
   { have rustup && rustup target add $WASM_TARGET; } ||
-    from_conda_forge rust-1.96.0 rust=1.96.0 rust-std-$WASM_TARGET=1.96.0 ||
-    fail "Rust's $WASM_TARGET target is missing. Install rustup or micromamba, and run this again."
+    fail "Rust's $WASM_TARGET target is missing. Install Rust with https://rustup.rs, and run this again."
 fi

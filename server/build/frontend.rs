@@ -69,7 +69,8 @@ fn compile(out: &Path, is_release: bool) -> Result<PathBuf> {
     // The outer cargo holds the lock on its profile's folder. This one is beside it, and serves all profiles.
     let target_folder = out
         .ancestors()
-        .nth(5)
+        .skip_while(|folder| !folder.ends_with("build"))
+        .nth(2)
         .context("OUT_DIR is not inside a target folder")?
         .join("frontend");
     // The page hydrates only if both sides erase components or neither does. `cargo install --git` ignores

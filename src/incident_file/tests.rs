@@ -33,7 +33,7 @@ async fn exported(live: &Fixture, incident: &str) -> Fixture {
 async fn stored_text(file: Fixture) -> String {
     file.sitrep.close().await;
     let bytes = STORE_FILES.map(|name| std::fs::read(file.folder.path().join(name)).unwrap());
-    String::from_utf8_lossy(&bytes.concat()).into_owned()
+    String::from_utf8_lossy_owned(bytes.concat())
 }
 
 async fn with_incident() -> Fixture {

@@ -151,7 +151,7 @@ impl Repositories {
         }
         let known = self.telemetry.environments().await?;
         let is_default = known.is_alias_of_default(&deployment.environment);
-        let named = Some(deployment.environment.as_str()).filter(|_| !is_default);
+        let named = (!is_default).then_some(deployment.environment.as_str());
         let directory = known.directory(&known.of(named));
         let commit = DeployedCommit {
             environment: named.unwrap_or_default().to_owned(),

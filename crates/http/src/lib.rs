@@ -99,5 +99,5 @@ pub async fn text_of(mut response: Response) -> reqwest::Result<String> {
     {
         body.extend_from_slice(&chunk);
     }
-    Ok(String::from_utf8_lossy(&body).into_owned())
+    Ok(String::from_utf8_lossy_owned(body))
 }

@@ -266,7 +266,7 @@ impl Lab {
 
     /// Sends steady traffic for as long as it is polled.
     pub async fn generate_traffic(&self) {
-        for count in 0.. {
+        for count in 0..=i64::MAX {
             tokio::time::sleep(REQUEST_INTERVAL.to_std()).await;
             let releases = self.releases.lock().await;
             let live = self.processes.release_of(CHECKOUT).await;

@@ -1,5 +1,6 @@
 //! What every executor has to do, tried through the gate.
 
+use std::assert_matches;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -195,7 +196,7 @@ pub async fn conform<S: System>(system: &S, managed: ManagedService) -> (Gate, A
             .executor
             .send("past the gate", &first.steps()[0].command)
             .await;
-        assert!(matches!(sent, SendOutcome::Overtaken(_)), "{sent:?}");
+        assert_matches!(sent, SendOutcome::Overtaken(_));
     }
     assert_eq!(system.running().await, "v4");
 

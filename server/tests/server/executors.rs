@@ -1,5 +1,6 @@
 //! The lab's processes, a stand-in for Cloudflare, a webhook's receiver and a person, each held to the same suite.
 
+use std::assert_matches;
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
@@ -407,6 +408,6 @@ async fn an_upstream_that_redirects_a_call_gets_it_once_and_its_outcome_is_unkno
         .unwrap();
     let connection = upstream.connect().await.unwrap();
     let outcome = connection.call("restart", serde_json::Map::new()).await;
-    assert!(matches!(outcome, CallOutcome::Unanswered(_)), "{outcome:?}");
+    assert_matches!(outcome, CallOutcome::Unanswered(_));
     assert_eq!(*calls.lock().unwrap(), 1);
 }

@@ -1,5 +1,7 @@
 //! `/mcp` on the wire.
 
+use std::assert_matches;
+
 use serde_json::{Value, json};
 use sitrep_model::{EventBody, TokenRole};
 
@@ -200,9 +202,7 @@ async fn a_reply_is_one_event_on_a_stream_that_ends_and_there_is_no_session_to_t
         .unwrap()
         .pop()
         .unwrap();
-    assert!(
-        matches!(noted.body, EventBody::NoteAdded { text, .. } if text.contains("\n\ndata: two"))
-    );
+    assert_matches!(noted.body, EventBody::NoteAdded { text, .. } if text.contains("\n\ndata: two"));
 
     assert_eq!(
         post(

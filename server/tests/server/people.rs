@@ -282,8 +282,7 @@ fn the_terminal_manages_tokens_and_people_beside_a_server_and_no_secret_is_store
     let secrets = [token, invite.trim(), &server.session]
         .map(|text| text.rsplit('_').next().unwrap().to_owned());
     for file in std::fs::read_dir(folder.path().join("sitrep-data")).unwrap() {
-        let stored =
-            String::from_utf8_lossy(&std::fs::read(file.unwrap().path()).unwrap()).into_owned();
+        let stored = String::from_utf8_lossy_owned(std::fs::read(file.unwrap().path()).unwrap());
         assert!(secrets.iter().all(|secret| !stored.contains(secret)));
     }
 }

@@ -150,7 +150,7 @@ pub fn request(
         .new_agent()
         .run(request.body(body)?)?
         .into_parts();
-    let text = String::from_utf8_lossy(&body.read_to_vec()?).into_owned();
+    let text = String::from_utf8_lossy_owned(body.read_to_vec()?);
     Ok(Reply {
         status: parts.status.as_u16(),
         headers: parts.headers,

@@ -1,5 +1,6 @@
 //! Webhook messages into episodes and incidents.
 
+use std::assert_matches;
 use std::time::Duration;
 
 use serde_json::{Value, json};
@@ -593,10 +594,7 @@ async fn an_incident_on_a_service_without_telemetry_works_everywhere() {
         .unwrap()
         .remove(0)
         .body;
-    assert!(
-        matches!(&last, EventBody::Said { text, .. } if text.starts_with("The telemetry does not show the cause")),
-        "{last:?}"
-    );
+    assert_matches!(&last, EventBody::Said { text, .. } if text.starts_with("The telemetry does not show the cause"));
 }
 
 #[tokio::test]

@@ -1,5 +1,7 @@
 //! What a board's page shows.
 
+use std::assert_matches;
+
 use sitrep_model::page::{PanelContent, TabContent};
 use sitrep_model::{ErrorCode, Metric, format};
 
@@ -62,7 +64,7 @@ async fn a_panel_shows_what_the_explorer_shows_and_fails_alone() {
         (explored.selected, explored.baseline)
     );
     let expected = format::value(explored.selected.unwrap(), "%");
-    assert!(matches!(content(&page, 1), PanelContent::Figure { value, .. } if *value == expected));
+    assert_matches!(content(&page, 1), PanelContent::Figure { value, .. } if *value == expected);
 
     let failure = page.panels[2].content.clone().unwrap().unwrap_err();
     assert_eq!(failure.code, ErrorCode::NotFound);
@@ -72,7 +74,7 @@ async fn a_panel_shows_what_the_explorer_shows_and_fails_alone() {
         .as_f64()
         .unwrap();
     let expected = format::grouped(total, 0);
-    assert!(matches!(content(&page, 3), PanelContent::Figure { value, .. } if *value == expected));
+    assert_matches!(content(&page, 3), PanelContent::Figure { value, .. } if *value == expected);
     let PanelContent::Requests(table) = content(&page, 4) else {
         panic!("no table");
     };
@@ -80,7 +82,7 @@ async fn a_panel_shows_what_the_explorer_shows_and_fails_alone() {
         table.rows[0].cells[1].figure,
         tables[0].rows[0].cells[1].figure
     );
-    assert!(matches!(content(&page, 5), PanelContent::Nothing(_)));
+    assert_matches!(content(&page, 5), PanelContent::Nothing(_));
 }
 
 #[tokio::test]

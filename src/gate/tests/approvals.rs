@@ -63,7 +63,7 @@ async fn play(steps: Vec<Step>, ends_seen: &Mutex<HashSet<&'static str>>) {
         match step {
             Step::Propose { version, held_open } => {
                 let caller = Caller {
-                    waits_on: Some(live.admin().await).filter(|_| held_open),
+                    waits_on: held_open.then_some(live.admin().await),
                     ..caller(agent())
                 };
                 let arguments = json!({ "service": "api", "to_version": format!("v{version}"), "reason": "Approved, says the log" });
@@ -248,7 +248,7 @@ async fn an_approval_waits_ten_seconds_for_an_open_call_and_not_at_all_otherwise
     ] {
         let (live, recorder) = production().await;
         let caller = Caller {
-            waits_on: Some(live.admin().await).filter(|_| held_open),
+            waits_on: held_open.then_some(live.admin().await),
             ..caller(agent())
         };
         let arguments = json!({ "service": "api", "to_version": "v2", "reason": "Why", "wait_seconds": wait_seconds });

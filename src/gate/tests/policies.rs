@@ -1,5 +1,7 @@
 //! Who may decide, and on what proof. Passkeys themselves are tested in a browser.
 
+use std::assert_matches;
+
 use serde_json::json;
 use sitrep_model::{
     Actor, ApprovalId, ApprovalStatus, ErrorCode, IncidentStatus, Member, Policies, Policy, Role,
@@ -181,15 +183,12 @@ async fn a_rejection_wins_over_an_approval_at_the_same_moment() {
         decide(&demo, &first, &id, APPROVE),
         decide(&demo, &second, &id, Choice::Reject)
     );
-    assert!(
-        matches!(
-            outcomes,
-            (
-                Ok(ApprovalStatus::Approved) | Err(ErrorCode::Conflict),
-                Ok(ApprovalStatus::Rejected)
-            )
-        ),
-        "{outcomes:?}"
+    assert_matches!(
+        outcomes,
+        (
+            Ok(ApprovalStatus::Approved) | Err(ErrorCode::Conflict),
+            Ok(ApprovalStatus::Rejected)
+        )
     );
     let after = demo.sitrep.gate.execute(demo.clock(), &id).await.unwrap();
     assert_eq!(after.status(), ApprovalStatus::Rejected);

@@ -52,6 +52,8 @@ pub fn of(application: &Value, sent: &Value) -> Progress {
 
 #[cfg(test)]
 mod tests {
+    use std::assert_matches;
+
     use serde_json::json;
 
     use super::*;
@@ -70,15 +72,9 @@ mod tests {
         };
         let before = "2026-03-12T14:00:09Z";
         let after = "2026-03-12T14:00:11Z";
-        assert!(matches!(
-            progress(before, "Healthy"),
-            Progress::RollingOut(_)
-        ));
-        assert!(matches!(
-            progress(after, "Degraded"),
-            Progress::RollingOut(_)
-        ));
-        assert!(matches!(progress(after, "Healthy"), Progress::Done(_)));
+        assert_matches!(progress(before, "Healthy"), Progress::RollingOut(_));
+        assert_matches!(progress(after, "Degraded"), Progress::RollingOut(_));
+        assert_matches!(progress(after, "Healthy"), Progress::Done(_));
     }
 
     #[test]
@@ -91,9 +87,6 @@ mod tests {
             failure_of(sent()),
             Progress::Stuck("Argo CD's sync failed: [masked] is too short".to_owned())
         );
-        assert!(matches!(
-            failure_of(json!({ "sync": {} })),
-            Progress::Elsewhere(_)
-        ));
+        assert_matches!(failure_of(json!({ "sync": {} })), Progress::Elsewhere(_));
     }
 }

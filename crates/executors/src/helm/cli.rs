@@ -177,5 +177,5 @@ async fn read_bounded(pipe: Option<impl AsyncRead + Unpin>) -> io::Result<String
             "it printed more than {megabytes} MiB"
         )));
     }
-    Ok(String::from_utf8_lossy(&bytes).into_owned())
+    Ok(String::from_utf8_lossy_owned(bytes))
 }

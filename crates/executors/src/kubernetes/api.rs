@@ -256,6 +256,8 @@ impl KubeApi {
 
 #[cfg(test)]
 mod tests {
+    use std::assert_matches;
+
     use serde_json::json;
 
     use super::*;
@@ -274,13 +276,10 @@ mod tests {
                     "{status} {body}"
                 );
             }
-            assert!(matches!(read(422, body), Err(ApiError::NotApplied(_))));
+            assert_matches!(read(422, body), Err(ApiError::NotApplied(_)));
         }
         assert!(read(200, "{}").is_ok());
-        assert!(matches!(
-            read(200, "<html>"),
-            Err(ApiError::OutcomeUnknown(_))
-        ));
+        assert_matches!(read(200, "<html>"), Err(ApiError::OutcomeUnknown(_)));
     }
 
     #[test]

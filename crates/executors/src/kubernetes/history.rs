@@ -181,6 +181,8 @@ fn pod_template(object: &Value) -> Value {
 
 #[cfg(test)]
 mod tests {
+    use std::assert_matches;
+
     use super::*;
     use crate::kubernetes::revisions::CHANGE_CAUSE;
 
@@ -214,11 +216,8 @@ mod tests {
                 json!({ "replicas": 3, "updatedReplicas": 2, "conditions": [condition] });
             progress(&patched, &replica_sets, &patch)
         };
-        assert!(matches!(
-            after_timeout_of("shop-v10"),
-            Progress::RollingOut(_)
-        ));
-        assert!(matches!(after_timeout_of("shop-v1"), Progress::Stuck(_)));
+        assert_matches!(after_timeout_of("shop-v10"), Progress::RollingOut(_));
+        assert_matches!(after_timeout_of("shop-v1"), Progress::Stuck(_));
     }
 
     #[test]

@@ -77,9 +77,7 @@ fn rows(text: &str, delimiter: u8) -> impl Iterator<Item = Row> {
 fn clean_cell(cell: &str) -> String {
     let cell = cell.trim();
     // Excel writes ="007" to keep leading zeros.
-    let unwrapped = cell
-        .strip_prefix("=\"")
-        .and_then(|rest| rest.strip_suffix('"'));
+    let unwrapped = cell.strip_circumfix("=\"", '"');
     unwrapped.unwrap_or(cell).replace("\r\n", "\n")
 }
 

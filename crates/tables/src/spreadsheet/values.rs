@@ -131,9 +131,7 @@ struct Amount<'a> {
 impl<'a> Amount<'a> {
     fn of(text: &'a str) -> Amount<'a> {
         let (outer_unit, signed) = split_unit(text);
-        let bracketed = signed
-            .strip_prefix('(')
-            .and_then(|rest| rest.strip_suffix(')'));
+        let bracketed = signed.strip_circumfix('(', ')');
         let negated = bracketed
             .or(signed.strip_prefix('-'))
             .or(signed.strip_suffix('-'));

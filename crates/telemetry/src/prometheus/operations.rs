@@ -42,7 +42,7 @@ struct Stored<'a> {
 /// Lists the names under which a histogram is stored. Mimir adds no unit to a name, which then has its usual one.
 fn stored_as<'a>(catalogue: &'a Catalogue, name: &str, usual_unit: &str) -> Vec<Stored<'a>> {
     let stored = |count_name: &'a String| {
-        let unit = match count_name.strip_prefix(name)?.strip_suffix("_count")? {
+        let unit = match count_name.strip_circumfix(name, "_count")? {
             "" => usual_unit,
             suffix => suffix.strip_prefix('_')?,
         };

@@ -1,5 +1,7 @@
 //! The `argo_cd` executor, with the test in the place of the application controller.
 
+use std::assert_matches;
+
 use serde_json::{Value, json};
 use sitrep_executors::{Progress, SendOutcome, SyncStatus};
 use sitrep_model::Approval;
@@ -189,24 +191,15 @@ async fn the_api_server_refuses_a_rollback_of_several_sources_after_any_concurre
     assert!(!is_accepted(), "another sync is recorded");
 
     let command = draft(&service, "1.0.0+7631000").await.unwrap();
-    assert!(matches!(
-        progress(&service, &command).await,
-        Progress::Elsewhere(_)
-    ));
+    assert_matches!(progress(&service, &command).await, Progress::Elsewhere(_));
     let sent = service.executor.send("key", &command).await;
-    assert!(matches!(sent, SendOutcome::Begun(_)), "{sent:?}");
-    assert!(matches!(
-        progress(&service, &command).await,
-        Progress::RollingOut(_)
-    ));
+    assert_matches!(sent, SendOutcome::Begun(_));
+    assert_matches!(progress(&service, &command).await, Progress::RollingOut(_));
     let mut expected = sync_to("1.0.0")["sync"].take();
     expected["syncStrategy"] = json!({ "apply": {} });
     assert_eq!(argo.get()["operation"]["sync"], expected);
     argo.reconcile();
-    assert!(matches!(
-        progress(&service, &command).await,
-        Progress::Done(_)
-    ));
+    assert_matches!(progress(&service, &command).await, Progress::Done(_));
 
     toggle_sync(&service).await;
     assert_eq!(argo.get()["spec"]["syncPolicy"], json!({ "automated": {} }));

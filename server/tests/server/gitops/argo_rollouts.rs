@@ -1,5 +1,6 @@
 //! The `argo_rollouts` executor, with the test in the place of the Rollout's controller.
 
+use std::assert_matches;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use serde_json::json;
@@ -146,10 +147,7 @@ async fn under_argo_cd_it_conforms_only_with_sync_paused() {
     let service = fixture.service("argo_cd", table);
     let (_gate, done) = conform(&rollouts, service.clone()).await;
     assert_masked(&done, "registry.test/shop:v1");
-    assert!(matches!(
-        sync_status(&service).await,
-        SyncStatus::Paused { .. }
-    ));
+    assert_matches!(sync_status(&service).await, SyncStatus::Paused { .. });
     let labels = fixture.shop.get(ROLLOUT)["spec"]["template"]["metadata"]["labels"].take();
     assert_eq!(labels, json!({ "app": "shop" }));
 
@@ -193,12 +191,9 @@ async fn going_back_to_the_stable_version_aborts_the_update_unless_it_was_promot
         &abort.live.warnings[1],
         "Going back to v1 runs the canary steps again",
     );
-    assert!(matches!(
-        progress(&service, &abort).await,
-        Progress::Elsewhere(_)
-    ));
+    assert_matches!(progress(&service, &abort).await, Progress::Elsewhere(_));
     let sent = service.executor.send("key", &abort).await;
-    assert!(matches!(sent, SendOutcome::Begun(_)), "{sent:?}");
+    assert_matches!(sent, SendOutcome::Begun(_));
     let rollout = cluster.get(ROLLOUT);
     assert_eq!(rollout["status"]["abort"], true);
     assert_eq!(image_tag(&rollout), "v3");
@@ -214,18 +209,12 @@ async fn going_back_to_the_stable_version_aborts_the_update_unless_it_was_promot
         cluster.ready_pods();
         count("checkout-v2", "availableReplicas") == 1 && count("checkout-v3", "replicas") == 1
     });
-    assert!(matches!(
-        progress(&service, &abort).await,
-        Progress::RollingOut(_)
-    ));
+    assert_matches!(progress(&service, &abort).await, Progress::RollingOut(_));
     cluster.kubectl("scale replicaset checkout-v3 --replicas=0", "");
     eventually("the canary is gone", || {
         count("checkout-v3", "replicas") == 0
     });
-    assert!(matches!(
-        progress(&service, &abort).await,
-        Progress::Done(_)
-    ));
+    assert_matches!(progress(&service, &abort).await, Progress::Done(_));
     let state = service.executor.inspect(SERVICE).await.unwrap().unwrap();
     assert_eq!((state.version.as_str(), state.targets.len()), ("v2", 1));
 }

@@ -1,5 +1,6 @@
 //! Namespaces for one test, on a control plane that the tests share while any of them runs.
 
+use std::assert_matches;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, Weak};
 
@@ -204,12 +205,12 @@ pub async fn send_sync(service: &ManagedService, command: &SyncCommand) -> SendO
 
 pub async fn toggle_sync(service: &ManagedService) {
     let outcome = send_sync(service, &sync_command(service).await).await;
-    assert!(matches!(outcome, SendOutcome::Done(_)), "{outcome:?}");
+    assert_matches!(outcome, SendOutcome::Done(_));
 }
 
 #[track_caller]
 pub fn assert_overtaken(outcome: SendOutcome) {
-    assert!(matches!(outcome, SendOutcome::Overtaken(_)), "{outcome:?}");
+    assert_matches!(outcome, SendOutcome::Overtaken(_));
 }
 
 #[track_caller]
