@@ -28,7 +28,7 @@ parser.add_argument("--year", type=int, choices=[2023, 2024, 2026], help="make t
 parser.add_argument("--json", action="store_true", help="with JSON columns for attributes")
 arguments = parser.parse_args()
 
-session, one_at_a_time, busy = Session(str(arguments.folder)), threading.Lock(), [0.0]
+session, one_at_a_time, busy = Session(str(arguments.folder)), threading.RLock(), [0.0]
 exporter = Exporter(arguments.year, arguments.json)
 
 
@@ -57,7 +57,10 @@ def query(sql: str, options: dict[str, str]) -> bytes:
     settings = [
         f"{name} = {value!r}" for name, value in options.items() if name[:6] != "param_" and name not in of_http
     ]
-    return run(f"{sql}\nSETTINGS {', '.join(settings)}", options["default_format"], parameters)
+    with one_at_a_time:
+        # The parser needs this one before it gets to the query's end.
+        session.query(f"SET max_query_size = {options.get('max_query_size', 'DEFAULT')}")
+        return run(f"{sql}\nSETTINGS {', '.join(settings)}", options["default_format"], parameters)
 
 
 class Handler(BaseHTTPRequestHandler):
