@@ -174,7 +174,7 @@ impl Slos {
         if revision.is_some_and(|seen| seen != known.revision) {
             return Err(Problem::conflict(
                 "Someone changed this SLO meanwhile",
-                "Look at it as it is now, and try again.",
+                "Reload the page to see it as it is now. What you typed stays.",
             ));
         }
         let slo = sqlx::query(

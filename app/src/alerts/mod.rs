@@ -1,5 +1,6 @@
 //! The pages for alerts, rules, silences and objectives.
 
+mod editing;
 mod fields;
 pub mod functions;
 mod overview;

@@ -8,11 +8,12 @@ use sitrep_model::alerting::{RulePage as Data, RulePreview, RuleStatus};
 use sitrep_model::{Permission, Severity};
 use wasm_bindgen::JsCast;
 
+use super::editing::{held_while_edited, is_edited};
 use super::fields::{FILTER_EXAMPLE, number_field, select_field, service_field, text_field};
 use super::functions::{ActOnRule, SaveRule, load_backtest, load_rule};
 use super::track_record::track_record;
 use crate::browser::requests::fields_of;
-use crate::browser::{draft, elements, find, sleep};
+use crate::browser::{find, sleep};
 use crate::reply::flatten;
 use crate::state::{barred_from, zone};
 use crate::ui::{
@@ -71,14 +72,7 @@ fn Rule(data: Memo<Data>) -> impl IntoView {
             </div>
         })
     };
-    // While someone types, the form keeps the revision that they began with, so that the server can refuse a stale edit.
-    let start = Memo::new(move |last: Option<&Data>| {
-        let data = data.get();
-        match last {
-            Some(last) if last.id.is_some() && edited_fields().is_some() => last.clone(),
-            _ => data,
-        }
-    });
+    let start = held_while_edited(data, FORM, |it| it.id.is_some());
     let history = move || {
         let data = data.read();
         zone().localise(&data.history, data.now)
@@ -167,8 +161,9 @@ fn rejection() -> AnyView {
 
 /// Returns the form's fields as a query, if the person has changed any.
 fn edited_fields() -> Option<String> {
-    let fields = elements(&format!("{FORM} :is(input:not([type=hidden]), select)"));
-    fields.iter().find_map(draft::changed_value)?;
+    if !is_edited(FORM) {
+        return None;
+    }
     Some(fields_of(find(FORM)?.unchecked_ref())?.to_string().into())
 }
 

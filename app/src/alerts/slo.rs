@@ -4,6 +4,7 @@ use leptos::prelude::*;
 use sitrep_model::Permission;
 use sitrep_model::alerting::{SloPage as Data, SloTarget};
 
+use super::editing::held_while_edited;
 use super::fields::{FILTER_EXAMPLE, number_field, select_field, service_field, text_field};
 use super::functions::{CreateSlo, EditSlo, RemoveSlo, load_slo};
 use super::track_record::track_record;
@@ -48,6 +49,7 @@ fn Slo(data: Memo<Data>) -> impl IntoView {
             </Form>
         }
     });
+    let start = held_while_edited(data, "form.objective", |it| it.saved.is_some());
     let key = |data: &Data| {
         format!(
             "{:?} {:?}",
@@ -59,7 +61,7 @@ fn Slo(data: Memo<Data>) -> impl IntoView {
         <div class="page alerting">
             <PageHead title=memo(data, |it| it.title.clone())>{removal}</PageHead>
             {record}
-            <WhenSome value=move || Some(data.get()) key let:data>
+            <WhenSome value=move || Some(start.get()) key let:data>
                 {form(data.get_untracked())}
             </WhenSome>
         </div>
@@ -99,7 +101,7 @@ fn form(data: Data) -> AnyView {
             <Card heading="Objective" remark="To count other requests, create another SLO">
                 <Form
                     action
-                    class="fields padded"
+                    class="objective fields padded"
                     needs=Permission::Manage
                     draft=saved.id.to_string()
                 >
