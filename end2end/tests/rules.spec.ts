@@ -138,6 +138,39 @@ test("a silenced SLO burns without an incident, until its silence is ended", asy
   );
 });
 
+for (const [kind, link, create] of [
+  ["rule", "New rule", "Create the rule"],
+  ["SLO", "New SLO", "Create the SLO"],
+] as const) {
+  test(`an edit does not overwrite what someone else saved in the ${kind} meanwhile`, async ({
+    demo,
+    page,
+    consoleErrors,
+  }) => {
+    await open(page, `${demo.url}/alerts`);
+    await page.getByRole("link", { name: link }).click();
+    await button(page, create).click();
+    await expect(button(page, "Save")).toBeVisible();
+    await page.getByLabel("Title").fill("Mine");
+
+    const colleague = await page.context().newPage();
+    await open(colleague, page.url());
+    await colleague.getByLabel("Title").fill("Theirs");
+    await button(colleague, "Save").click();
+    const heading = page.getByRole("heading", { level: 1 });
+    await page.bringToFront();
+    await expect(heading).toHaveText("Theirs");
+
+    await button(page, "Save").click();
+    await expect(page.getByRole("alert")).toContainText(`changed this ${kind} meanwhile`);
+    forgiveFailedRequests(consoleErrors);
+    await open(page, page.url());
+    await expect(page.getByLabel("Title")).toHaveValue("Mine");
+    await button(page, "Save").click();
+    await expect(heading).toHaveText("Mine");
+  });
+}
+
 test("a rule starts from a chart with its filter, and its backtest catches the incident", async ({ demo, page }) => {
   await open(page, `${demo.url}${INCIDENT}?tab=metrics&metric=error_rate&filter=service.version%3Dv2.31`);
   await page.getByRole("link", { name: "Create alert rule" }).first().click();
@@ -154,4 +187,13 @@ test("a rule starts from a chart with its filter, and its backtest catches the i
   await button(page, "Remove: the rule").click();
   await button(page, "Remove the rule").click();
   await expect(page.getByText("No rules yet")).toBeVisible();
+});
+
+test("the last value of a service that has gone silent does not pass as current", async ({ served, page }) => {
+  await send(served, minutes(30, 10), () => 0);
+  await signIn(page, served);
+  await connected(page);
+  await call(page, "query_metrics", { service: "shop", metric: "error_rate" });
+  await expect(page.locator(".chart .latest").first()).toHaveText(/^no data after .*\d\d:\d\d$/);
+  await expect(page.locator(".panel")).toContainText(/0% overall, no data after .*\d\d:\d\d UTC/);
 });

@@ -148,7 +148,14 @@ fn figures(all: &Series, groups: &[GroupSeries], key: Option<&str>) -> String {
             format::clip_middle(&highest.value, 60),
             format::value_or_none(highest.series.overall, &all.unit)
         ),
-        _ => format!("{} overall, latest {}", value(mean), value(last)),
+        _ => match all.ended_at() {
+            Some(end) => format!(
+                "{} overall, no data after {} UTC",
+                value(mean),
+                format::near(end, all.window.to)
+            ),
+            None => format!("{} overall, latest {}", value(mean), value(last)),
+        },
     }
 }
 

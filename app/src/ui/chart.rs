@@ -70,13 +70,16 @@ fn figures(chart: &Chart, window: Window, cursor: Option<Time>) -> AnyView {
         ),
         None => ("over the window".to_owned(), chart.selected, chart.baseline),
     };
-    let latest = match series.points.last() {
-        Some((time, value)) if cursor.is_none() && window.contains(*time) => {
+    let last = series.points.last();
+    let last = last.filter(|(time, _)| cursor.is_none() && window.contains(*time));
+    let latest = match (last, series.ended_at()) {
+        (Some(_), Some(end)) => Some(format!("no data after {}", zone().near(end, window.to))),
+        (Some((time, value)), None) => {
             let is_provisional = series.provisional_from.is_some_and(|from| from <= *time);
             let note = if is_provisional { " (provisional)" } else { "" };
             Some(format!("latest {}{note}", format::value(*value, unit)))
         }
-        _ => None,
+        (None, _) => None,
     };
     let mut context = when;
     if let Some(baseline) = baseline {

@@ -1,6 +1,6 @@
 use serde::{Deserialize, Deserializer, Serialize};
 
-use crate::{Time, TimeDelta, Window};
+use crate::{MINUTE, Time, TimeDelta, Window};
 
 /// What can be charted: the figures that Sitrep derives for every service, or a metric by its ingested name.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -149,6 +149,13 @@ impl Series {
         (self.step * self.points.len() as i64).min(self.window.length())
     }
 
+    /// Returns when the data ends, if that is too long before the window's end for the last value to pass as current.
+    pub fn ended_at(&self) -> Option<Time> {
+        let end = self.points.last()?.0 + self.step;
+        let usual_delay = (self.step * 2).max(MINUTE * 3);
+        (end + usual_delay < self.window.to).then_some(end)
+    }
+
     pub fn stats(&self) -> Option<Stats> {
         let values = self.points.iter().map(|(_, value)| *value);
         Some(Stats {
@@ -209,7 +216,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::{MINUTE, Plot};
+    use crate::Plot;
 
     #[test]
     fn an_overflow_stops_at_the_end_of_the_range_and_nan_is_no_figure() {
@@ -230,6 +237,31 @@ mod tests {
         assert_eq!(series.overall, None);
         assert_eq!(ratio(Some(1.7e308), Some(0.5)), Some(f64::MAX));
         assert_eq!(ratio(Some(3.0), Some(2.0)), Some(1.5));
+    }
+
+    #[test]
+    fn a_series_has_ended_only_after_more_than_a_senders_usual_delay() {
+        let start: Time = "2026-01-01T12:00:00Z".parse().unwrap();
+        let ended_at = |step_minutes: i64, window_minutes: i64| {
+            let series = Series {
+                source: String::new(),
+                unit: String::new(),
+                basis: String::new(),
+                window: Window {
+                    from: start,
+                    to: start + MINUTE * window_minutes,
+                },
+                step: MINUTE * step_minutes,
+                points: vec![(start, 0.0)],
+                overall: Some(0.0),
+                provisional_from: None,
+            };
+            series.ended_at()
+        };
+        assert_eq!(ended_at(1, 4), None);
+        assert_eq!(ended_at(1, 5), Some(start + MINUTE));
+        assert_eq!(ended_at(10, 30), None);
+        assert_eq!(ended_at(10, 40), Some(start + MINUTE * 10));
     }
 
     #[test]
